@@ -1,0 +1,41 @@
+//! What a run wants, what it saw and what to do about the difference. Nothing here does I/O or reads a clock.
+//!
+//! A [`spec::Spec`] and what was [`observed`] give a [`plan::Plan`] of tasks. On each pass,
+//! [`schedule`] says which tasks may move and [`decide`] gives each its next steps.
+
+pub mod arn;
+pub mod call;
+pub mod code;
+pub mod decide;
+pub mod desired;
+pub mod known_addons;
+pub mod live;
+pub mod names;
+pub mod observed;
+pub mod options;
+pub mod order;
+pub mod ownership;
+pub mod plan;
+pub mod planner;
+pub mod policy;
+pub mod problem;
+pub mod progress;
+pub mod report;
+pub mod request;
+pub mod schedule;
+pub mod spec;
+pub mod step;
+pub mod version;
+
+/// Tags, labels and annotations, sorted so that plans and requests are reproducible.
+pub type TextMap = std::collections::BTreeMap<String, String>;
+
+/// The entries of `wanted` that `live` lacks or holds with another value.
+pub fn missing_entries(wanted: &TextMap, live: &TextMap) -> TextMap {
+    wanted.iter().filter(|(key, value)| live.get(*key) != Some(value)).map(|(k, v)| (k.clone(), v.clone())).collect()
+}
+
+/// "a, b, c", for messages.
+pub fn comma_list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,110 @@
+//! Pod Identity associations and access entries.
+
+use aws_sdk_eks::types::{AccessScope, AccessScopeType};
+use fitout_model::{
+    arn::RoleArn,
+    call::CallError,
+    desired::{DesiredAccessEntry, DesiredAssociation},
+    live::{LiveAccessEntry, LiveAssociation},
+    names::ObjectName,
+    observed::Answer,
+};
+
+use super::{sorted, unsorted};
+use crate::{
+    Aws,
+    error::{OrCallError, if_found, missing},
+};
+
+impl Aws {
+    pub async fn association(&self, account: &ObjectName) -> Answer<LiveAssociation> {
+        let request = self.eks.list_pod_identity_associations().cluster_name(&self.cluster);
+        let request = request.namespace(&account.namespace).service_account(&account.name);
+        let summaries = request.into_paginator().items().send().try_collect().await.or_call_error()?;
+        let Some(id) = summaries.into_iter().find_map(|summary| summary.association_id) else { return Ok(None) };
+        Ok(self.association_by_id(&id).await?.map(|(_, association)| association))
+    }
+
+    /// With the name of its service account.
+    pub(super) async fn association_by_id(&self, id: &str) -> Answer<(String, LiveAssociation)> {
+        let request = self.eks.describe_pod_identity_association().cluster_name(&self.cluster).association_id(id);
+        let Some(live) = if_found(request.send().await.or_call_error())?.and_then(|reply| reply.association) else {
+            return Ok(None);
+        };
+        let role = live.role_arn().and_then(|arn| arn.parse().ok());
+        let association = LiveAssociation {
+            id: id.into(),
+            arn: live.association_arn().unwrap_or_default().into(),
+            role: role.ok_or_else(|| missing("eks", "DescribePodIdentityAssociation", "a role"))?,
+            target_role: live.target_role_arn().and_then(|arn| arn.parse().ok()),
+            disable_session_tags: live.disable_session_tags().unwrap_or(false),
+            policy: live.policy.clone().filter(|policy| !policy.is_empty()),
+            tags: sorted(live.tags()),
+        };
+        Ok(Some((live.service_account.unwrap_or_default(), association)))
+    }
+
+    pub(crate) async fn create_association(&self, wanted: &DesiredAssociation, token: &str) -> Result<(), CallError> {
+        let request =
+            self.eks.create_pod_identity_association().cluster_name(&self.cluster).client_request_token(token);
+        request
+            .namespace(&wanted.account.namespace)
+            .service_account(&wanted.account.name)
+            .role_arn(wanted.role.to_string())
+            .set_target_role_arn(wanted.target_role.as_ref().map(RoleArn::to_string))
+            .set_disable_session_tags(wanted.disable_session_tags)
+            .set_policy(wanted.policy.clone())
+            .set_tags(unsorted(&wanted.tags))
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
+    }
+
+    pub(crate) async fn update_association(
+        &self,
+        id: &str,
+        wanted: &DesiredAssociation,
+        token: &str,
+    ) -> Result<(), CallError> {
+        let request =
+            self.eks.update_pod_identity_association().cluster_name(&self.cluster).client_request_token(token);
+        request
+            .association_id(id)
+            .role_arn(wanted.role.to_string())
+            .set_target_role_arn(wanted.target_role.as_ref().map(RoleArn::to_string))
+            .set_disable_session_tags(wanted.disable_session_tags)
+            .set_policy(wanted.policy.clone())
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
+    }
+
+    pub async fn access_entry(&self, principal: &str) -> Answer<LiveAccessEntry> {
+        let request = self.eks.describe_access_entry().cluster_name(&self.cluster).principal_arn(principal);
+        let Some(entry) = if_found(request.send().await.or_call_error())?.and_then(|reply| reply.access_entry) else {
+            return Ok(None);
+        };
+        let request = self.eks.list_associated_access_policies().cluster_name(&self.cluster).principal_arn(principal);
+        let policies = request.into_paginator().items().send().try_collect().await.or_call_error()?;
+        let whole_cluster = policies
+            .into_iter()
+            .filter(|policy| policy.access_scope().and_then(AccessScope::r#type) == Some(&AccessScopeType::Cluster));
+        Ok(Some(LiveAccessEntry {
+            tags: sorted(entry.tags()),
+            policies: whole_cluster.filter_map(|policy| policy.policy_arn).collect(),
+        }))
+    }
+
+    pub(crate) async fn create_access_entry(&self, entry: &DesiredAccessEntry, token: &str) -> Result<(), CallError> {
+        let request = self.eks.create_access_entry().cluster_name(&self.cluster).client_request_token(token);
+        request.principal_arn(&entry.principal).set_tags(unsorted(&entry.tags)).send().await.or_call_error().map(drop)
+    }
+
+    pub(crate) async fn associate_access_policy(&self, entry: &DesiredAccessEntry) -> Result<(), CallError> {
+        let scope = AccessScope::builder().r#type(AccessScopeType::Cluster).build();
+        let request = self.eks.associate_access_policy().cluster_name(&self.cluster).principal_arn(&entry.principal);
+        request.policy_arn(&entry.policy).access_scope(scope).send().await.or_call_error().map(drop)
+    }
+}

@@ -1,0 +1,115 @@
+//! Where a function runs: its credentials, network, clock and store.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_credential_types::Credentials;
+use aws_smithy_http_client::{
+    Connector,
+    proxy::ProxyConfig,
+    tls::{Provider, rustls_provider::CryptoMode},
+};
+use aws_smithy_runtime_api::client::http::{HttpConnectorSettings, SharedHttpConnector, http_client_fn};
+use aws_smithy_types::{DateTime, date_time::Format};
+use fitout_model::call::CallError;
+use tokio::sync::OnceCell;
+
+use crate::{
+    Store,
+    error::{OrCallError, missing},
+    retry,
+};
+
+pub(crate) const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug)]
+pub struct Environment {
+    pub config: SdkConfig,
+    /// What `config` sends through, for the clients that are not the SDK's.
+    pub connector: SharedHttpConnector,
+    /// Sends Kubernetes requests through `connector` too, rather than over the cluster's own TLS.
+    pub kubernetes_in_process: bool,
+    pub store: Store,
+}
+
+/// The real network.
+pub fn network() -> SharedHttpConnector {
+    let settings = HttpConnectorSettings::builder().connect_timeout(Duration::from_secs(4)).build();
+    let builder = Connector::builder().connector_settings(settings).proxy_config(ProxyConfig::from_env());
+    let sleep = aws_smithy_async::rt::sleep::TokioSleep::new();
+    SharedHttpConnector::new(builder.sleep_impl(sleep).tls_provider(Provider::Rustls(CryptoMode::Ring)).build())
+}
+
+/// The SDK's usual chain of settings, with the retries and timeouts that every mode shares.
+pub fn sdk_settings(connector: &SharedHttpConnector) -> ConfigLoader {
+    let connector = connector.clone();
+    let client = http_client_fn(move |_, _| connector.clone());
+    aws_config::defaults(BehaviorVersion::latest())
+        .http_client(client)
+        .retry_config(retries())
+        .timeout_config(timeouts())
+}
+
+pub fn retries() -> RetryConfig {
+    RetryConfig::standard()
+        .with_max_attempts(retry::ATTEMPTS)
+        .with_initial_backoff(retry::FIRST_BACKOFF)
+        .with_max_backoff(retry::LONGEST_BACKOFF)
+}
+
+pub fn timeouts() -> TimeoutConfig {
+    TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build()
+}
+
+/// An RFC 3339 time as seconds since the Unix epoch.
+pub fn seconds_of(timestamp: &str) -> Option<f64> {
+    DateTime::from_str(timestamp, Format::DateTimeWithOffset).ok().map(|time| time.as_secs_f64())
+}
+
+pub(crate) fn now(config: &SdkConfig) -> SystemTime {
+    config.time_source().unwrap_or_default().now()
+}
+
+impl Environment {
+    pub fn now(&self) -> SystemTime {
+        now(&self.config)
+    }
+
+    /// Seconds since the Unix epoch.
+    pub fn seconds(&self) -> f64 {
+        self.now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+    }
+
+    /// Clients for one pass over one cluster.
+    pub fn connect(&self, region: &str, cluster: &str) -> Aws {
+        let config = self.config.to_builder().region(Region::new(region.to_owned())).build();
+        Aws {
+            eks: aws_sdk_eks::Client::new(&config),
+            iam: aws_sdk_iam::Client::new(&config),
+            config,
+            connector: self.connector.clone(),
+            kubernetes_in_process: self.kubernetes_in_process,
+            credentials: OnceCell::new(),
+            region: region.to_owned(),
+            cluster: cluster.to_owned(),
+        }
+    }
+}
+
+pub struct Aws {
+    pub(crate) eks: aws_sdk_eks::Client,
+    pub(crate) iam: aws_sdk_iam::Client,
+    pub(crate) config: SdkConfig,
+    pub(crate) connector: SharedHttpConnector,
+    pub(crate) kubernetes_in_process: bool,
+    pub(crate) credentials: OnceCell<Credentials>,
+    pub(crate) region: String,
+    pub(crate) cluster: String,
+}
+
+impl Aws {
+    pub async fn caller_arn(&self) -> Result<String, CallError> {
+        let reply = aws_sdk_sts::Client::new(&self.config).get_caller_identity().send().await.or_call_error()?;
+        reply.arn.ok_or_else(|| missing("sts", "GetCallerIdentity", "an ARN"))
+    }
+}

@@ -1,0 +1,154 @@
+//! Roles, policies and the OIDC provider.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_iam::types::Tag;
+use fitout_model::{
+    TextMap,
+    arn::{PolicyArn, RoleArn},
+    call::CallError,
+    live::{LiveProvider, LiveRole},
+    observed::Answer,
+    policy::trust::AUDIENCE,
+};
+use serde_json::Value;
+
+use crate::{
+    Aws,
+    error::{OrCallError, if_found, missing},
+};
+
+type Done = Result<(), CallError>;
+
+impl Aws {
+    pub async fn role(&self, name: &str) -> Answer<LiveRole> {
+        let reply = if_found(self.iam.get_role().role_name(name).send().await.or_call_error())?;
+        let Some(live) = reply.and_then(|reply| reply.role) else { return Ok(None) };
+        let attached = async {
+            self.iam
+                .list_attached_role_policies()
+                .role_name(name)
+                .into_paginator()
+                .items()
+                .send()
+                .try_collect()
+                .await
+                .or_call_error()
+        };
+        // A role that is very new, or going, can be there for one call and not the next.
+        let Some((attached, inline)) = if_found(futures::try_join!(attached, self.inline_policies(name)))? else {
+            return Ok(None);
+        };
+        Ok(Some(LiveRole {
+            arn: live.arn().parse().map_err(|_| missing("iam", "GetRole", "the role's ARN"))?,
+            trust: decode(live.assume_role_policy_document().unwrap_or_default(), "GetRole")?,
+            boundary: live
+                .permissions_boundary()
+                .and_then(|boundary| boundary.permissions_boundary_arn()?.parse().ok()),
+            attached: attached.iter().filter_map(|policy| policy.policy_arn()?.parse().ok()).collect(),
+            inline,
+            tags: live.tags().iter().map(|tag| (tag.key.clone(), tag.value.clone())).collect(),
+        }))
+    }
+
+    async fn inline_policies(&self, role: &str) -> Result<BTreeMap<String, Value>, CallError> {
+        let names = self.iam.list_role_policies().role_name(role).into_paginator().items().send().try_collect().await;
+        let mut policies = BTreeMap::new();
+        for name in names.or_call_error()? {
+            let reply = self.iam.get_role_policy().role_name(role).policy_name(&name).send().await;
+            if let Some(reply) = if_found(reply.or_call_error())? {
+                policies.insert(name, decode(reply.policy_document(), "GetRolePolicy")?);
+            }
+        }
+        Ok(policies)
+    }
+
+    pub(crate) async fn policy(&self, arn: &PolicyArn) -> Answer<()> {
+        if_found(self.iam.get_policy().policy_arn(arn.to_string()).send().await.or_call_error().map(drop))
+    }
+
+    pub async fn oidc_provider(&self, arn: &str) -> Answer<LiveProvider> {
+        let reply = self.iam.get_open_id_connect_provider().open_id_connect_provider_arn(arn).send().await;
+        Ok(if_found(reply.or_call_error())?.map(|reply| LiveProvider { audiences: reply.client_id_list().to_vec() }))
+    }
+
+    /// IAM verifies EKS's issuers against its own certificate store, so no thumbprint is sent.
+    pub(crate) async fn create_oidc_provider(&self, issuer: &str, tags: &TextMap) -> Done {
+        let request = self.iam.create_open_id_connect_provider().url(issuer).client_id_list(AUDIENCE);
+        request.set_tags(iam_tags(tags)).send().await.or_call_error().map(drop)
+    }
+
+    pub(crate) async fn add_oidc_audience(&self, provider: &str) -> Done {
+        let request = self.iam.add_client_id_to_open_id_connect_provider().open_id_connect_provider_arn(provider);
+        request.client_id(AUDIENCE).send().await.or_call_error().map(drop)
+    }
+
+    pub(crate) async fn create_role(
+        &self,
+        arn: &RoleArn,
+        trust: &Value,
+        boundary: Option<&PolicyArn>,
+        tags: &TextMap,
+    ) -> Done {
+        let request = self.iam.create_role().role_name(arn.name()).path(arn.path());
+        request
+            .description(format!("Created by fitout for the EKS cluster {} in {}", self.cluster, self.region))
+            .assume_role_policy_document(trust.to_string())
+            .set_permissions_boundary(boundary.map(PolicyArn::to_string))
+            .set_tags(iam_tags(tags))
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
+    }
+
+    pub(crate) async fn tag_role(&self, role: &str, tags: &TextMap) -> Done {
+        self.iam.tag_role().role_name(role).set_tags(iam_tags(tags)).send().await.or_call_error().map(drop)
+    }
+
+    pub(crate) async fn set_trust(&self, role: &str, trust: &Value) -> Done {
+        self.iam
+            .update_assume_role_policy()
+            .role_name(role)
+            .policy_document(trust.to_string())
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
+    }
+
+    pub(crate) async fn set_boundary(&self, role: &str, boundary: &PolicyArn) -> Done {
+        let request =
+            self.iam.put_role_permissions_boundary().role_name(role).permissions_boundary(boundary.to_string());
+        request.send().await.or_call_error().map(drop)
+    }
+
+    pub(crate) async fn attach_policy(&self, role: &str, policy: &PolicyArn) -> Done {
+        self.iam
+            .attach_role_policy()
+            .role_name(role)
+            .policy_arn(policy.to_string())
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
+    }
+
+    pub(crate) async fn put_inline_policy(&self, role: &str, name: &str, document: &Value) -> Done {
+        let request =
+            self.iam.put_role_policy().role_name(role).policy_name(name).policy_document(document.to_string());
+        request.send().await.or_call_error().map(drop)
+    }
+}
+
+/// IAM returns documents percent-encoded, and the SDK passes them on as they are. Some emulators do not encode.
+fn decode(document: &str, operation: &'static str) -> Result<Value, CallError> {
+    serde_json::from_str(document)
+        .or_else(|_| serde_json::from_str(&percent_encoding::percent_decode_str(document).decode_utf8_lossy()))
+        .map_err(|_| missing("iam", operation, "a policy document in JSON"))
+}
+
+fn iam_tags(tags: &TextMap) -> Option<Vec<Tag>> {
+    // Building fails only without a key or a value.
+    Some(tags.iter().filter_map(|(key, value)| Tag::builder().key(key).value(value).build().ok()).collect())
+}

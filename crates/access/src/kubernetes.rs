@@ -1,0 +1,198 @@
+//! The cluster's Kubernetes API: service accounts, namespaces, and a look at what is running.
+
+use std::{cell::RefCell, time::Duration};
+
+use aws_smithy_runtime_api::client::{
+    http::{HttpConnector, SharedHttpConnector},
+    orchestrator::HttpRequest,
+};
+use aws_smithy_types::body::SdkBody;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use fitout_model::{
+    call::{CallError, Fault, KUBERNETES},
+    desired::DesiredAccount,
+    live::{Cluster, DaemonSets, LiveObject},
+    names::ObjectName,
+    observed::Answer,
+};
+use k8s_openapi::api::{
+    apps::v1::{DaemonSet, Deployment},
+    core::v1::{Namespace, PodTemplateSpec, ServiceAccount},
+};
+use kube::{
+    Api, Client,
+    api::{ListParams, ObjectMeta, Patch, PatchParams},
+};
+use tokio::sync::OnceCell;
+use tower::BoxError;
+
+use crate::{
+    Aws,
+    error::{causes, classify, if_found},
+    retry,
+    signing::unsendable,
+};
+
+const FIELD_MANAGER: &str = "fitout";
+/// A private endpoint drops packets rather than refusing them. Two tries at this still refuse a run within seconds.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+/// Connects on first use, so a run that asks nothing of the API needs no route to it.
+pub struct Kubernetes<'a> {
+    aws: &'a Aws,
+    cluster: &'a Cluster,
+    client: OnceCell<Client>,
+    /// Set once the API has proved out of reach, so that the remaining calls of the pass do not each wait.
+    outage: RefCell<Option<CallError>>,
+}
+
+impl<'a> Kubernetes<'a> {
+    pub fn new(aws: &'a Aws, cluster: &'a Cluster) -> Self {
+        Self { aws, cluster, client: OnceCell::new(), outage: RefCell::new(None) }
+    }
+
+    pub async fn service_account(&self, account: &ObjectName) -> Answer<LiveObject> {
+        let get = async |client| Api::<ServiceAccount>::namespaced(client, &account.namespace).get(&account.name).await;
+        Ok(if_found(self.call("GetServiceAccount", get).await)?.map(|live| object(live.metadata, None)))
+    }
+
+    pub async fn namespace(&self, name: &str) -> Answer<()> {
+        if_found(
+            self.call("GetNamespace", async |client| Api::<Namespace>::all(client).get(name).await).await.map(drop),
+        )
+    }
+
+    pub(crate) async fn deployment(&self, name: &ObjectName) -> Answer<LiveObject> {
+        let get = async |client| Api::<Deployment>::namespaced(client, &name.namespace).get(&name.name).await;
+        Ok(if_found(self.call("GetDeployment", get).await)?
+            .map(|live| object(live.metadata, live.spec.map(|spec| spec.template))))
+    }
+
+    pub(crate) async fn daemon_sets(&self) -> Result<DaemonSets, CallError> {
+        let (mut all, mut parameters) = (DaemonSets::new(), ListParams::default().limit(100));
+        loop {
+            let page = self
+                .call("ListDaemonSets", async |client| Api::<DaemonSet>::all(client).list(&parameters).await)
+                .await?;
+            for DaemonSet { metadata, spec, .. } in page.items {
+                let name = ObjectName::new(
+                    metadata.namespace.as_deref().unwrap_or_default(),
+                    metadata.name.as_deref().unwrap_or_default(),
+                );
+                all.insert(name, object(metadata, spec.map(|spec| spec.template)));
+            }
+            parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if parameters.continue_token.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
+    pub(crate) async fn create_namespace(&self, name: &str) -> Result<(), CallError> {
+        let patch = Patch::Apply(Namespace {
+            metadata: ObjectMeta { name: Some(name.into()), ..Default::default() },
+            ..Default::default()
+        });
+        let apply =
+            async |client| Api::<Namespace>::all(client).patch(name, &PatchParams::apply(FIELD_MANAGER), &patch).await;
+        self.call("ApplyNamespace", apply).await.map(drop)
+    }
+
+    /// Server-side apply touches only the keys sent. It is forced, since the plan has shown each key that changes.
+    pub(crate) async fn apply_service_account(&self, wanted: &DesiredAccount) -> Result<(), CallError> {
+        let ObjectName { namespace, name } = &wanted.account;
+        let metadata = ObjectMeta {
+            name: Some(name.clone()),
+            namespace: Some(namespace.clone()),
+            labels: Some(wanted.labels.clone()).filter(|labels| !labels.is_empty()),
+            annotations: Some(wanted.annotations.clone()).filter(|annotations| !annotations.is_empty()),
+            ..Default::default()
+        };
+        let (patch, parameters) = (
+            Patch::Apply(ServiceAccount { metadata, ..Default::default() }),
+            PatchParams::apply(FIELD_MANAGER).force(),
+        );
+        let apply =
+            async |client| Api::<ServiceAccount>::namespaced(client, namespace).patch(name, &parameters, &patch).await;
+        self.call("ApplyServiceAccount", apply).await.map(drop)
+    }
+
+    async fn call<T>(
+        &self,
+        operation: &'static str,
+        send: impl AsyncFn(Client) -> kube::Result<T>,
+    ) -> Result<T, CallError> {
+        if let Some(outage) = self.outage.borrow().clone() {
+            return Err(outage);
+        }
+        let client = self.client.get_or_try_init(|| self.connect()).await?;
+        let failure = |fault: Fault, code: String, message: String| CallError {
+            service: KUBERNETES,
+            operation,
+            fault,
+            code,
+            message,
+        };
+        let attempt = async || match tokio::time::timeout(PATIENCE, send(client.clone())).await {
+            Ok(Ok(reply)) => Ok(reply),
+            Ok(Err(kube::Error::Api(status))) => {
+                Err(failure(classify(status.code, &status.reason), status.reason.clone(), status.message.clone()))
+            }
+            Ok(Err(error)) => Err(failure(Fault::Unreachable, "NoReply".into(), causes(&error))),
+            Err(_) => Err(failure(Fault::Unreachable, "NoReply".into(), "the endpoint did not answer in time".into())),
+        };
+        let is_worth_it = |error: &CallError, attempts| {
+            error.fault == Fault::Transient || (error.fault == Fault::Unreachable && attempts < 2)
+        };
+        let outcome = retry::with_jitter(is_worth_it, attempt).await;
+        if let Some(error) = outcome.as_ref().err().filter(|error| error.fault == Fault::Unreachable) {
+            self.outage.replace(Some(error.clone()));
+        }
+        outcome
+    }
+
+    async fn connect(&self) -> Result<Client, CallError> {
+        let token = self.aws.bearer_token(self.cluster).await?;
+        let client = match self.aws.kubernetes_in_process {
+            true => Ok(through(self.aws.connector.clone(), self.cluster.endpoint.clone(), token)),
+            false => over_the_network(self.cluster, token),
+        };
+        client.map_err(|error| CallError { fault: Fault::Unreachable, ..unsendable(KUBERNETES, "Connect", &*error) })
+    }
+}
+
+fn over_the_network(cluster: &Cluster, token: String) -> Result<Client, BoxError> {
+    let mut config = kube::Config::new(cluster.endpoint.parse()?);
+    config.auth_info.token = Some(token.into());
+    if let Some(authority) = cluster.certificate_authority.as_ref().filter(|_| cluster.endpoint.starts_with("https:")) {
+        config.root_cert =
+            Some(pem::parse_many(STANDARD.decode(authority)?)?.into_iter().map(pem::Pem::into_contents).collect());
+    }
+    Ok(Client::try_from(config)?)
+}
+
+fn through(connector: SharedHttpConnector, endpoint: String, token: String) -> Client {
+    let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+        let (connector, url, authorization) =
+            (connector.clone(), format!("{endpoint}{}", request.uri()), format!("Bearer {token}"));
+        async move {
+            let (mut parts, body) = request.into_parts();
+            parts.uri = url.parse()?;
+            parts.headers.insert(http::header::AUTHORIZATION, authorization.parse()?);
+            let request = http::Request::from_parts(parts, SdkBody::from(body.collect_bytes().await?));
+            Ok::<_, BoxError>(connector.call(HttpRequest::try_from(request)?).await?.try_into_http1x()?)
+        }
+    });
+    Client::new(service, "default")
+}
+
+fn object(metadata: ObjectMeta, pods: Option<PodTemplateSpec>) -> LiveObject {
+    let image = pods.and_then(|pods| pods.spec?.containers.into_iter().next()?.image);
+    let tag = image.as_deref().and_then(|image| image.split('@').next()?.rsplit('/').next()?.split_once(':'));
+    LiveObject {
+        labels: metadata.labels.unwrap_or_default(),
+        annotations: metadata.annotations.unwrap_or_default(),
+        field_managers: metadata.managed_fields.into_iter().flatten().filter_map(|entry| entry.manager).collect(),
+        image_tag: tag.map(|(_, tag)| tag.to_owned()),
+    }
+}

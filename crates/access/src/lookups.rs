@@ -1,0 +1,66 @@
+//! Answers the questions that the planner has left open.
+
+use fitout_model::{
+    call::{CallError, Fault},
+    live::Cluster,
+    observed::{Answer, Lookups, Questions},
+};
+use futures::{StreamExt, stream};
+
+use crate::{Aws, CONCURRENCY, Kubernetes};
+
+/// Returns how many there were. A denial is an answer, for the planner to weigh; a passing fault is an error.
+pub async fn answer_open_questions(
+    lookups: &mut Lookups,
+    aws: &Aws,
+    kubernetes: &Kubernetes<'_>,
+    cluster: &Cluster,
+) -> Result<usize, CallError> {
+    macro_rules! each {
+        ($($questions:ident: $read:expr,)*) => {{
+            let ($($questions,)*) = futures::try_join!($(answer(&mut lookups.$questions, $read)),*)?;
+            Ok(0 $(+ $questions)*)
+        }};
+    }
+    each! {
+        catalogues: async |name| aws.catalogue(name, &cluster.version).await,
+        addon_details: async |(name, version)| aws.addon_details(name, version).await,
+        associations: async |account| aws.association(account).await,
+        fargate_profiles: async |()| aws.fargate_profiles().await.map(Some),
+        access_entries: async |principal| aws.access_entry(principal).await,
+        oidc_provider: async |()| aws.oidc_provider(&cluster.oidc_provider_arn()).await,
+        roles: async |name| aws.role(name).await,
+        policies: async |arn| aws.policy(arn).await,
+        unmanaged_instances: async |()| aws.unmanaged_instances().await.map(Some),
+        subnets: async |()| aws.subnets(&cluster.subnet_ids).await.map(Some),
+        instance_types: async |name| aws.instance_kind(name).await,
+        templates: async |version| aws.template(version).await,
+        service_accounts: async |account| kubernetes.service_account(account).await,
+        namespaces: async |name| kubernetes.namespace(name).await,
+        deployments: async |name| kubernetes.deployment(name).await,
+        daemon_sets: async |()| kubernetes.daemon_sets().await.map(Some),
+    }
+}
+
+async fn answer<K: Ord, V>(
+    questions: &mut Questions<K, V>,
+    read: impl AsyncFn(&K) -> Answer<V>,
+) -> Result<usize, CallError> {
+    let open = questions.take_open();
+    let count = open.len();
+    let ask = async |key: K| {
+        let answer = Box::pin(read(&key)).await;
+        (key, answer)
+    };
+    let mut answers = stream::iter(open).map(ask).buffer_unordered(CONCURRENCY);
+    while let Some((key, answer)) = answers.next().await {
+        match answer {
+            // An unreachable Kubernetes API is a fact about the cluster, which many runs can live with.
+            Err(error) if (error.may_pass() && !error.is_kubernetes()) || error.fault == Fault::Unauthenticated => {
+                return Err(error);
+            }
+            answer => questions.answer(key, answer),
+        }
+    }
+    Ok(count)
+}

@@ -1,0 +1,26 @@
+//! Brief retries within one call, for the clients that are not the SDK's. Long waits belong to the state machine.
+
+use std::time::Duration;
+
+use fitout_model::call::CallError;
+
+pub(crate) const ATTEMPTS: u32 = 8;
+pub(crate) const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+pub(crate) const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
+
+/// Calls again, with full jitter, for as long as `is_worth_it` says so of the error and the attempts made.
+pub(crate) async fn with_jitter<T>(
+    is_worth_it: impl Fn(&CallError, u32) -> bool,
+    call: impl AsyncFn() -> Result<T, CallError>,
+) -> Result<T, CallError> {
+    let mut attempts = 1;
+    loop {
+        match call().await {
+            Err(error) if attempts < ATTEMPTS && is_worth_it(&error, attempts) => {}
+            outcome => return outcome,
+        }
+        let ceiling = (FIRST_BACKOFF * 2_u32.pow(attempts - 1)).min(LONGEST_BACKOFF);
+        tokio::time::sleep(ceiling.mul_f64(fastrand::f64())).await;
+        attempts += 1;
+    }
+}

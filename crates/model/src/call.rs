@@ -1,0 +1,112 @@
+//! A call to AWS or Kubernetes that did not succeed.
+
+use crate::{code::Code, live::Cluster, problem::Problem};
+
+pub const KUBERNETES: &str = "kubernetes";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Throttling or a server error.
+    Transient,
+    /// No reply at all.
+    Unreachable,
+    /// Credentials are missing, expired or not recognised.
+    Unauthenticated,
+    Denied,
+    NotFound,
+    /// It exists already, or something else is changing it.
+    Conflict,
+    Rejected,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{service}:{operation} failed with {code}: {message}")]
+pub struct CallError {
+    pub service: &'static str,
+    pub operation: &'static str,
+    pub fault: Fault,
+    pub code: String,
+    pub message: String,
+}
+
+impl CallError {
+    pub fn is_kubernetes(&self) -> bool {
+        self.service == KUBERNETES
+    }
+
+    pub fn may_pass(&self) -> bool {
+        matches!(self.fault, Fault::Transient | Fault::Unreachable)
+    }
+
+    /// The problem to report once there is no point in trying again.
+    pub fn problem(&self, resource: impl ToString) -> Problem {
+        let Self { service, operation, message, .. } = self;
+        let (code, fix) = match self.fault {
+            Fault::Unauthenticated => (
+                Code::NoCredentials,
+                "Sign in (`aws sso login`, AWS_PROFILE or access keys), or try the file with --simulate.".into(),
+            ),
+            Fault::Denied if message.contains("service control policy") => (
+                Code::AccessDenied,
+                format!(
+                    "A service control policy forbids {service}:{operation}. Ask your organization's administrator for an exemption."
+                ),
+            ),
+            Fault::Denied => (
+                Code::AccessDenied,
+                format!(
+                    "Allow {service}:{operation}, and any action that the message names, for the role that runs fitout."
+                ),
+            ),
+            Fault::Transient | Fault::Unreachable => (
+                Code::AwsUnavailable,
+                "Check the network and the endpoint, then run again; finished work is kept.".into(),
+            ),
+            Fault::NotFound | Fault::Conflict | Fault::Rejected => {
+                (Code::RequestRejected, "Correct what the message names, then run again; finished work is kept.".into())
+            }
+        };
+        Problem::new(code, resource, self.to_string(), fix)
+    }
+
+    /// As `problem`, but says what to change when it is the cluster's Kubernetes API that turned the call away.
+    pub fn problem_on(&self, cluster: &Cluster, resource: impl ToString) -> Problem {
+        let (code, fix) = match self.fault {
+            Fault::Unreachable if self.is_kubernetes() => (Code::KubernetesUnreachable, how_to_reach(cluster)),
+            Fault::Denied if self.is_kubernetes() => (Code::KubernetesDenied, how_to_be_admitted(cluster)),
+            _ => return self.problem(resource),
+        };
+        Problem::new(code, resource, self.to_string(), fix)
+    }
+}
+
+fn how_to_reach(cluster: &Cluster) -> String {
+    let from_inside = "run fitout from the cluster's VPC, with port 443 open to it in the cluster security group";
+    match &cluster.public_cidrs {
+        None => {
+            format!("The endpoint {} is private: {from_inside}, or turn on public endpoint access.", cluster.endpoint)
+        }
+        Some(cidrs) => format!(
+            "Open a route to {} and add fitout's address to the cluster's publicAccessCidrs (now {}), or {from_inside}.",
+            cluster.endpoint,
+            crate::comma_list(cidrs)
+        ),
+    }
+}
+
+fn how_to_be_admitted(cluster: &Cluster) -> String {
+    let Cluster { name, partition, .. } = cluster;
+    if cluster.accepts_access_entries {
+        format!(
+            "Give the role that runs fitout an access entry, and run `aws eks associate-access-policy --cluster-name {name} \
+             --principal-arn ROLE --access-scope type=cluster \
+             --policy-arn arn:{partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy`."
+        )
+    } else {
+        format!(
+            "The cluster accepts no access entries. Map the role that runs fitout in the aws-auth ConfigMap, or run \
+             `aws eks update-cluster-config --name {name} --access-config authenticationMode=API_AND_CONFIG_MAP`, \
+             which cannot be undone."
+        )
+    }
+}

@@ -1,0 +1,297 @@
+//! What AWS and Kubernetes show, as plain data.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    TextMap,
+    arn::{Partition, PolicyArn, RoleArn},
+    names::ObjectName,
+    ownership::Owner,
+    spec::{Sizes, Taint},
+    version::{Offered, Version},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cluster {
+    pub name: String,
+    pub region: String,
+    pub account: String,
+    pub partition: Partition,
+    pub arn: String,
+    pub status: String,
+    pub version: String,
+    pub endpoint: String,
+    /// PEM, in base64.
+    pub certificate_authority: Option<String>,
+    pub issuer: Option<String>,
+    pub ipv6: bool,
+    pub auto_mode: bool,
+    pub accepts_access_entries: bool,
+    pub subnet_ids: Vec<String>,
+    /// The addresses that may reach the public endpoint, or `None` if there is no public endpoint.
+    pub public_cidrs: Option<Vec<String>>,
+}
+
+impl Cluster {
+    pub fn owner(&self) -> Owner {
+        Owner::new(&self.region, &self.name)
+    }
+
+    pub fn issuer_host_and_path(&self) -> &str {
+        self.issuer.as_deref().unwrap_or_default().trim_start_matches("https://")
+    }
+
+    pub fn oidc_provider_arn(&self) -> String {
+        format!("arn:{}:iam::{}:oidc-provider/{}", self.partition, self.account, self.issuer_host_and_path())
+    }
+
+    pub fn is_home_of(&self, role: &RoleArn) -> bool {
+        *role.partition() == self.partition && role.account() == self.account
+    }
+
+    #[cfg(test)]
+    pub fn example() -> Self {
+        Self {
+            name: "demo".into(),
+            region: "us-east-1".into(),
+            account: "111122223333".into(),
+            partition: Partition("aws".into()),
+            arn: "arn:aws:eks:us-east-1:111122223333:cluster/demo".into(),
+            status: "ACTIVE".into(),
+            version: "1.33".into(),
+            endpoint: "https://demo.example".into(),
+            certificate_authority: None,
+            issuer: Some("https://oidc.example/id/DEMO".into()),
+            ipv6: false,
+            auto_mode: false,
+            accepts_access_entries: true,
+            subnet_ids: Vec::new(),
+            public_cidrs: None,
+        }
+    }
+}
+
+/// An entry of a health report, or an error of an update.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Issue {
+    pub code: String,
+    pub message: String,
+}
+
+pub fn describe_issues(issues: &[Issue]) -> String {
+    let each = issues.iter().map(|issue| format!("{}: {}", issue.code, issue.message.trim()));
+    if issues.is_empty() { "EKS gives no reason".into() } else { each.collect::<Vec<_>>().join("; ") }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Creating,
+    Active,
+    Degraded,
+    CreateFailed,
+    Updating,
+    UpdateFailed,
+    Deleting,
+    DeleteFailed,
+    /// One that EKS has added since this release. It is waited out.
+    Unrecognised,
+}
+
+impl Status {
+    const NAMES: [(Self, &str); 8] = [
+        (Self::Creating, "CREATING"),
+        (Self::Active, "ACTIVE"),
+        (Self::Degraded, "DEGRADED"),
+        (Self::CreateFailed, "CREATE_FAILED"),
+        (Self::Updating, "UPDATING"),
+        (Self::UpdateFailed, "UPDATE_FAILED"),
+        (Self::Deleting, "DELETING"),
+        (Self::DeleteFailed, "DELETE_FAILED"),
+    ];
+
+    pub fn from_name(name: &str) -> Self {
+        Self::NAMES.iter().find(|(_, known)| *known == name).map_or(Self::Unrecognised, |(status, _)| *status)
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|(status, _)| *status == self).map_or("in an unrecognised status", |(_, name)| name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveAddon {
+    pub arn: String,
+    pub status: Status,
+    pub issues: Vec<Issue>,
+    pub version: Version,
+    pub namespace: Option<String>,
+    pub role: Option<RoleArn>,
+    /// Roles by service account name.
+    pub associations: BTreeMap<String, RoleArn>,
+    pub configuration: Option<String>,
+    pub tags: TextMap,
+    /// Tells a new failure from a stale read of an old one.
+    pub modified_at_millis: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum LiveUpdate {
+    InProgress,
+    Successful,
+    Failed(Vec<Issue>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Catalogue {
+    pub versions: Vec<Version>,
+    pub default: Option<Version>,
+    pub needing_iam: BTreeSet<Version>,
+    pub namespace: Option<String>,
+    pub publisher: Option<String>,
+    pub kind: Option<String>,
+    pub owner: Option<String>,
+}
+
+impl Catalogue {
+    pub fn offered(&self) -> Offered<'_> {
+        Offered { versions: &self.versions, default: self.default.as_ref() }
+    }
+}
+
+/// What one version of an add-on declares about itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AddonDetails {
+    /// Recommended policies by service account. Empty if the version cannot use Pod Identity.
+    pub pod_identity: BTreeMap<String, Vec<PolicyArn>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveAssociation {
+    pub id: String,
+    pub arn: String,
+    pub role: RoleArn,
+    pub target_role: Option<RoleArn>,
+    pub disable_session_tags: bool,
+    pub policy: Option<String>,
+    pub tags: TextMap,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveGroup {
+    pub status: Status,
+    pub issues: Vec<Issue>,
+    pub sizes: Sizes,
+    pub instance_types: Vec<String>,
+    pub spot: bool,
+    pub labels: TextMap,
+    pub taints: Vec<Taint>,
+    pub tags: TextMap,
+    pub role: Option<RoleArn>,
+    pub template: Option<TemplateVersion>,
+}
+
+impl LiveGroup {
+    pub fn has_nodes(&self) -> bool {
+        self.sizes.desired > 0 && matches!(self.status, Status::Active | Status::Updating | Status::Degraded)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct TemplateVersion {
+    pub name: String,
+    /// A number, or `$Latest`.
+    pub version: String,
+}
+
+impl TemplateVersion {
+    pub fn latest(name: &str) -> Self {
+        Self { name: name.into(), version: "$Latest".into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveTemplate {
+    pub number: String,
+    pub description: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FargateProfile {
+    /// Patterns, which may hold `*` and `?`.
+    pub namespaces: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subnet {
+    pub id: String,
+    pub assigns_public_addresses: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct InstanceKind {
+    pub arm: bool,
+    pub accelerator: Option<Accelerator>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Accelerator {
+    Nvidia,
+    Neuron,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveProvider {
+    pub audiences: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveRole {
+    pub arn: RoleArn,
+    pub trust: Value,
+    pub boundary: Option<PolicyArn>,
+    pub attached: BTreeSet<PolicyArn>,
+    pub inline: BTreeMap<String, Value>,
+    pub tags: TextMap,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveAccessEntry {
+    pub tags: TextMap,
+    /// The ARNs of the access policies that cover the whole cluster.
+    pub policies: BTreeSet<String>,
+}
+
+/// The metadata of a Kubernetes object.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LiveObject {
+    pub labels: TextMap,
+    pub annotations: TextMap,
+    pub field_managers: Vec<String>,
+    /// Of a workload's first container.
+    pub image_tag: Option<String>,
+}
+
+pub type DaemonSets = BTreeMap<ObjectName, LiveObject>;
+
+impl LiveObject {
+    /// The deployment tool that would put the object back if something else changed it.
+    pub fn managed_by(&self) -> Option<&'static str> {
+        let keys = || self.labels.keys().chain(self.annotations.keys());
+        let marked = |prefix: &str| keys().any(|key| key.contains(prefix));
+        let applied_by = |names: &[&str]| self.field_managers.iter().any(|manager| names.contains(&manager.as_str()));
+        if marked("argocd.argoproj.io/") || applied_by(&["argocd-controller", "argocd-application-controller"]) {
+            Some("Argo CD")
+        } else if marked(".toolkit.fluxcd.io/") || applied_by(&["kustomize-controller", "helm-controller"]) {
+            Some("Flux")
+        } else if marked("meta.helm.sh/release-name") || applied_by(&["helm"]) {
+            // Not the `managed-by: Helm` label: stock manifests that were rendered from a chart carry it too.
+            Some("Helm")
+        } else {
+            None
+        }
+    }
+}

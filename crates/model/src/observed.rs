@@ -1,0 +1,128 @@
+//! Everything that Plan has read, and what it still wants to read.
+//!
+//! What is worth reading depends on what has been read: a live role decides whether another role matters. So the
+//! planner simply asks. A question with no answer yet is noted, the caller fetches those, and planning runs again
+//! until nothing is left to ask.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use crate::{
+    arn::PolicyArn,
+    call::CallError,
+    live::{
+        AddonDetails, Catalogue, Cluster, DaemonSets, FargateProfile, InstanceKind, LiveAccessEntry, LiveAddon,
+        LiveAssociation, LiveGroup, LiveObject, LiveProvider, LiveRole, LiveTemplate, Subnet, TemplateVersion,
+    },
+    names::ObjectName,
+    version::Version,
+};
+
+/// What cannot be read is unknown, never absent.
+#[derive(Debug)]
+pub enum Seen<'a, T> {
+    Present(&'a T),
+    Absent,
+    /// With no error if the question has not been put to AWS yet.
+    Unknown(Option<&'a CallError>),
+}
+
+impl<T> Clone for Seen<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Seen<'_, T> {}
+
+impl<'a, T> Seen<'a, T> {
+    pub fn present(self) -> Option<&'a T> {
+        match self {
+            Self::Present(value) => Some(value),
+            Self::Absent | Self::Unknown(_) => None,
+        }
+    }
+
+    pub fn is_absent(self) -> bool {
+        matches!(self, Self::Absent)
+    }
+
+    pub fn error(self) -> Option<&'a CallError> {
+        match self {
+            Self::Unknown(error) => error,
+            Self::Present(_) | Self::Absent => None,
+        }
+    }
+}
+
+pub type Answer<V> = Result<Option<V>, CallError>;
+
+#[derive(Debug)]
+pub struct Questions<K, V> {
+    answers: BTreeMap<K, Answer<V>>,
+    open: RefCell<BTreeSet<K>>,
+}
+
+impl<K, V> Default for Questions<K, V> {
+    fn default() -> Self {
+        Self { answers: BTreeMap::new(), open: RefCell::default() }
+    }
+}
+
+impl<K: Ord, V> Questions<K, V> {
+    pub fn ask(&self, key: impl Into<K>) -> Seen<'_, V> {
+        let key = key.into();
+        match self.answers.get(&key) {
+            Some(Ok(Some(value))) => Seen::Present(value),
+            Some(Ok(None)) => Seen::Absent,
+            Some(Err(error)) => Seen::Unknown(Some(error)),
+            None => {
+                self.open.borrow_mut().insert(key);
+                Seen::Unknown(None)
+            }
+        }
+    }
+
+    pub fn take_open(&mut self) -> BTreeSet<K> {
+        self.open.take()
+    }
+
+    pub fn answer(&mut self, key: K, answer: Answer<V>) {
+        self.answers.insert(key, answer);
+    }
+}
+
+/// What every plan needs.
+#[derive(Debug)]
+pub struct Inventory {
+    pub cluster: Cluster,
+    /// As STS reports it.
+    pub caller_arn: String,
+    pub addons: BTreeMap<String, LiveAddon>,
+    pub groups: BTreeMap<String, LiveGroup>,
+}
+
+#[derive(Debug, Default)]
+pub struct Lookups {
+    pub catalogues: Questions<String, Catalogue>,
+    pub addon_details: Questions<(String, Version), AddonDetails>,
+    pub associations: Questions<ObjectName, LiveAssociation>,
+    pub fargate_profiles: Questions<(), Vec<FargateProfile>>,
+    /// By principal ARN.
+    pub access_entries: Questions<String, LiveAccessEntry>,
+    pub oidc_provider: Questions<(), LiveProvider>,
+    /// By name.
+    pub roles: Questions<String, LiveRole>,
+    pub policies: Questions<PolicyArn, ()>,
+    /// How many of the cluster's instances are in no managed node group.
+    pub unmanaged_instances: Questions<(), usize>,
+    pub subnets: Questions<(), Vec<Subnet>>,
+    pub instance_types: Questions<String, InstanceKind>,
+    pub templates: Questions<TemplateVersion, LiveTemplate>,
+    pub service_accounts: Questions<ObjectName, LiveObject>,
+    pub namespaces: Questions<String, ()>,
+    pub deployments: Questions<ObjectName, LiveObject>,
+    pub daemon_sets: Questions<(), DaemonSets>,
+}

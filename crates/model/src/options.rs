@@ -1,0 +1,92 @@
+//! What shapes a run besides the file. The CLI's flags and the execution input's `options` both end up here.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::code::Code;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Options {
+    pub allow: BTreeSet<Code>,
+    pub timeouts: Timeouts,
+}
+
+/// How long each kind of wait may last, in seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Timeouts {
+    pub cluster: u32,
+    pub iam: u32,
+    pub kubernetes: u32,
+    pub addon: u32,
+    pub node_group: u32,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self {
+            cluster: 30 * 60,
+            // EKS has been reported to deny that a role exists three minutes after its creation.
+            iam: 5 * 60,
+            kubernetes: 3 * 60,
+            // DEGRADED can outlast its cause by 15 minutes.
+            addon: 30 * 60,
+            // EKS takes up to 35 minutes to say why a group failed.
+            node_group: 45 * 60,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Cluster,
+    Iam,
+    Kubernetes,
+    Addon,
+    NodeGroup,
+}
+
+impl Wait {
+    pub const ALL: [Self; 5] = [Self::Cluster, Self::Iam, Self::Kubernetes, Self::Addon, Self::NodeGroup];
+
+    /// As `--timeout` spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cluster => "cluster",
+            Self::Iam => "iam",
+            Self::Kubernetes => "kubernetes",
+            Self::Addon => "addon",
+            Self::NodeGroup => "node-group",
+        }
+    }
+
+    pub fn how_to_extend(self, timeouts: Timeouts) -> String {
+        format!("To wait longer, pass --timeout {}={}m.", self.name(), (timeouts.of(self) / 30).max(10))
+    }
+}
+
+impl Timeouts {
+    pub fn of(mut self, wait: Wait) -> u32 {
+        *self.slot(wait)
+    }
+
+    pub fn slot(&mut self, wait: Wait) -> &mut u32 {
+        match wait {
+            Wait::Cluster => &mut self.cluster,
+            Wait::Iam => &mut self.iam,
+            Wait::Kubernetes => &mut self.kubernetes,
+            Wait::Addon => &mut self.addon,
+            Wait::NodeGroup => &mut self.node_group,
+        }
+    }
+}
+
+/// Such as `45s` or `12m 05s`.
+pub fn duration_text(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        whole @ ..60 => format!("{whole}s"),
+        whole => format!("{}m {:02}s", whole / 60, whole % 60),
+    }
+}

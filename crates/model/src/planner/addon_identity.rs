@@ -1,0 +1,388 @@
+//! How an add-on gets its credentials: as the file says, else as it does now, else as eksctl would, else through
+//! Pod Identity with the recommended policies.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Planner,
+    addons::ChosenAddon,
+    node_groups::NodeGrant,
+    roles::{RoleUse, RoleWish},
+    workloads::annotated_role,
+};
+use crate::{
+    TextMap,
+    arn::{PolicyArn, RoleArn},
+    code::Code,
+    comma_list,
+    desired::{Field, Grants},
+    known_addons::{self, IamNeed, VPC_CNI},
+    live::LiveObject,
+    names::{self, ObjectName},
+    observed::Seen,
+    plan::Kind,
+    policy::trust::Trustee,
+    problem::Problem,
+    spec::{Association, ServiceAccount},
+};
+
+#[derive(Clone, Debug)]
+pub(super) struct Identity {
+    pub role: Field<RoleArn>,
+    pub associations: Field<BTreeMap<String, RoleArn>>,
+    pub uses_pod_identity: bool,
+    /// Whether fitout chose a role without the file naming one.
+    pub may_replace_a_live_role: bool,
+}
+
+impl Default for Identity {
+    fn default() -> Self {
+        Self {
+            role: Field::Keep(None),
+            associations: Field::Keep(None),
+            uses_pod_identity: false,
+            may_replace_a_live_role: false,
+        }
+    }
+}
+
+/// How the add-on gets credentials now.
+struct Current<'a> {
+    irsa: Option<RoleArn>,
+    /// The roles of its associations, its own and others', by service account name.
+    pod_identity: BTreeMap<String, RoleArn>,
+    /// Its service account, if that had to be read to know.
+    account: Seen<'a, LiveObject>,
+}
+
+impl<'a> Planner<'a> {
+    pub(super) fn addon_identity(&mut self, addon: &ChosenAddon<'a>) -> Identity {
+        let (entry, iam) = (&addon.entry, &self.spec.iam);
+        let mut accounts: Vec<&ServiceAccount> =
+            iam.service_accounts.iter().filter(|it| addon.accounts.contains(&it.account())).collect();
+        accounts.sort_by_key(|it| addon.accounts.iter().position(|account| *account == it.account()));
+        let mut associations = self.own_associations(addon);
+        associations
+            .extend(iam.pod_identity_associations.iter().filter(|it| addon.accounts.contains(&it.account())).cloned());
+        let names_a_role = entry.service_account_role_arn.is_some()
+            || accounts.first().is_some_and(|it| it.attach_role_arn.is_some() || it.role_name.is_some())
+            || associations.iter().any(|it| it.role_arn.is_some() || it.role_name.is_some());
+        let wants_irsa =
+            entry.service_account_role_arn.is_some() || entry.permissions.grants_anything() || !accounts.is_empty();
+        let file_decides = wants_irsa || !associations.is_empty();
+        let needs_iam = file_decides || needs_iam(addon);
+        let current = if needs_iam {
+            self.current_identity(addon)
+        } else {
+            Current { irsa: None, pod_identity: BTreeMap::new(), account: Seen::Absent }
+        };
+
+        // EKS refuses a role of another account, but leaves someone else's annotation of one alone.
+        let carried = addon
+            .live
+            .and_then(|live| live.role.clone())
+            .or(current.irsa.clone().filter(|arn| self.cluster.is_home_of(arn)));
+        let mut identity = Identity {
+            role: Field::Keep(carried),
+            associations: Field::Keep(addon.live.map(|live| live.associations.clone())),
+            uses_pod_identity: false,
+            may_replace_a_live_role: needs_iam && !names_a_role,
+        };
+        if wants_irsa {
+            self.declared_irsa(addon, &accounts, &current, &mut identity);
+        }
+        if !associations.is_empty() || entry.pod_identity_associations.is_some() {
+            let wanted = associations.into_iter().map(|association| (association, None)).collect();
+            self.bind_pod_identity(addon, wanted, &mut identity);
+        }
+        if !file_decides && needs_iam {
+            self.default_identity(addon, &current, &mut identity);
+        }
+
+        let would_change_it =
+            addon.installed().is_none() || identity.role.wanted().is_some() || identity.uses_pod_identity;
+        if identity.may_replace_a_live_role && would_change_it && self.compute.may_be_foreign() {
+            self.needs_api_for(Kind::Addon.named(addon.name()), current.account.error(), Some(&entry.path));
+        }
+        identity
+    }
+
+    /// The add-on's own `podIdentityAssociations`, checked against what its version supports.
+    fn own_associations(&mut self, addon: &ChosenAddon) -> Vec<Association> {
+        let mut associations = addon.entry.pod_identity_associations.clone().unwrap_or_default();
+        let version = addon.version.as_ref().map_or(String::new(), |version| format!(" {version}"));
+        for association in &mut associations {
+            association.namespace.clone_from(&addon.namespace);
+            let name = &association.service_account_name;
+            let Some(offered) = addon.details.present().map(|details| &details.pod_identity) else { continue };
+            if offered.contains_key(name) || addon.live.is_some_and(|live| live.associations.contains_key(name)) {
+                continue;
+            }
+            let (message, fix) = match offered.is_empty() {
+                true => (
+                    format!("{}{version} cannot use Pod Identity", addon.name()),
+                    "Choose a newer `version`, or use IRSA: `attachPolicyARNs` or `serviceAccountRoleARN`.".to_owned(),
+                ),
+                false => (
+                    format!("{}{version} has no service account {name} that can use Pod Identity", addon.name()),
+                    format!("Set `serviceAccountName` to {}.", comma_list(offered.keys())),
+                ),
+            };
+            self.findings
+                .problem(Problem::new(Code::PodIdentityUnsupported, addon.name(), message, fix).at(&association.path));
+        }
+        associations
+    }
+
+    fn current_identity(&self, addon: &ChosenAddon<'a>) -> Current<'a> {
+        let owned = addon.live.map(|live| live.associations.clone()).unwrap_or_default();
+        let mut pod_identity = BTreeMap::new();
+        for account in &addon.accounts {
+            let is_removed = addon.entry.pod_identity_associations.is_some() && owned.contains_key(&account.name);
+            let live = self.seen.associations.ask(account.clone()).present().filter(|_| !is_removed);
+            pod_identity.extend(live.map(|live| (account.name.clone(), live.role.clone())));
+        }
+        let of_eks = addon.installed().and_then(|live| live.role.clone());
+        let is_known = of_eks.is_some() || (addon.installed().is_some() && !owned.is_empty());
+        let account = match addon.accounts.first().filter(|_| !is_known) {
+            Some(account) => self.seen.service_accounts.ask(account.clone()),
+            None => Seen::Absent,
+        };
+        let irsa = of_eks.or(annotated_role(account.present())).or(addon.live.and_then(|live| live.role.clone()));
+        Current { irsa, pod_identity, account }
+    }
+
+    /// IRSA as the add-on's own fields and `iam.serviceAccounts` declare it, merged into one role.
+    fn declared_irsa(
+        &mut self,
+        addon: &ChosenAddon,
+        accounts: &[&ServiceAccount],
+        current: &Current,
+        identity: &mut Identity,
+    ) {
+        let entry = &addon.entry;
+        let mut role = entry.service_account_role_arn.clone();
+        for (position, account) in accounts.iter().enumerate() {
+            let has_metadata = !account.metadata.labels.is_empty() || !account.metadata.annotations.is_empty();
+            let unapplied = if has_metadata { ", so the entry's labels and annotations are not applied" } else { "" };
+            let message =
+                format!("the add-on {} creates and annotates this service account itself{unapplied}", addon.name());
+            if !account.role_only {
+                self.findings.notice(Code::ServiceAccountLeftToAddon, account.account(), message);
+            }
+            let declared = account.attach_role_arn.clone().unwrap_or_else(|| {
+                let mut wish = self.irsa_wish(account);
+                if position == 0 && role.is_none() {
+                    self.grant(&mut wish.grants, &entry.permissions, None);
+                    wish.trustees.extend(irsa_trustees(addon));
+                }
+                let current = role.as_ref().or(current.irsa.as_ref());
+                self.role_for(wish, current)
+            });
+            role = role.or(Some(declared));
+        }
+        if role.is_none() && !current.pod_identity.is_empty() && current.irsa.is_none() {
+            let message = "keeps the Pod Identity association that it runs with; set `podIdentityAssociations: []` to move it to IRSA";
+            self.findings.notice(Code::LiveRoleKept, addon.name(), message);
+            return;
+        }
+        let role = role.or_else(|| {
+            let mut grants = Grants::default();
+            self.grant(&mut grants, &entry.permissions, None);
+            self.addon_irsa_role(addon, grants, current.irsa.as_ref())
+        });
+        if let Some(role) = role {
+            self.set_irsa(addon, role, current, identity);
+        }
+    }
+
+    fn addon_irsa_role(
+        &mut self,
+        addon: &ChosenAddon,
+        mut grants: Grants,
+        current: Option<&RoleArn>,
+    ) -> Option<RoleArn> {
+        let Some(account) = addon.accounts.first() else {
+            let message = format!(
+                "fitout does not know the service account of {}, so it cannot limit a role to it",
+                addon.name()
+            );
+            let fix = "Declare the role under `iam.serviceAccounts` with `roleName` and `roleOnly: true`, and put its ARN in `serviceAccountRoleARN`.";
+            self.findings
+                .problem(Problem::new(Code::ServiceAccountUnknown, addon.name(), message, fix).at(&addon.entry.path));
+            return None;
+        };
+        grants.boundary = grants.boundary.or(addon.entry.permissions.boundary.clone());
+        let (entry, path) = (format!("irsa/{account}"), addon.entry.path.clone());
+        Some(self.role_for(
+            RoleWish { entry, name: None, trustees: irsa_trustees(addon), grants, tags: TextMap::new(), path },
+            current,
+        ))
+    }
+
+    fn set_irsa(&mut self, addon: &ChosenAddon, role: RoleArn, current: &Current, identity: &mut Identity) {
+        let is_new = current.irsa.as_ref() != Some(&role);
+        let (user, path) = (Kind::Addon.named(addon.name()), addon.path_of("serviceAccountRoleARN"));
+        let trustee = addon.accounts.first().cloned().map(Trustee::Irsa);
+        self.use_role(RoleUse { arn: role.clone(), trustee, user, is_new, path });
+        if is_new && !current.pod_identity.is_empty() {
+            let message = "its Pod Identity association takes precedence over the IRSA role; set `podIdentityAssociations: []` to remove it";
+            self.findings.notice(Code::LiveRoleKept, addon.name(), message);
+        }
+        // A role that only the service account's annotation holds is carried along, but is no reason for an update.
+        if is_new || addon.live.is_some_and(|live| live.role.is_some()) {
+            identity.role = Field::Set(role);
+        }
+    }
+
+    /// Each association goes in the add-on's own request where it can, so that it exists before the first pod does.
+    fn bind_pod_identity(
+        &mut self,
+        addon: &ChosenAddon,
+        wanted: Vec<(Association, Option<Grants>)>,
+        identity: &mut Identity,
+    ) {
+        let owned = addon.live.map(|live| live.associations.clone()).unwrap_or_default();
+        // The add-on's own list is the whole of its associations. Any other source only adds to them.
+        let mut inline = if addon.entry.pod_identity_associations.is_some() { BTreeMap::new() } else { owned.clone() };
+        identity.uses_pod_identity = !wanted.is_empty();
+        for (entry, recommended) in wanted {
+            let name = &entry.service_account_name;
+            let role = self.association_role(&entry, recommended);
+            let is_supported = addon.details.present().is_none_or(|details| details.pod_identity.contains_key(name));
+            let has_extras =
+                entry.target_role_arn.is_some() || entry.disable_session_tags == Some(true) || !entry.tags.is_empty();
+            let exists_apart =
+                self.seen.associations.ask(entry.account()).present().is_some() && !owned.contains_key(name);
+            if has_extras || exists_apart || (!is_supported && !owned.contains_key(name)) {
+                inline.extend(owned.get(name).map(|_| (name.clone(), role.clone())));
+                self.plan_association(&entry, role);
+                continue;
+            }
+            let (user, path) = (Kind::Addon.named(addon.name()), format!("{}.roleARN", entry.path));
+            let (trustee, is_new) = (Some(self.association_trustee(&entry)), owned.get(name) != Some(&role));
+            self.use_role(RoleUse { arn: role.clone(), trustee, user, is_new, path });
+            inline.insert(name.clone(), role);
+        }
+        identity.associations = Field::Set(inline);
+    }
+
+    fn default_identity(&mut self, addon: &ChosenAddon, current: &Current, identity: &mut Identity) {
+        let entry = &addon.entry;
+        let offers = addon.details.present().map(|details| details.pod_identity.clone()).unwrap_or_default();
+        let recommended: Vec<PolicyArn> = match addon.known.map(|known| known.iam) {
+            Some(IamNeed::Managed(names)) => {
+                names.iter().map(|name| self.cluster.partition.managed_policy(name)).collect()
+            }
+            _ => offers.values().flatten().cloned().collect(),
+        };
+        let is_asked_for =
+            entry.use_default_pod_identity_associations || self.spec.addons_config.auto_apply_pod_identity_associations;
+        let only_on_fargate = addon.name() != VPC_CNI && self.compute.fargate_serves(&addon.namespace);
+        let can_use_pod_identity = !offers.is_empty() && !only_on_fargate && entry.pod_identity_associations.is_none();
+        let has_eksctl_default =
+            self.spec.iam.with_oidc && (addon.name() == VPC_CNI || known_addons::irsa_preset(addon.name()).is_some());
+
+        // A role that fitout made earlier stays in the plan, so that it is kept in repair. Any other is left alone.
+        let is_ours = |mechanism: &str, account: &ObjectName, role: Option<&RoleArn>| {
+            let generated =
+                names::generated(&self.cluster.name, &self.cluster.region, &format!("{mechanism}/{account}"));
+            role.is_some_and(|role| role.name() == generated) && !recommended.is_empty()
+        };
+        let use_pod_identity = if !current.pod_identity.is_empty() {
+            identity.uses_pod_identity = true;
+            if !addon
+                .accounts
+                .iter()
+                .any(|account| is_ours("pod-identity", account, current.pod_identity.get(&account.name)))
+            {
+                return;
+            }
+            true
+        } else if current.irsa.is_some() {
+            if !addon.accounts.first().is_some_and(|account| is_ours("irsa", account, current.irsa.as_ref())) {
+                if is_asked_for {
+                    self.findings.notice(
+                        Code::LiveRoleKept,
+                        addon.name(),
+                        "keeps the IRSA role that it runs with; list `podIdentityAssociations` to move it",
+                    );
+                }
+                return;
+            }
+            false
+        } else if is_asked_for && can_use_pod_identity {
+            true
+        } else {
+            if addon.known.is_some_and(|known| known.iam == IamNeed::Optional) {
+                return;
+            }
+            if recommended.is_empty() {
+                let message = "needs IAM permissions that fitout cannot choose; give it `attachPolicyARNs`, `attachPolicy` or `podIdentityAssociations`";
+                return self.findings.notice(Code::AddonNeedsIam, addon.name(), message);
+            }
+            let from_nodes = self.node_roles_grant(&recommended);
+            let may_be_running = addon.installed().is_some() || !addon.copy.is_absent();
+            if may_be_running
+                && self.compute.may_be_foreign()
+                && (from_nodes != NodeGrant::No || current.account.error().is_some())
+            {
+                if has_eksctl_default {
+                    self.findings.notice(
+                        Code::LiveRoleKept,
+                        addon.name(),
+                        "keeps using the node role; give it `attachPolicyARNs` to move it to a role of its own",
+                    );
+                }
+                return;
+            }
+            if !has_eksctl_default {
+                if from_nodes == NodeGrant::Yes {
+                    return;
+                }
+                let mechanism =
+                    if can_use_pod_identity { "Pod Identity" } else { "IRSA, since Pod Identity cannot work for it" };
+                let policies = comma_list(recommended.iter().map(PolicyArn::name));
+                let message = format!(
+                    "the file gives it no credentials, so it gets the recommended {policies} through {mechanism}"
+                );
+                self.findings.notice(Code::IdentityChosen, addon.name(), message);
+            }
+            !has_eksctl_default && can_use_pod_identity
+        };
+
+        if use_pod_identity {
+            let association = |(name, policies): (&String, &Vec<PolicyArn>)| {
+                let mut grants = Grants { boundary: entry.permissions.boundary.clone(), ..Grants::default() };
+                self.grant_recommended(&mut grants, if policies.is_empty() { &recommended } else { policies });
+                let (namespace, path) = (addon.namespace.clone(), entry.path.clone());
+                (
+                    Association { namespace, service_account_name: name.clone(), path, ..Association::default() },
+                    Some(grants),
+                )
+            };
+            let wanted = offers.iter().map(association).collect();
+            return self.bind_pod_identity(addon, wanted, identity);
+        }
+        let mut grants = Grants::default();
+        match known_addons::irsa_preset(addon.name()).filter(|_| has_eksctl_default) {
+            Some(preset) => self.grant_preset(&mut grants, preset),
+            None => self.grant_recommended(&mut grants, &recommended),
+        }
+        if let Some(role) = self.addon_irsa_role(addon, grants, current.irsa.as_ref()) {
+            self.set_irsa(addon, role, current, identity);
+        }
+    }
+}
+
+fn needs_iam(addon: &ChosenAddon) -> bool {
+    let by_catalogue = addon
+        .catalogue
+        .zip(addon.version.as_ref())
+        .is_some_and(|(catalogue, version)| catalogue.needing_iam.contains(version));
+    by_catalogue || addon.known.is_some_and(|known| known.iam != IamNeed::None)
+}
+
+fn irsa_trustees(addon: &ChosenAddon) -> Vec<Trustee> {
+    addon.accounts.iter().cloned().map(Trustee::Irsa).collect()
+}

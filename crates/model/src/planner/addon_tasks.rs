@@ -1,0 +1,172 @@
+//! Turning chosen add-ons into tasks: their stage, what they wait for and the care that a takeover needs.
+
+use std::collections::BTreeMap;
+
+use super::{Planner, addons::ChosenAddon};
+use crate::{
+    code::Code,
+    decide::{self, AddonView, Nodes},
+    desired::{Desired, DesiredAddon, Field, Placement},
+    known_addons::{self, VPC_CNI},
+    observed::Seen,
+    order::{self, Slot},
+    ownership,
+    plan::{Action, Kind, Need, Stage},
+    problem::Problem,
+    spec::{Origin, document::parse_configuration},
+};
+
+impl<'a> Planner<'a> {
+    pub(super) fn plan_addons(&mut self, addons: &[ChosenAddon<'a>]) -> BTreeMap<String, Slot> {
+        let entries: Vec<order::Entry> = addons
+            .iter()
+            .map(|addon| order::Entry { addon: &addon.entry, uses_pod_identity: addon.identity.uses_pod_identity })
+            .collect();
+        let slots = order::arrange(&entries, !self.spec.managed_node_groups.is_empty()).unwrap_or_else(|cycle| {
+            self.findings.problem(cycle);
+            BTreeMap::new()
+        });
+        let slotted = || addons.iter().filter_map(|addon| Some((addon, slots.get(addon.name())?)));
+        for (addon, slot) in slotted() {
+            self.plan_addon(addon, slot);
+        }
+        for (addon, slot) in slotted() {
+            let id = Kind::Addon.named(addon.name());
+            for name in &slot.after {
+                self.require(&id, Need { task: Kind::Addon.named(name), installed_is_enough: slot.before_nodes });
+            }
+            for account in &addon.accounts {
+                self.require(&id, Need::ready(Kind::PodIdentityAssociation.named(account)));
+            }
+            if addon.installed().is_none() {
+                self.check_prerequisites(addon, slot);
+            }
+        }
+        slots
+    }
+
+    fn plan_addon(&mut self, addon: &ChosenAddon<'a>, slot: &Slot) {
+        let desired = self.desired_addon(addon, slot);
+        let nodes = match desired.placement {
+            Placement::Anywhere => Nodes::Available,
+            Placement::OnGroups(_) => Nodes::Coming,
+            Placement::Nowhere => Nodes::None,
+        };
+        let stage = if slot.before_nodes { Stage::AddonsBeforeNodes } else { Stage::AddonsAfterNodes };
+        let view = AddonView { live: addon.live, ..AddonView::default() };
+        let task = self.add_task(
+            Kind::Addon.named(addon.name()),
+            stage,
+            Desired::Addon(Box::new(desired.clone())),
+            nodes,
+            |situation| decide::addon(&desired, &view, situation).0,
+        );
+        let mut why = slot.why.clone();
+        if !slot.after.is_empty() {
+            why += &format!("; after {}", crate::comma_list(&slot.after));
+        }
+        if addon.entry.origin == Origin::Default {
+            why += "; a default add-on";
+        }
+        task.why = Some(why);
+        if addon.copy.present().is_some() {
+            task.changes.push("take over the self-managed copy".into());
+        }
+        if nodes == Nodes::None && task.action != Action::None {
+            self.findings.add_notice(decide::waiting_for_nodes(addon.name()));
+        }
+    }
+
+    fn desired_addon(&mut self, addon: &ChosenAddon<'a>, slot: &Slot) -> DesiredAddon {
+        let (entry, installed) = (&addon.entry, addon.installed());
+        if let Some(wanted) = entry.namespace().filter(|wanted| *wanted != addon.namespace) {
+            let message =
+                format!("stays in the namespace {}: EKS cannot move an installed add-on to {wanted}", addon.namespace);
+            self.findings.notice(Code::NotChangeable, addon.name(), message);
+        }
+        let climb = installed.zip(addon.version.as_ref()).zip(addon.catalogue).filter(|_| addon.name() == VPC_CNI);
+        let live_configuration = addon.live.and_then(|live| parse_configuration(live.configuration.as_deref()?));
+        let default_namespace = addon.catalogue.and_then(|catalogue| catalogue.namespace.as_deref());
+
+        // Live tags are carried along in case the add-on has to be created anew.
+        let mut tags = addon.live.map(|live| live.tags.clone()).unwrap_or_default();
+        tags.retain(|key, _| !key.starts_with("aws:") && !ownership::is_reserved(key));
+        let is_ours = addon.live.is_none_or(|live| self.owner.owns(&live.tags));
+        tags.extend(if is_ours { self.tags_for(addon.name(), &entry.tags) } else { entry.tags.clone() });
+
+        DesiredAddon {
+            name: entry.name.clone(),
+            version: match addon.version.clone() {
+                Some(version) if entry.version.is_some() => Field::Set(version),
+                version => Field::Keep(version),
+            },
+            stepping_stones: climb
+                .map_or(Vec::new(), |((live, to), catalogue)| catalogue.offered().stepping_stones(&live.version, to)),
+            namespace: addon.namespace.clone(),
+            custom_namespace: default_namespace
+                .map_or(entry.namespace().is_some(), |default| default != addon.namespace),
+            role: addon.identity.role.clone(),
+            associations: addon.identity.associations.clone(),
+            configuration: entry
+                .configuration_values
+                .clone()
+                .map_or(Field::Keep(live_configuration.clone()), Field::Set),
+            resolve_conflicts: entry.resolve_conflicts,
+            do_not_overwrite: installed.is_none().then(|| self.check_takeover(addon)).flatten(),
+            tags,
+            placement: self.place(addon, entry.configuration_values.as_ref().or(live_configuration.as_ref()), slot),
+        }
+    }
+
+    /// Returns the reason, if there is one, not to overwrite even the stock fields of a self-managed copy.
+    fn check_takeover(&mut self, addon: &ChosenAddon<'a>) -> Option<String> {
+        let account =
+            addon.accounts.first().map_or(Seen::Absent, |account| self.seen.service_accounts.ask(account.clone()));
+        // A service account that a tool made for the add-on to use is no copy of the add-on.
+        let objects =
+            [addon.copy.present(), account.present().filter(|_| !addon.copy.is_absent() || addon.known.is_none())];
+        let tool = objects.into_iter().flatten().find_map(|object| object.managed_by());
+        if let Some(tool) = tool.filter(|_| addon.entry.resolve_conflicts.is_none()) {
+            let message =
+                format!("{tool} manages the copy of {} in the cluster, and would fight EKS over it", addon.name());
+            let fix = format!(
+                "Remove it from `addons`. Or stop {tool} managing it, without uninstalling it, and set `resolveConflicts: overwrite`."
+            );
+            self.findings
+                .problem(Problem::new(Code::ManagedElsewhere, addon.name(), message, fix).at(&addon.entry.path));
+        }
+        if self.compute.may_be_foreign() {
+            self.not_checked(addon.name(), "whether Helm, Argo CD or Flux manages a copy of it", addon.copy.error());
+        }
+        let role_is_unknown =
+            account.error().is_some() && addon.identity.may_replace_a_live_role && self.compute.has_nodes;
+        (tool.map(|tool| format!("{tool} manages that copy")))
+            .or(addon.copy_is_newer.then(|| "that copy is newer than any version that EKS offers".to_owned()))
+            .or(role_is_unknown.then(|| "the role that it runs with could not be read".to_owned()))
+    }
+
+    /// Checks what the add-on needs that is no part of this run.
+    fn check_prerequisites(&mut self, addon: &ChosenAddon<'a>, slot: &Slot) {
+        let required = addon.known.map_or(&[][..], |known| known.requires).iter().copied();
+        for name in required.chain(addon.entry.depends_on.iter().map(String::as_str)) {
+            let in_file = self.spec.addons.iter().any(|other| other.name == name);
+            if in_file || slot.after.contains(name) || self.inventory.addons.contains_key(name) {
+                continue;
+            }
+            match known_addons::known(name).map_or(Seen::Absent, |known| self.workload(known, known.namespace)) {
+                Seen::Present(_) => {}
+                Seen::Unknown(error) if self.compute.has_nodes || self.compute.may_be_foreign() => {
+                    self.not_checked(addon.name(), &format!("that {name} is running"), error);
+                }
+                Seen::Absent | Seen::Unknown(_) => {
+                    let message =
+                        format!("{} needs {name}, which is neither in the file nor in the cluster", addon.name());
+                    let fix = format!("List {name} under `addons`; fitout installs it first.");
+                    self.findings.problem(
+                        Problem::new(Code::DependencyMissing, addon.name(), message, fix).at(&addon.entry.path),
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! Which add-ons a run concerns, and what each is: its version, its namespace and any copy that already runs.
+
+use std::collections::BTreeMap;
+
+use super::{Planner, addon_identity::Identity, compute::other_cni};
+use crate::{
+    code::Code,
+    comma_list,
+    known_addons::{self, AGENT, KnownAddon, VPC_CNI, Workload},
+    live::{AddonDetails, Catalogue, LiveAddon, LiveObject, Status},
+    names::ObjectName,
+    observed::Seen,
+    problem::{Problem, did_you_mean},
+    spec::{Addon, Origin},
+    version::{Version, VersionRequest},
+};
+
+pub(super) struct ChosenAddon<'a> {
+    pub entry: Addon,
+    pub known: Option<&'static KnownAddon>,
+    pub live: Option<&'a LiveAddon>,
+    pub catalogue: Option<&'a Catalogue>,
+    pub version: Option<Version>,
+    pub details: Seen<'a, AddonDetails>,
+    pub namespace: String,
+    /// The service accounts that it owns. The first is the one that needs credentials.
+    pub accounts: Vec<ObjectName>,
+    /// Its self-managed copy. Absent once EKS runs the add-on.
+    pub copy: Seen<'a, LiveObject>,
+    pub copy_is_newer: bool,
+    pub identity: Identity,
+}
+
+impl<'a> ChosenAddon<'a> {
+    pub fn name(&self) -> &str {
+        &self.entry.name
+    }
+
+    /// One whose creation failed has replaced nothing yet.
+    pub fn installed(&self) -> Option<&'a LiveAddon> {
+        self.live.filter(|live| live.status != Status::CreateFailed)
+    }
+
+    pub fn path_of(&self, field: &str) -> String {
+        format!("{}.{field}", self.entry.path)
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub(super) fn choose_addons(&mut self) -> Vec<ChosenAddon<'a>> {
+        let spec = self.spec;
+        let mut entries: BTreeMap<&str, Addon> = BTreeMap::new();
+        let mut skipped: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+        for addon in &spec.addons {
+            match self.reason_to_skip(addon) {
+                Some(reason) if !self.inventory.addons.contains_key(&addon.name) => {
+                    skipped.entry(reason).or_default().push(&addon.name)
+                }
+                Some(_) => {}
+                None => drop(entries.insert(&addon.name, addon.clone())),
+            }
+        }
+        for (reason, names) in skipped {
+            let message = format!(
+                "not installing the default add-ons {}: {reason}. List any that you want under `addons`",
+                comma_list(names)
+            );
+            self.findings.notice(Code::DefaultAddonSkipped, "addons", message);
+        }
+        for (name, live) in &self.inventory.addons {
+            let is_awaited = spec.addons.iter().any(|addon| addon.depends_on.contains(name));
+            if !entries.contains_key(name.as_str()) && (is_awaited || self.file_declares_an_account_of(name, live)) {
+                entries.insert(name, Addon::unlisted(name, Origin::Implied));
+            }
+        }
+        entries.into_values().map(|entry| self.resolve_addon(entry)).collect()
+    }
+
+    fn reason_to_skip(&mut self, addon: &Addon) -> Option<String> {
+        let live = self.inventory.addons.get(&addon.name);
+        if addon.origin != Origin::Default || live.is_some_and(|live| self.owner.owns(&live.tags)) {
+            return None;
+        }
+        if let Some(foreign) = self.compute.foreign() {
+            return Some(format!("the cluster has compute that fitout did not create ({foreign})"));
+        }
+        if live.is_some() {
+            return None;
+        }
+        if let Some(error) = self.compute.unreadable {
+            let message = format!("default add-ons could disturb nodes that fitout cannot see: {error}");
+            let fix = format!(
+                "Allow {}:{}, or list the add-ons that you want and set `addonsConfig.disableDefaultAddons`.",
+                error.service, error.operation
+            );
+            self.findings.problem(Problem::new(Code::ComputeUnknown, &self.cluster.name, message, fix));
+        }
+        if let Some(cni) = (addon.name == VPC_CNI).then(|| other_cni(self.seen)).flatten() {
+            return Some(format!("{cni} provides pod networking"));
+        }
+        let known = known_addons::known(&addon.name)?;
+        let tool = self.workload(known, known.namespace).present()?.managed_by()?;
+        Some(format!("{tool} manages the copy in the cluster"))
+    }
+
+    fn file_declares_an_account_of(&self, name: &str, live: &LiveAddon) -> bool {
+        let known = known_addons::known(name);
+        let namespace = live.namespace.as_deref().or(known.map(|known| known.namespace));
+        let iam = &self.spec.iam;
+        let mut declared = (iam.service_accounts.iter().map(|entry| entry.account()))
+            .chain(iam.pod_identity_associations.iter().map(|entry| entry.account()))
+            .filter(|account| namespace.is_none_or(|namespace| namespace == account.namespace));
+        declared.any(|account| {
+            let details = self.seen.addon_details.ask((name.to_owned(), live.version.clone())).present();
+            known.is_some_and(|known| known.service_accounts.contains(&account.name.as_str()))
+                || details.is_some_and(|details| details.pod_identity.contains_key(&account.name))
+        })
+    }
+
+    pub(super) fn workload(&self, known: &KnownAddon, namespace: &str) -> Seen<'a, LiveObject> {
+        match known.workload {
+            Workload::Deployment(name) => self.seen.deployments.ask(ObjectName::new(namespace, name)),
+            Workload::DaemonSet(name) => match self.seen.daemon_sets.ask(()) {
+                Seen::Present(all) => all.get(&ObjectName::new(namespace, name)).map_or(Seen::Absent, Seen::Present),
+                Seen::Absent => Seen::Absent,
+                Seen::Unknown(error) => Seen::Unknown(error),
+            },
+        }
+    }
+
+    /// Pod Identity does nothing without its agent, so a file that uses the one gets the other.
+    pub(super) fn add_agent(&mut self, addons: &mut Vec<ChosenAddon<'a>>) {
+        let is_built_in = self.cluster.auto_mode && !self.compute.uses_plain_nodes;
+        if !self.uses_pod_identity || is_built_in || addons.iter().any(|addon| addon.name() == AGENT) {
+            return;
+        }
+        let agent = self.resolve_addon(Addon::unlisted(AGENT, Origin::Implied));
+        if agent.live.is_none() {
+            if agent.copy.present().is_some() {
+                return;
+            }
+            self.findings.notice(Code::AddonAdded, AGENT, "added, since Pod Identity needs it on every node");
+        }
+        addons.push(agent);
+    }
+
+    fn resolve_addon(&mut self, entry: Addon) -> ChosenAddon<'a> {
+        let (known, live) = (known_addons::known(&entry.name), self.inventory.addons.get(&entry.name));
+        let catalogue = self.seen.catalogues.ask(&entry.name);
+        self.must_be_readable(&entry.name, catalogue.error());
+        let namespace =
+            (live.filter(|live| live.status != Status::CreateFailed).and_then(|live| live.namespace.as_deref()))
+                .or(entry.namespace())
+                .or(catalogue.present().and_then(|catalogue| catalogue.namespace.as_deref()))
+                .or(known.map(|known| known.namespace))
+                .unwrap_or("kube-system")
+                .to_owned();
+        let mut addon = ChosenAddon {
+            entry,
+            known,
+            live,
+            catalogue: catalogue.present(),
+            version: None,
+            details: Seen::Absent,
+            namespace,
+            accounts: Vec::new(),
+            copy: Seen::Absent,
+            copy_is_newer: false,
+            identity: Identity::default(),
+        };
+        if let Some(known) = known.filter(|_| addon.installed().is_none()) {
+            addon.copy = self.workload(known, &addon.namespace);
+        }
+        if catalogue.is_absent() && addon.installed().is_none() {
+            self.refuse_unknown(&addon);
+        }
+        self.resolve_version(&mut addon);
+        if let Some(version) = &addon.version {
+            addon.details = self.seen.addon_details.ask((addon.entry.name.clone(), version.clone()));
+        }
+        let mut names: Vec<&str> = known.map_or(Vec::new(), |known| known.service_accounts.to_vec());
+        for name in addon.details.present().into_iter().flat_map(|details| details.pod_identity.keys()) {
+            names.extend((!names.contains(&name.as_str())).then_some(name.as_str()));
+        }
+        addon.accounts = names.into_iter().map(|name| ObjectName::new(&addon.namespace, name)).collect();
+        addon
+    }
+
+    fn refuse_unknown(&mut self, addon: &ChosenAddon) {
+        let version = &self.cluster.version;
+        let fix = match did_you_mean(addon.name(), known_addons::known_names()).filter(|near| *near != addon.name()) {
+            Some(near) => format!("Did you mean `{near}`?"),
+            None => {
+                format!("`aws eks describe-addon-versions --kubernetes-version {version}` lists the add-ons on offer.")
+            }
+        };
+        let message = format!("EKS offers no add-on named {} for Kubernetes {version}", addon.name());
+        self.findings.problem(Problem::new(Code::UnknownAddon, addon.name(), message, fix).at(&addon.path_of("name")));
+    }
+
+    fn resolve_version(&mut self, addon: &mut ChosenAddon) {
+        let (request, installed) = (addon.entry.version.as_ref(), addon.installed().map(|live| &live.version));
+        let pinned = match request {
+            Some(VersionRequest::Pinned(pin)) => Some(pin),
+            _ => None,
+        };
+        let Some(catalogue) = addon.catalogue else {
+            addon.version = installed.or(pinned).cloned();
+            return;
+        };
+        self.check_filters(addon, catalogue);
+        let offered = catalogue.offered();
+        let mut version = offered.resolve(request, installed);
+        if let (None, Some(pin)) = (&version, pinned) {
+            let mut newest: Vec<&Version> = catalogue.versions.iter().collect();
+            newest.sort_by(|a, b| b.cmp(a));
+            let message =
+                format!("EKS offers no version {pin} of {} for Kubernetes {}", addon.name(), self.cluster.version);
+            let fix = format!("Use `latest`, or one that is offered, such as {}.", comma_list(newest.iter().take(5)));
+            self.findings.problem(
+                Problem::new(Code::VersionNotOffered, addon.name(), message, fix).at(&addon.path_of("version")),
+            );
+            version = Some(pin.clone());
+        }
+
+        // A self-managed copy has no add-on version, but its image tells which release it is.
+        let running = addon.copy.present().and_then(|copy| copy.image_tag.clone()).map(|tag| Version(tag).release());
+        if let Some(running) =
+            running.filter(|running| pinned.is_none() && version.as_ref().is_some_and(|new| new.release() < *running))
+        {
+            match catalogue.versions.iter().filter(|offered| offered.release() >= running).min() {
+                Some(level) => version = Some(level.clone()),
+                None => addon.copy_is_newer = true,
+            }
+        }
+        let asked_for = offered.matching(request).filter(|_| request.is_some() || installed.is_none());
+        if let Some((asked_for, version)) =
+            asked_for.zip(version.as_ref()).filter(|(asked_for, version)| asked_for < version)
+        {
+            let message =
+                format!("using {version}, since {asked_for} would be a downgrade; pin that version to get it");
+            self.findings.notice(Code::NotDowngraded, addon.name(), message);
+        }
+        addon.version = version;
+    }
+
+    fn check_filters(&mut self, addon: &ChosenAddon, catalogue: &Catalogue) {
+        let Addon { publishers, types, owners, .. } = &addon.entry;
+        for (field, wanted, actual) in [
+            ("publishers", publishers, &catalogue.publisher),
+            ("types", types, &catalogue.kind),
+            ("owners", owners, &catalogue.owner),
+        ] {
+            if let Some(actual) = actual.as_ref().filter(|actual| !wanted.is_empty() && !wanted.contains(actual)) {
+                let message = format!("`{field}` rules out {}, for which EKS gives `{actual}`", addon.name());
+                let fix = format!("Add `{actual}` to `{field}`, or remove `{field}`.");
+                self.findings
+                    .problem(Problem::new(Code::UnknownAddon, addon.name(), message, fix).at(&addon.path_of(field)));
+            }
+        }
+    }
+}

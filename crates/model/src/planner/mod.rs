@@ -1,0 +1,190 @@
+//! Spec + observation → plan, with every reason to refuse it. Pure: see [`crate::observed`] for how it reads.
+
+mod addon_identity;
+mod addon_tasks;
+mod addons;
+mod compute;
+mod grants;
+mod kubernetes;
+mod launch;
+mod node_groups;
+mod placement;
+mod roles;
+mod workloads;
+
+use std::collections::BTreeMap;
+
+use self::{compute::Compute, kubernetes::ApiNeed, roles::Roles};
+use crate::{
+    TextMap,
+    call::CallError,
+    code::Code,
+    decide::{self, Decision, Nodes, Situation},
+    desired::Desired,
+    live::Cluster,
+    observed::{Inventory, Lookups},
+    options::Options,
+    ownership::Owner,
+    plan::{self, Action, Need, Plan, Stage, Task, TaskId},
+    problem::{Findings, Problem},
+    progress::{State, TaskProgress},
+    spec::Spec,
+};
+
+pub struct Inputs<'a> {
+    pub spec: &'a Spec,
+    pub options: &'a Options,
+    pub inventory: &'a Inventory,
+    pub lookups: &'a Lookups,
+    /// False once this run has tried to get access to the Kubernetes API.
+    pub may_request_access: bool,
+}
+
+struct Planner<'a> {
+    spec: &'a Spec,
+    options: &'a Options,
+    cluster: &'a Cluster,
+    inventory: &'a Inventory,
+    seen: &'a Lookups,
+    owner: Owner,
+    compute: Compute<'a>,
+    roles: Roles,
+    api_needs: Vec<ApiNeed<'a>>,
+    /// Whether some workload gets its credentials through Pod Identity.
+    uses_pod_identity: bool,
+    tasks: BTreeMap<TaskId, Task>,
+    findings: Findings,
+}
+
+/// The plan may be carried out only if there are no problems, and only if it left no question open in `lookups`.
+pub fn plan(inputs: &Inputs) -> (Plan, Vec<Problem>) {
+    let Inputs { spec, options, inventory, lookups, may_request_access } = *inputs;
+    let cluster = &inventory.cluster;
+    let mut planner = Planner {
+        spec,
+        options,
+        cluster,
+        inventory,
+        seen: lookups,
+        owner: cluster.owner(),
+        compute: Compute::survey(spec, inventory, lookups),
+        roles: Roles::default(),
+        api_needs: Vec::new(),
+        uses_pod_identity: false,
+        tasks: BTreeMap::new(),
+        findings: Findings::default(),
+    };
+    if let Some(version) = spec.metadata.version.as_ref().filter(|version| **version != cluster.version) {
+        let message = format!(
+            "the file says Kubernetes {version} and the cluster runs {}; fitout follows the cluster",
+            cluster.version
+        );
+        planner.findings.notice(Code::ClusterVersionDiffers, &cluster.name, message);
+    }
+
+    let mut addons = planner.choose_addons();
+    for addon in &mut addons {
+        addon.identity = planner.addon_identity(addon);
+    }
+    planner.plan_workloads(&addons);
+    planner.add_agent(&mut addons);
+    let slots = planner.plan_addons(&addons);
+    planner.plan_node_groups(&addons, &slots);
+    planner.plan_roles();
+    planner.plan_kubernetes_access(may_request_access);
+
+    let Planner { tasks, mut findings, .. } = planner;
+    findings.allow(&options.allow);
+    findings.notices.sort();
+    let plan = Plan {
+        format: plan::FORMAT,
+        cluster: cluster.clone(),
+        options: options.clone(),
+        tasks: prerequisites_first(tasks),
+        notices: findings.notices,
+    };
+    (plan, findings.problems)
+}
+
+impl Planner<'_> {
+    /// Adds a task, and records what `decide` would do about it now.
+    fn add_task(
+        &mut self,
+        id: TaskId,
+        stage: Stage,
+        desired: Desired,
+        nodes: Nodes,
+        decide: impl FnOnce(&Situation) -> Decision,
+    ) -> &mut Task {
+        let memory = TaskProgress::default();
+        let situation = Situation {
+            id: &id,
+            cluster: self.cluster,
+            timeouts: self.options.timeouts,
+            memory: &memory,
+            nodes,
+            now: 0.0,
+        };
+        let (mut action, mut changes, mut initial) = (Action::None, Vec::new(), State::Waiting);
+        match decide(&situation) {
+            Decision::Act(steps) => {
+                action = if steps.iter().any(|step| step.creates()) { Action::Create } else { Action::Update };
+                changes = steps.iter().flat_map(|step| step.describe()).collect();
+            }
+            Decision::Ready => initial = State::Ready,
+            Decision::NeedsNode if nodes == Nodes::None => {
+                initial = State::Pending;
+                self.findings.add_notice(decide::waiting_for_nodes(&id.name));
+            }
+            Decision::NeedsNode => changes.push("wait until it has a node and is ACTIVE".into()),
+            Decision::Wait(detail) => changes.push(format!("wait: it is {detail}")),
+            // The run goes ahead, since a failure blocks only what depends on it.
+            Decision::Fail(problem) => changes.push(format!("will fail: {}", problem.message)),
+        }
+        let task = Task { id: id.clone(), stage, why: None, needs: Vec::new(), desired, action, changes, initial };
+        self.tasks.entry(id).insert_entry(task).into_mut()
+    }
+
+    fn require(&mut self, dependant: &TaskId, need: Need) {
+        let is_planned = self.tasks.contains_key(&need.task);
+        if let Some(task) = self.tasks.get_mut(dependant).filter(|task| is_planned && !task.needs.contains(&need)) {
+            task.needs.push(need);
+        }
+    }
+
+    /// The tags of something that fitout creates for `entry` of the file.
+    fn tags_for(&self, entry: &str, own: &TextMap) -> TextMap {
+        let mut tags = self.spec.metadata.tags.clone();
+        tags.extend(own.clone());
+        tags.extend(self.owner.tags(entry));
+        tags
+    }
+
+    fn not_checked(&mut self, resource: impl ToString, what: &str, error: Option<&CallError>) {
+        if let Some(error) = error {
+            self.findings.notice(Code::NotChecked, resource, format!("could not check {what}: {error}"));
+        }
+    }
+
+    /// For a read without which a resource cannot be managed at all.
+    fn must_be_readable(&mut self, resource: impl ToString, error: Option<&CallError>) {
+        if let Some(error) = error {
+            self.findings.problem(error.problem(resource));
+        }
+    }
+}
+
+fn prerequisites_first(mut unsorted: BTreeMap<TaskId, Task>) -> Vec<Task> {
+    let mut sorted = Vec::new();
+    loop {
+        let is_free = |task: &&Task| task.needs.iter().all(|need| !unsorted.contains_key(&need.task));
+        let free: Vec<TaskId> = unsorted.values().filter(is_free).map(|task| task.id.clone()).collect();
+        if free.is_empty() {
+            break;
+        }
+        sorted.extend(free.iter().filter_map(|id| unsorted.remove(id)));
+    }
+    sorted.extend(unsorted.into_values());
+    sorted.sort_by_key(|task| task.stage);
+    sorted
+}

@@ -1,0 +1,149 @@
+//! Whether an add-on has somewhere to run, given the taints of the nodes.
+
+use serde_json::Value;
+
+use super::{Planner, addons::ChosenAddon, compute::other_cni};
+use crate::{
+    code::Code,
+    comma_list,
+    desired::Placement,
+    known_addons::{METRICS_SERVER, needs_a_node},
+    live::Status,
+    order::Slot,
+    problem::Problem,
+    spec::{Effect, Origin, Taint},
+};
+
+/// A node group that has nodes, or is about to.
+struct Candidate<'a> {
+    name: &'a str,
+    taints: &'a [Taint],
+    /// Whether this run will wait for it to become ACTIVE.
+    is_coming: bool,
+}
+
+impl<'a> Planner<'a> {
+    pub(super) fn place(&mut self, addon: &ChosenAddon, configuration: Option<&Value>, slot: &Slot) -> Placement {
+        let is_deployment = needs_a_node(addon.name());
+        let runs_elsewhere =
+            self.compute.has_unmanaged_nodes || self.cluster.auto_mode || self.compute.fargate_serves(&addon.namespace);
+        if runs_elsewhere || (!is_deployment && slot.before_nodes) {
+            return Placement::Anywhere;
+        }
+        let candidates = self.candidates();
+        let blocks = |taint: &Taint| {
+            is_deployment && !self.is_lifted_at_start_up(taint) && !tolerates(addon, configuration, taint)
+        };
+        let (fitting, tainted): (Vec<_>, Vec<_>) =
+            candidates.iter().partition(|group| !group.taints.iter().any(blocks));
+        if fitting.iter().any(|group| !group.is_coming) || (!is_deployment && fitting.is_empty()) {
+            return Placement::Anywhere;
+        }
+        if !fitting.is_empty() {
+            // Where the tolerations are not known, a group with no taints is the safe one to wait for.
+            let is_plain =
+                |group: &&&Candidate| group.taints.iter().all(|taint| taint.effect == Effect::PreferNoSchedule);
+            let is_guess = addon.known.is_none_or(|known| known.tolerates.is_none())
+                && fitting.iter().any(|group| is_plain(&group));
+            let chosen = fitting.iter().filter(|group| !is_guess || is_plain(group));
+            return Placement::OnGroups(chosen.map(|group| group.name.to_owned()).collect());
+        }
+        let taints = tainted
+            .iter()
+            .map(|group| format!("{} ({})", group.name, comma_list(group.taints.iter().filter(|taint| blocks(taint)))));
+        let taints = comma_list(taints);
+        let is_running = addon.live.is_some_and(|live| live.status == Status::Active);
+        if !tainted.is_empty() && !is_running {
+            let message =
+                format!("{} has nowhere to run: it tolerates the taints of no node group: {taints}", addon.name());
+            // eksctl does not wait for the metrics-server that it adds, so such files are in use.
+            let is_optional = addon.entry.origin == Origin::Default && addon.name() == METRICS_SERVER;
+            if self.compute.may_be_foreign() || is_optional {
+                self.findings.notice(Code::NowhereToRun, addon.name(), message);
+            } else {
+                let fix = "Add a node group without taints, or give the add-on matching `tolerations` in its `configurationValues`.";
+                self.findings
+                    .problem(Problem::new(Code::NowhereToRun, addon.name(), message, fix).at(&addon.entry.path));
+            }
+        }
+        if is_running { Placement::Anywhere } else { Placement::Nowhere }
+    }
+
+    fn candidates(&self) -> Vec<Candidate<'a>> {
+        let is_declared = |name: &str| self.spec.managed_node_groups.iter().any(|group| group.name == name);
+        let live = self.inventory.groups.iter().filter_map(|(name, group)| {
+            let is_coming = is_declared(name) && !group.has_nodes();
+            let counts =
+                group.sizes.desired > 0 && (is_coming || group.has_nodes() || group.status == Status::Creating);
+            counts.then_some(Candidate { name, taints: &group.taints, is_coming })
+        });
+        let new = self
+            .spec
+            .managed_node_groups
+            .iter()
+            .filter(|group| group.sizes.desired > 0 && !self.inventory.groups.contains_key(&group.name));
+        live.chain(new.map(|group| Candidate { name: &group.name, taints: &group.taints, is_coming: true })).collect()
+    }
+
+    /// Taints that a node agent removes once it is running.
+    fn is_lifted_at_start_up(&self, taint: &Taint) -> bool {
+        let has = |name: &str| {
+            self.inventory.addons.contains_key(name) || self.spec.addons.iter().any(|addon| addon.name == name)
+        };
+        match taint.key.as_str() {
+            "node.cilium.io/agent-not-ready" => other_cni(self.seen).is_some(),
+            "ebs.csi.aws.com/agent-not-ready" => has("aws-ebs-csi-driver"),
+            "efs.csi.aws.com/agent-not-ready" => has("aws-efs-csi-driver"),
+            _ => false,
+        }
+    }
+}
+
+/// Configured tolerations replace the shipped ones. An add-on whose tolerations are not known gets the benefit
+/// of the doubt.
+fn tolerates(addon: &ChosenAddon, configuration: Option<&Value>, taint: &Taint) -> bool {
+    let configured = ["/tolerations", "/controller/tolerations", "/manager/tolerations"]
+        .into_iter()
+        .find_map(|pointer| configuration?.pointer(pointer)?.as_array());
+    let shipped = addon.known.and_then(|known| known.tolerates);
+    taint.effect == Effect::PreferNoSchedule
+        || match configured {
+            Some(tolerations) => tolerations.iter().any(|toleration| matches(toleration, taint)),
+            None => shipped.is_none_or(|keys| keys.contains(&taint.key.as_str())),
+        }
+}
+
+fn matches(toleration: &Value, taint: &Taint) -> bool {
+    let text = |key: &str| match &toleration[key] {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    };
+    let (key, effect, exists) = (text("key"), text("effect"), text("operator") == "Exists");
+    (effect.is_empty() || effect == format!("{:?}", taint.effect))
+        && if exists { key.is_empty() || key == taint.key } else { key == taint.key && text("value") == taint.value }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn tolerations_match_as_in_kubernetes() {
+        let taint = Taint { key: "pool".into(), value: "gpu".into(), effect: Effect::NoSchedule };
+        for (toleration, expected) in [
+            (json!({"operator": "Exists"}), true),
+            (json!({"key": "pool", "operator": "Exists"}), true),
+            (json!({"key": "pool", "value": "gpu", "effect": "NoSchedule"}), true),
+            (json!({"key": "pool"}), false),
+            (json!({"key": "pool", "value": "cpu"}), false),
+            (json!({"key": "other", "operator": "Exists"}), false),
+            (json!({"operator": "Exists", "effect": "NoExecute"}), false),
+            (json!("nonsense"), false),
+        ] {
+            assert_eq!(matches(&toleration, &taint), expected, "{toleration}");
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Who may assume a role: the statements that fitout writes, and a reading of other people's.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use wildmatch::WildMatch;
+
+use super::{as_list, document, statements};
+use crate::{live::Cluster, names::ObjectName};
+
+pub const AUDIENCE: &str = "sts.amazonaws.com";
+const POD_IDENTITY_PRINCIPAL: &str = "pods.eks.amazonaws.com";
+/// Marks fitout's statements, so that an edit leaves everyone else's in place.
+const SID_PREFIX: &str = "Fitout";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Trustee {
+    Nodes,
+    /// The name may be a `subjectPattern`.
+    Irsa(ObjectName),
+    PodIdentity {
+        account: ObjectName,
+        session_tags: bool,
+    },
+}
+
+impl Trustee {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Nodes => "EC2 instances".into(),
+            Self::Irsa(account) => format!("service account {account} through this cluster's OIDC provider"),
+            Self::PodIdentity { account, .. } => format!("service account {account} through Pod Identity"),
+        }
+    }
+
+    /// The statement that trusts exactly this trustee.
+    pub fn statement(&self, cluster: &Cluster) -> Value {
+        let (kind, principal, actions) = self.request(cluster);
+        let mut statement = json!({"Effect": "Allow", "Principal": {kind: principal}, "Action": actions});
+        for (key, value) in self.limits(cluster) {
+            let operator = if value.contains(['*', '?']) { "StringLike" } else { "StringEquals" };
+            statement["Condition"][operator][key] = json!(value);
+        }
+        statement
+    }
+
+    fn request(&self, cluster: &Cluster) -> (&'static str, String, &'static [&'static str]) {
+        match self {
+            Self::Nodes => ("Service", cluster.partition.ec2_principal().into(), &["sts:AssumeRole"]),
+            Self::Irsa(_) => ("Federated", cluster.oidc_provider_arn(), &["sts:AssumeRoleWithWebIdentity"]),
+            Self::PodIdentity { .. } => {
+                ("Service", POD_IDENTITY_PRINCIPAL.into(), &["sts:AssumeRole", "sts:TagSession"])
+            }
+        }
+    }
+
+    /// The condition keys that tell this trustee from every other caller with the same principal.
+    fn limits(&self, cluster: &Cluster) -> Vec<(String, String)> {
+        match self {
+            Self::Nodes => Vec::new(),
+            Self::Irsa(account) => {
+                let subject = format!("system:serviceaccount:{}:{}", account.namespace, account.name);
+                let issuer = cluster.issuer_host_and_path();
+                vec![(format!("{issuer}:aud"), AUDIENCE.into()), (format!("{issuer}:sub"), subject)]
+            }
+            Self::PodIdentity { account, session_tags: true } => vec![
+                ("aws:RequestTag/eks-cluster-arn".into(), cluster.arn.clone()),
+                ("aws:RequestTag/kubernetes-namespace".into(), account.namespace.clone()),
+                ("aws:RequestTag/kubernetes-service-account".into(), account.name.clone()),
+            ],
+            // Only session tags name the service account. Without them the cluster is the narrowest limit.
+            Self::PodIdentity { session_tags: false, .. } => vec![("aws:SourceArn".into(), cluster.arn.clone())],
+        }
+    }
+
+    /// False only when `policy` certainly turns this trustee away. Conditions that cannot be judged count as met.
+    pub fn is_trusted_by(&self, policy: &Value, cluster: &Cluster) -> bool {
+        let (kind, principal, actions) = self.request(cluster);
+        let facts = self.limits(cluster);
+        let admits = |statement: &Value, action: &str| {
+            let named = statement
+                .get("Principal")
+                .is_some_and(|who| who == "*" || texts(who.get(kind)).any(|name| name == principal || name == "*"));
+            let permitted = statement.get("NotAction").is_some()
+                || texts(statement.get("Action"))
+                    .any(|pattern| WildMatch::new_case_insensitive(pattern).matches(action));
+            statement.get("Effect").is_some_and(|effect| effect == "Allow")
+                && named
+                && permitted
+                && conditions_hold(statement.get("Condition"), &facts)
+        };
+        actions.iter().all(|action| statements(policy).iter().any(|statement| admits(statement, action)))
+    }
+}
+
+fn texts(value: Option<&Value>) -> impl Iterator<Item = &str> {
+    as_list(value).iter().filter_map(Value::as_str)
+}
+
+fn conditions_hold(conditions: Option<&Value>, facts: &[(String, String)]) -> bool {
+    conditions.and_then(Value::as_object).into_iter().flatten().all(|(operator, tests)| {
+        let operator = operator.rsplit(':').next().unwrap_or_default().trim_end_matches("IfExists");
+        tests.as_object().into_iter().flatten().all(|(key, allowed)| {
+            let Some((_, fact)) = facts.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)) else { return true };
+            texts(Some(allowed)).any(|value| match operator {
+                _ if value.contains("${") => true,
+                "StringEquals" => value == fact,
+                "StringLike" | "ArnLike" | "ArnEquals" => WildMatch::new(value).matches(fact),
+                _ => true,
+            })
+        })
+    })
+}
+
+/// A trust policy for exactly `trustees`, plus any statements of `live` that fitout did not write.
+pub fn policy(trustees: &BTreeSet<Trustee>, cluster: &Cluster, live: Option<&Value>) -> Value {
+    let is_ours = |statement: &&Value| texts(statement.get("Sid")).any(|sid| sid.starts_with(SID_PREFIX));
+    let others = live.map(statements).unwrap_or_default().iter().filter(|statement| !is_ours(statement)).cloned();
+
+    // IRSA subjects share a statement where they can, since a trust policy holds only 2,048 characters.
+    let subject_key = format!("{}:sub", cluster.issuer_host_and_path());
+    let mut ours: Vec<Value> = Vec::new();
+    for statement in trustees.iter().map(|trustee| trustee.statement(cluster)) {
+        let subject = statement["Condition"]["StringEquals"].get(&subject_key);
+        let shared = ours
+            .iter_mut()
+            .find_map(|earlier| earlier.get_mut("Condition")?.get_mut("StringEquals")?.get_mut(&subject_key));
+        match (subject, shared) {
+            (Some(subject), Some(shared)) => {
+                *shared = as_list(Some(shared)).iter().chain([subject]).cloned().collect();
+            }
+            _ => ours.push(statement),
+        }
+    }
+    for (index, statement) in ours.iter_mut().enumerate() {
+        statement["Sid"] = json!(format!("{SID_PREFIX}{}", index + 1));
+    }
+    document(ours.into_iter().chain(others).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn irsa(name: &str) -> Trustee {
+        Trustee::Irsa(ObjectName::new("kube-system", name))
+    }
+
+    fn pod(name: &str) -> Trustee {
+        Trustee::PodIdentity { account: ObjectName::new("kube-system", name), session_tags: true }
+    }
+
+    #[test]
+    fn a_written_policy_trusts_its_trustees_and_nobody_else() {
+        let cluster = Cluster::example();
+        let written = policy(&[irsa("a"), irsa("b"), irsa("efs-*"), pod("c")].into(), &cluster, None);
+        assert_eq!(statements(&written).len(), 3);
+        for trusted in [irsa("a"), irsa("b"), irsa("efs-node"), pod("c")] {
+            assert!(trusted.is_trusted_by(&written, &cluster), "{trusted:?}");
+        }
+        for stranger in [irsa("c"), pod("a"), Trustee::Nodes, Trustee::Irsa(ObjectName::new("default", "a"))] {
+            assert!(!stranger.is_trusted_by(&written, &cluster), "{stranger:?}");
+        }
+        let rebuilt = Cluster { issuer: Some("https://oidc.example/id/OTHER".into()), ..cluster };
+        assert!(!irsa("a").is_trusted_by(&written, &rebuilt));
+    }
+
+    #[test]
+    fn pod_identity_needs_both_actions() {
+        let with = |actions: Value| json!({"Statement": {"Effect": "Allow", "Principal": {"Service": POD_IDENTITY_PRINCIPAL}, "Action": actions}});
+        assert!(!pod("a").is_trusted_by(&with(json!("sts:AssumeRole")), &Cluster::example()));
+        assert!(pod("a").is_trusted_by(&with(json!("sts:*")), &Cluster::example()));
+    }
+
+    #[test]
+    fn an_edit_keeps_other_peoples_statements() {
+        let cluster = Cluster::example();
+        let theirs = json!({"Effect": "Allow", "Principal": {"AWS": "444455556666"}, "Action": "sts:AssumeRole"});
+        let mut live = policy(&[irsa("old")].into(), &cluster, None);
+        live["Statement"].as_array_mut().unwrap().push(theirs.clone());
+        let edited = policy(&[irsa("new")].into(), &cluster, Some(&live));
+        assert!(statements(&edited).contains(&theirs));
+        assert!(irsa("new").is_trusted_by(&edited, &cluster) && !irsa("old").is_trusted_by(&edited, &cluster));
+    }
+}

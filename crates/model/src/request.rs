@@ -1,0 +1,103 @@
+//! The execution's input: a bare ClusterConfig, or an envelope around one.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    TextMap,
+    arn::{Partition, is_account_id},
+    code::Code,
+    options::Options,
+    problem::Problem,
+    spec::{self, Overrides, Reading, syntax},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Command {
+    #[default]
+    Apply,
+    Plan,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Request {
+    pub action: Command,
+    /// An object, or YAML or JSON text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec_uri: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    pub variables: TextMap,
+    pub options: Options,
+}
+
+pub fn invalid_input(message: impl Into<String>) -> Problem {
+    let fix = r#"Pass a ClusterConfig as JSON, or an envelope such as {"action": "plan", "spec": {…}}."#;
+    Problem::new(Code::InvalidInput, "input", message, fix)
+}
+
+impl Request {
+    pub fn parse(input: &Value) -> Result<Self, Problem> {
+        let members = input.as_object().ok_or_else(|| invalid_input("the input is not a JSON object"))?;
+        if ["kind", "apiVersion", "metadata"].iter().any(|key| members.contains_key(*key)) {
+            return Ok(Self { spec: Some(input.clone()), ..Self::default() });
+        }
+        let given =
+            members.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), value.clone()));
+        let request: Self = serde_json::from_value(given.collect())
+            .map_err(|error| invalid_input(format!("the envelope is not valid: {error}")))?;
+        if request.spec.is_some() == request.spec_uri.is_some() {
+            return Err(invalid_input("the envelope needs exactly one of `spec` and `specUri`"));
+        }
+        let check = |key: &str, value: &Option<String>, is_valid: fn(&str) -> bool| match value {
+            Some(text) if !is_valid(text) => Err(invalid_input(format!("`{text}` is not a valid `{key}`"))),
+            _ => Ok(()),
+        };
+        check("cluster", &request.cluster, |name| syntax::is_eks_name(name, 100))?;
+        check("region", &request.region, syntax::is_region)?;
+        check("account", &request.account, is_account_id)?;
+        Ok(request)
+    }
+
+    /// Reads `spec`. An object has no lines, so its problems are placed by path alone.
+    pub fn read_spec(&self) -> Reading {
+        match &self.spec {
+            Some(Value::String(text)) => spec::read(text, &self.overrides()),
+            object => {
+                let text = object.as_ref().map(Value::to_string).unwrap_or_default();
+                let mut reading = spec::read(&text, &self.overrides());
+                reading.positions = Default::default();
+                for problem in &mut reading.findings.problems {
+                    (problem.place.line, problem.place.column) = (None, None);
+                }
+                reading
+            }
+        }
+    }
+
+    fn overrides(&self) -> Overrides {
+        let mut variables = self.variables.clone();
+        for (name, value) in
+            [("CLUSTER_NAME", &self.cluster), ("AWS_REGION", &self.region), ("AWS_ACCOUNT_ID", &self.account)]
+        {
+            variables.extend(value.clone().map(|value| (name.to_owned(), value)));
+        }
+        if let Some(partition) = variables.get("AWS_REGION").map(|region| Partition::of_region(region)) {
+            variables.entry("AWS_PARTITION".into()).or_insert(partition.0);
+        }
+        Overrides {
+            cluster: self.cluster.clone(),
+            region: self.region.clone(),
+            variables,
+            allow: self.options.allow.clone(),
+        }
+    }
+}

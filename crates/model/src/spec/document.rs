@@ -1,0 +1,52 @@
+//! Free-form values, such as policies and add-on configuration, as JSON.
+
+use serde_json::{Number, Value};
+
+use super::tree::{self, Content, Node};
+
+/// `fill` rewrites each key and string. What it changes stays text, so it cannot add structure.
+pub fn to_json(node: &Node, fill: &mut dyn FnMut(&str) -> String) -> Value {
+    match &node.content {
+        Content::Null => Value::Null,
+        Content::Scalar { text, quoted } => {
+            (!quoted).then(|| typed(text)).flatten().unwrap_or_else(|| Value::String(fill(text)))
+        }
+        Content::List(items) => items.iter().map(|item| to_json(item, fill)).collect(),
+        Content::Map(entries) => entries.iter().map(|entry| (fill(&entry.key), to_json(&entry.value, fill))).collect(),
+    }
+}
+
+/// A number with a leading zero is not JSON, and so stays text, as an account id must.
+fn typed(text: &str) -> Option<Value> {
+    match text {
+        "true" | "True" | "TRUE" => Some(Value::Bool(true)),
+        "false" | "False" | "FALSE" => Some(Value::Bool(false)),
+        _ => text.parse::<Number>().ok().map(Value::Number),
+    }
+}
+
+/// Whether an add-on's live `configurationValues`, JSON or YAML, mean `wanted`.
+pub fn same_configuration(live: Option<&str>, wanted: &Value) -> bool {
+    parse_configuration(live.unwrap_or_default()).as_ref() == Some(wanted)
+}
+
+pub fn parse_configuration(text: &str) -> Option<Value> {
+    let documents = tree::parse(text).ok()?;
+    Some(documents.first().map_or_else(|| Value::Object(Default::default()), |node| to_json(node, &mut str::to_owned)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn configuration_is_compared_by_meaning() {
+        let wanted = json!({"env": {"WARM_IP_TARGET": "5"}, "replicaCount": 3});
+        assert!(same_configuration(Some("replicaCount: 3\nenv:\n  WARM_IP_TARGET: '5'\n\n"), &wanted));
+        assert!(!same_configuration(Some("replicaCount: 3\nenv: {WARM_IP_TARGET: 5}"), &wanted));
+        assert!(!same_configuration(Some("{"), &wanted));
+        assert!(same_configuration(None, &json!({})) && same_configuration(Some("{}\n"), &json!({})));
+    }
+}

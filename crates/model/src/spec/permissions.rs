@@ -1,0 +1,117 @@
+//! What a role may do. eksctl spells the same few fields differently in each section.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde_json::{Value, json};
+
+use super::fields::Fields;
+use crate::{
+    arn::PolicyArn,
+    code::Code,
+    policy::{self, Preset},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spelling {
+    pub arns: &'static str,
+    pub inline: &'static str,
+    pub boundary: &'static str,
+    has_presets: bool,
+}
+
+pub const IRSA: Spelling =
+    Spelling { arns: "attachPolicyARNs", inline: "attachPolicy", boundary: "permissionsBoundary", has_presets: true };
+pub const POD_IDENTITY: Spelling =
+    Spelling { arns: "permissionPolicyARNs", inline: "permissionPolicy", boundary: "permissionsBoundaryARN", ..IRSA };
+pub const NODE: Spelling = Spelling { boundary: "instanceRolePermissionsBoundary", has_presets: false, ..IRSA };
+
+impl Default for Spelling {
+    fn default() -> Self {
+        IRSA
+    }
+}
+
+const PRESETS: &str = "wellKnownPolicies";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Permissions {
+    pub arns: Vec<PolicyArn>,
+    pub inline: Option<Value>,
+    pub presets: BTreeSet<Preset>,
+    pub boundary: Option<PolicyArn>,
+    pub spelling: Spelling,
+}
+
+impl Permissions {
+    pub fn grants_anything(&self) -> bool {
+        !self.arns.is_empty() || self.inline.is_some() || !self.presets.is_empty()
+    }
+
+    /// The first field that is set, for messages about what it conflicts with.
+    pub(super) fn first_field(&self) -> Option<&'static str> {
+        [
+            (self.spelling.arns, !self.arns.is_empty()),
+            (self.spelling.inline, self.inline.is_some()),
+            (PRESETS, !self.presets.is_empty()),
+            (self.spelling.boundary, self.boundary.is_some()),
+        ]
+        .into_iter()
+        .find_map(|(key, is_set)| is_set.then_some(key))
+    }
+
+    pub(super) fn read(fields: &Fields, spelling: Spelling) -> Self {
+        const FIX: &str = "Write a policy ARN such as arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess.";
+        let read_presets =
+            |flags: &Fields| Some(Preset::ALL.into_iter().filter(|preset| flags.is_on(preset.flag())).collect());
+        Self {
+            arns: fields.list(spelling.arns, FIX),
+            inline: policy_document(fields, spelling.inline),
+            presets: spelling.has_presets.then(|| fields.section(PRESETS, read_presets)).flatten().unwrap_or_default(),
+            boundary: fields.parsed(spelling.boundary, FIX, str::parse),
+            spelling,
+        }
+    }
+
+    /// Refuses an entry that neither names a role nor says what a new one may do.
+    pub(super) fn require_unless(&self, fields: &Fields, existing_role: &'static str) {
+        let Spelling { arns, inline, .. } = self.spelling;
+        if !self.grants_anything() && ![existing_role, arns, inline].into_iter().any(|key| fields.has(key)) {
+            let fix =
+                format!("Add `{arns}`, `{inline}` or `{PRESETS}`, or name an existing role in `{existing_role}`.");
+            fields.reader.problem(Code::MissingField, &fields.path, "this entry has no role and no policies", fix);
+        }
+    }
+}
+
+pub(super) fn policy_document(fields: &Fields, key: &'static str) -> Option<Value> {
+    let mut document = fields.document(key).filter(|document| *document != json!({}))?;
+    if policy::statements(&document).is_empty() {
+        let fix = "Add a `Statement` list whose entries have `Effect`, `Action` and `Resource`.";
+        fields.problem(Code::InvalidValue, key, "this policy has no `Statement`", fix);
+        return None;
+    }
+    // With no version, IAM falls back to the 2008 language, which has no policy variables.
+    document.as_object_mut()?.entry("Version").or_insert(json!(policy::LANGUAGE_VERSION));
+    Some(document)
+}
+
+impl Serialize for Permissions {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        if !self.arns.is_empty() {
+            map.serialize_entry(self.spelling.arns, &self.arns)?;
+        }
+        if let Some(inline) = &self.inline {
+            map.serialize_entry(self.spelling.inline, inline)?;
+        }
+        if !self.presets.is_empty() {
+            let flags: BTreeMap<_, _> = self.presets.iter().map(|preset| (preset.flag(), true)).collect();
+            map.serialize_entry(PRESETS, &flags)?;
+        }
+        if let Some(boundary) = &self.boundary {
+            map.serialize_entry(self.spelling.boundary, boundary)?;
+        }
+        map.end()
+    }
+}

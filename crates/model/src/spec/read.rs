@@ -1,0 +1,203 @@
+//! From a file's text to a spec and everything that is wrong with it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{
+    Addon, Iam, Metadata, Origin, Positions, Spec, addon,
+    fields::{Fields, Reader},
+    iam, node_group, syntax,
+    tree::{self, Node, Position},
+};
+use crate::{
+    TextMap,
+    arn::Partition,
+    code::Code,
+    known_addons, order,
+    problem::{Findings, Problem},
+};
+
+const API_VERSION: &str = "eksctl.io/v1alpha5";
+const KIND: &str = "ClusterConfig";
+
+const OUTSIDE_THE_JOB: &[&str] = &[
+    "autoModeConfig",
+    "availabilityZones",
+    "capabilities",
+    "cloudWatch",
+    "controlPlaneScalingConfig",
+    "gitops",
+    "iamIdentityMappings",
+    "identityProviders",
+    "karpenter",
+    "kubeAPIServerConfig",
+    "kubeControllerManagerConfig",
+    "kubeSchedulerConfig",
+    "kubernetesNetworkConfig",
+    "localZones",
+    "nodeGroups",
+    "outpost",
+    "privateCluster",
+    "remoteNetworkConfig",
+    "secretsEncryption",
+    "upgradePolicy",
+    "vpc",
+    "zonalShiftConfig",
+];
+
+/// What the caller supplies beside the file.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub cluster: Option<String>,
+    pub region: Option<String>,
+    pub variables: TextMap,
+    pub allow: BTreeSet<Code>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// Present exactly when there are no problems.
+    pub spec: Option<Spec>,
+    /// The cluster's name, if the file gets as far as giving one.
+    pub cluster: Option<String>,
+    pub findings: Findings,
+    pub positions: Positions,
+}
+
+/// A file's bytes as text: UTF-8, or UTF-16 with a byte order mark.
+pub fn decode(bytes: &[u8]) -> Result<String, Problem> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if !malformed {
+        return Ok(text.into_owned());
+    }
+    let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+    let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+    let position = Position { line: before.matches('\n').count() + 1, column };
+    Err(invalid_file(position, "the file is not UTF-8 text", "Save it as UTF-8."))
+}
+
+pub fn read(text: &str, overrides: &Overrides) -> Reading {
+    let root = match cluster_config(text) {
+        Ok(root) => root,
+        Err(problem) => return Reading { findings: problem.into(), ..Reading::default() },
+    };
+    let reader = Reader::new(&overrides.variables);
+    reader.positions.borrow_mut().insert(String::new(), root.position);
+    let spec = reader.section(&root, "", |fields| Some(read_spec(fields, overrides)));
+    let (mut findings, positions) = (reader.findings.take(), Positions(reader.positions.take()));
+    findings.problems.extend(spec.iter().flat_map(order::offline));
+    findings.allow(&overrides.allow);
+    positions.locate(&mut findings.problems);
+    findings.problems.sort_by_key(|problem| (problem.place.line, problem.place.column));
+    let cluster = spec.as_ref().map(|spec| spec.metadata.name.clone()).filter(|name| !name.is_empty());
+    Reading { spec: spec.filter(|_| findings.problems.is_empty()), cluster, findings, positions }
+}
+
+fn invalid_file(position: Position, message: impl Into<String>, fix: impl Into<String>) -> Problem {
+    let mut problem = Problem::new(Code::InvalidFile, "file", message, fix);
+    (problem.place.line, problem.place.column) = (Some(position.line), Some(position.column));
+    problem
+}
+
+/// The one ClusterConfig among the file's documents.
+fn cluster_config(text: &str) -> Result<Node, Problem> {
+    let documents = tree::parse(text).map_err(|error| invalid_file(error.position, error.message, error.fix))?;
+    let start = documents.first().map_or(Position::START, |document| document.position);
+    let is_config = |document: &Node| match document.get("kind") {
+        Some(kind) => kind.text().is_some_and(|kind| kind.eq_ignore_ascii_case(KIND)),
+        None => document.get("apiVersion").and_then(Node::text) == Some(API_VERSION),
+    };
+    let mut configs = documents.into_iter().filter(is_config);
+    match (configs.next(), configs.next()) {
+        (Some(only), None) => Ok(only),
+        (_, Some(second)) => Err(invalid_file(
+            second.position,
+            "this is the file's second ClusterConfig",
+            "Give each cluster its own file.",
+        )),
+        (None, None) => {
+            let fix = format!(
+                "Give fitout an eksctl file, which starts with `apiVersion: {API_VERSION}` and `kind: {KIND}`."
+            );
+            Err(invalid_file(start, "the file holds no ClusterConfig", fix))
+        }
+    }
+}
+
+fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
+    fields.required("kind", fields.text("kind"));
+    fields.required("apiVersion", fields.choice("apiVersion", &[(API_VERSION, ())]));
+    fields.outside_the_job(OUTSIDE_THE_JOB);
+    fields.unsupported(&["fargateProfiles"]);
+    fields.section("accessConfig", |access| {
+        access.outside_the_job(&["authenticationMode", "bootstrapClusterCreatorAdminPermissions"]);
+        access.unsupported(&["accessEntries"]);
+        Some(())
+    });
+
+    let metadata = fields.section("metadata", |metadata| Some(read_metadata(metadata, overrides)));
+    let metadata = match (&overrides.cluster, &overrides.region) {
+        (Some(name), Some(region)) => {
+            metadata.unwrap_or(Metadata { name: name.clone(), region: region.clone(), ..Metadata::default() })
+        }
+        _ => fields.required("metadata", metadata).unwrap_or_default(),
+    };
+    let addons_config = fields.section("addonsConfig", addon::read_config).unwrap_or_default();
+    let mut addons = fields.sections("addons", addon::read).unwrap_or_default();
+    let iam: Iam = fields.section("iam", iam::read).unwrap_or_default();
+    let mut groups =
+        fields.sections("managedNodeGroups", |group| node_group::read(group, &metadata.name)).unwrap_or_default();
+
+    let reader = fields.reader;
+    refuse_repeats(reader, "add-on", addons.iter().map(|addon| (addon.name.clone(), &addon.path)));
+    refuse_repeats(reader, "node group", groups.iter().map(|group| (group.name.clone(), &group.path)));
+    let accounts = iam.service_accounts.iter().map(|entry| (entry.account().to_string(), &entry.path));
+    refuse_repeats(reader, "service account", accounts);
+    let of_addons = addons.iter().flat_map(|addon| addon.pod_identity_associations.iter().flatten());
+    let associations = iam.pod_identity_associations.iter().chain(of_addons);
+    refuse_repeats(reader, "association for", associations.map(|entry| (entry.account().to_string(), &entry.path)));
+
+    if !addons_config.disable_default_addons {
+        for name in known_addons::defaults(&Partition::of_region(&metadata.region)) {
+            if !addons.iter().any(|addon| addon.name == name) {
+                addons.push(Addon::unlisted(name, Origin::Default));
+            }
+        }
+    }
+    addons.sort_by(|a, b| a.name.cmp(&b.name));
+    groups.sort_by(|a, b| a.name.cmp(&b.name));
+    Spec { api_version: API_VERSION, kind: KIND, metadata, iam, addons_config, addons, managed_node_groups: groups }
+}
+
+fn read_metadata(fields: &Fields, overrides: &Overrides) -> Metadata {
+    fields.outside_the_job(&["forceUpdateVersion", "rollbackConfig"]);
+    // eksctl does nothing with these either.
+    fields.node("annotations");
+    let name = fields.eks_name("name", 100);
+    let region = fields.checked("region", "region", "Write a region such as us-east-1.", syntax::is_region);
+    Metadata {
+        name: overrides.cluster.clone().or_else(|| fields.required("name", name)).unwrap_or_default(),
+        region: overrides.region.clone().or_else(|| fields.required("region", region)).unwrap_or_default(),
+        version: fields.parsed("version", "Write a Kubernetes version such as \"1.33\".", kubernetes_version).flatten(),
+        tags: fields.tags(),
+    }
+}
+
+/// eksctl's `auto`, `default` and `latest` name no particular version.
+fn kubernetes_version(text: &str) -> Result<Option<String>, String> {
+    match text.split_once('.') {
+        Some(("1", minor)) if minor.parse::<u8>().is_ok() => Ok(Some(text.to_owned())),
+        _ if ["auto", "default", "latest"].contains(&text.to_lowercase().as_str()) => Ok(None),
+        _ => Err(format!("`{text}` is not a Kubernetes version")),
+    }
+}
+
+fn refuse_repeats<'a>(reader: &Reader, what: &str, entries: impl Iterator<Item = (String, &'a String)>) {
+    let mut first_paths = HashMap::new();
+    for (name, path) in entries {
+        let first = *first_paths.entry(name.clone()).or_insert(path);
+        if first != path {
+            let message = format!("the {what} {name} is already declared at {first}");
+            reader.problem(Code::Duplicate, path, message, "Combine the two entries.");
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! One pass of a stage: move every task that can move, then say whether the stage is over.
+
+use std::collections::BTreeSet;
+
+use fitout_access::{CONCURRENCY, Environment, Kubernetes};
+use fitout_model::{plan::Stage, progress::State, schedule::Schedule};
+use futures::{StreamExt, stream::FuturesUnordered};
+
+use crate::{FunctionError, Next, Run, task::Worker};
+
+/// No task is started after this long, which leaves the running ones time to end within the function's timeout.
+const BUDGET_SECONDS: f64 = 45.0;
+
+pub(crate) async fn pass(environment: &Environment, stage: Stage, mut run: Run) -> Result<Run, FunctionError> {
+    let plan = run.load_plan(&environment.store).await?;
+    let mut schedule = Schedule::new(&plan, std::mem::take(&mut run.progress));
+    let aws = environment.connect(&plan.cluster.region, &plan.cluster.name);
+    let kubernetes = Kubernetes::new(&aws, &plan.cluster);
+    let worker = Worker { environment, run: &run, plan: &plan, aws: &aws, kubernetes: &kubernetes };
+
+    // A task that becomes ready releases its dependants within the same pass.
+    let began = run.elapsed(environment);
+    let (mut visited, mut running) = (BTreeSet::new(), FuturesUnordered::new());
+    loop {
+        let now = run.elapsed(environment);
+        schedule.drop_barred(now);
+        let mut waiting = schedule.runnable(stage);
+        waiting.retain(|(index, _)| !visited.contains(index) && now - began < BUDGET_SECONDS);
+        for (index, task) in waiting.into_iter().take(CONCURRENCY - running.len()) {
+            visited.insert(index);
+            let (memory, nodes) = (schedule.memory_of(index, now), schedule.nodes_for(task));
+            let worker = &worker;
+            running.push(Box::pin(async move { (index, worker.advance(task, memory, nodes).await) }));
+        }
+        let Some((index, outcome)) = running.next().await else { break };
+        schedule.progress.tasks.insert(index, outcome.memory);
+        outcome.findings.problems.into_iter().for_each(|problem| schedule.progress.problem(problem));
+        outcome.findings.notices.into_iter().for_each(|notice| schedule.progress.notice(notice));
+    }
+    drop(running);
+
+    let now = run.elapsed(environment);
+    schedule.progress.passes += 1;
+    let access_was_granted =
+        || plan.tasks.iter().any(|task| task.stage == Stage::Access && schedule.state_of(&task.id) == State::Ready);
+    let next = match schedule.stage_is_over(stage, now) {
+        false => Next::Wait,
+        true if stage == Stage::Access && access_was_granted() => Next::PlanAgain,
+        true if schedule.is_finished() => Next::Finish,
+        true => Next::Continue,
+    };
+    Ok(Run { next, wait_seconds: schedule.next_look(stage, now), progress: schedule.progress, ..run })
+}
