@@ -1,0 +1,71 @@
+//! The `fitout` command.
+
+mod args;
+mod display;
+mod embedded;
+mod file;
+mod run;
+mod serve;
+pub mod simulation;
+mod validate;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use fitout_model::{
+    code::Code,
+    problem::Problem,
+    report::{Report, Status, internal_problem},
+    request,
+};
+
+use crate::args::{Cli, Command, Output, SimCommand};
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() && args::asks_for_json() => {
+            let message = error.to_string().lines().take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ");
+            let problem = Problem::new(
+                Code::InvalidInput,
+                "arguments",
+                message.trim_start_matches("error: "),
+                "See `fitout --help`.",
+            );
+            return end(&Report::refused(problem), Output::Json);
+        }
+        Err(error) => error.exit(),
+    };
+    let is_simulated =
+        matches!(&cli.command, Command::Plan(run) | Command::Apply(args::Apply { run, .. }) if run.simulate);
+    // A paused clock jumps to the next timer whenever nothing else can run, which is what makes a simulation fast.
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().start_paused(is_simulated).build() {
+        Ok(runtime) => runtime,
+        Err(error) => return end(&Report::failed(internal_problem("fitout", error.to_string())), cli.output),
+    };
+    runtime.block_on(async {
+        match cli.command {
+            Command::Validate(file) => validate::validate(&file, cli.output),
+            Command::Plan(args) => run::run(request::Command::Plan, &args, true, cli.output).await,
+            Command::Apply(args) => run::run(request::Command::Apply, &args.run, args.yes, cli.output).await,
+            Command::Sim(SimCommand::Serve(args)) => match serve::serve(&args).await {
+                Ok(()) => ExitCode::SUCCESS,
+                Err(problem) => end(&Report::refused(problem), cli.output),
+            },
+        }
+    })
+}
+
+/// Prints a report that concerns no file.
+fn end(report: &Report, output: Output) -> ExitCode {
+    display::Screen::new(output).ending(report, request::Command::Apply, None);
+    exit_code(report.status)
+}
+
+fn exit_code(status: Status) -> ExitCode {
+    ExitCode::from(match status {
+        Status::Succeeded => 0,
+        Status::Failed => 1,
+        Status::Refused => 2,
+    })
+}

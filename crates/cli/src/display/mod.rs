@@ -1,0 +1,144 @@
+//! Everything that the user sees. Text from files and from AWS is printed as text, never as terminal codes.
+
+mod plan;
+mod problems;
+mod progress;
+
+use std::io::{self, Write};
+
+use console::{Style, Term};
+use fitout_access::Store;
+use fitout_functions::Run;
+use fitout_model::{
+    options::duration_text,
+    plan::Action,
+    problem::Notice,
+    progress::Progress,
+    report::{Report, ResourceStatus, Status},
+    request::Command,
+};
+use serde::Serialize;
+
+use self::progress::Tracker;
+use crate::{args::Output, file::SourceFile};
+
+pub struct Screen {
+    output: Output,
+    /// Where the plan and the progress go: standard output, unless that is kept for JSON.
+    term: Term,
+    pub is_simulated: bool,
+    tracker: Option<Tracker>,
+    /// The resources of the plan last shown, so that a confirmed plan is not shown again.
+    shown_plan: Option<Vec<fitout_model::report::Resource>>,
+    shown_notices: Vec<Notice>,
+    waiting_for: Option<String>,
+}
+
+impl Screen {
+    pub fn new(output: Output) -> Self {
+        let term = if output == Output::Json { Term::stderr() } else { Term::stdout() };
+        Self {
+            output,
+            term,
+            is_simulated: false,
+            tracker: None,
+            shown_plan: None,
+            shown_notices: Vec::new(),
+            waiting_for: None,
+        }
+    }
+
+    /// A reader that has gone away, as after `| head`, must not stop a run halfway.
+    pub fn line(&self, text: &str) {
+        let _ = self.term.write_line(text);
+    }
+
+    pub fn json(&self, value: &impl Serialize) {
+        print_line(&serde_json::to_string_pretty(value).unwrap_or_default());
+    }
+
+    fn style(&self) -> Style {
+        if self.output == Output::Json { Style::new().for_stderr() } else { Style::new() }
+    }
+
+    /// Shows what has changed since the last output of a function.
+    pub async fn follow(&mut self, run: &Run, seconds: f64, store: &Store) {
+        if run.waiting_for != self.waiting_for {
+            self.waiting_for.clone_from(&run.waiting_for);
+            run.waiting_for.iter().for_each(|what| self.line(&format!("Waiting for {}.", printable(what))));
+        }
+        if run.plans == 0 || run.stopped || run.command == Command::Plan {
+            return;
+        }
+        if self.tracker.as_ref().is_none_or(|tracker| tracker.plan_number != run.plans) {
+            let Ok(plan) = run.load_plan(store).await else { return };
+            self.tracker = None;
+            self.plan(&Report::new(&plan, &Progress::default(), Command::Plan, seconds));
+            self.tracker = Some(Tracker::new(plan, run.plans, self.term.clone(), self.style()));
+        }
+        self.tracker.iter_mut().for_each(|tracker| tracker.update(&run.progress, seconds));
+    }
+
+    /// Shows the plan and asks. Anything but a yes, the end of input included, is a no.
+    pub fn confirm(&mut self, plan: &Report) -> bool {
+        self.plan(plan);
+        let _ = self.term.write_str(&format!("Apply this to {}? [y/N] ", printable(&plan.cluster)));
+        let mut answer = String::new();
+        let is_yes =
+            io::stdin().read_line(&mut answer).is_ok() && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+        self.line("");
+        is_yes
+    }
+
+    pub fn ending(&mut self, report: &Report, command: Command, file: Option<&SourceFile>) {
+        self.tracker = None;
+        if self.output == Output::Json {
+            return self.json(report);
+        }
+        if command == Command::Plan && report.status == Status::Succeeded {
+            return self.plan(report);
+        }
+        if report.resources.iter().any(|resource| resource.action != Action::None) && report.status != Status::Refused {
+            self.line("");
+        }
+        self.new_notices(&report.notices);
+        self.problems(&report.problems, file);
+        let with = |status: ResourceStatus, word: &str| {
+            let number = report.resources.iter().filter(|resource| resource.status == status).count();
+            (number > 0).then(|| format!("{number} {word}"))
+        };
+        let tally = [
+            with(ResourceStatus::Ready, "ready"),
+            with(ResourceStatus::Pending, "pending"),
+            with(ResourceStatus::Failed, "failed"),
+            with(ResourceStatus::Skipped, "skipped"),
+        ];
+        let tally = tally.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        let tally = if tally.is_empty() { tally } else { format!(": {tally}") };
+        let took =
+            format!("{}{}", duration_text(report.seconds), if self.is_simulated { " of simulated time" } else { "" });
+        self.line(&match report.status {
+            Status::Succeeded => format!("{} in {took}{tally}.", self.style().green().bold().apply_to("Done")),
+            Status::Failed => format!("{} after {took}{tally}.", self.style().red().bold().apply_to("Failed")),
+            Status::Refused => format!("{}: nothing was written.", self.style().red().bold().apply_to("Refused")),
+        });
+    }
+
+    fn new_notices(&mut self, notices: &[Notice]) {
+        let new: Vec<Notice> = notices.iter().filter(|notice| !self.shown_notices.contains(notice)).cloned().collect();
+        self.notices(&new);
+        self.shown_notices.extend(new);
+    }
+}
+
+pub fn print_line(text: &str) {
+    let _ = writeln!(io::stdout(), "{text}");
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+}

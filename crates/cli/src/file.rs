@@ -1,0 +1,58 @@
+//! Reading the user's files.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use fitout_model::{
+    code::Code,
+    problem::Problem,
+    request::Request,
+    spec::{self, LARGEST_FILE},
+};
+
+use crate::args::FileArgs;
+
+pub struct SourceFile {
+    pub name: String,
+    pub text: String,
+}
+
+impl SourceFile {
+    pub fn read(path: &Path) -> Result<Self, Problem> {
+        let is_standard_input = path == Path::new("-");
+        let name = if is_standard_input { "standard input".into() } else { path.display().to_string() };
+        // Twice the limit, since UTF-16 halves on decoding. What is still too large is refused by the reader.
+        let read = |source: &mut dyn Read| {
+            let mut bytes = Vec::new();
+            source.take(2 * LARGEST_FILE as u64 + 4).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        let bytes = if is_standard_input {
+            read(&mut io::stdin())
+        } else {
+            File::open(path).and_then(|mut file| read(&mut file))
+        };
+        let bytes = bytes.map_err(|error| unreadable(path, &error))?;
+        Ok(Self { text: spec::decode(&bytes).map_err(|problem| Problem { resource: name.clone(), ..problem })?, name })
+    }
+
+    pub fn request(&self, args: &FileArgs) -> Request {
+        Request {
+            spec: Some(self.text.clone().into()),
+            variables: args.variables.iter().cloned().collect(),
+            options: args.options(),
+            ..Request::default()
+        }
+    }
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> Problem {
+    Problem::new(
+        Code::InvalidFile,
+        path.display(),
+        format!("the file cannot be read: {error}"),
+        "Check the path and its permissions.",
+    )
+}

@@ -1,0 +1,113 @@
+//! Puts the simulator behind the real SDK clients, and reads and writes its files.
+
+use std::{fs, path::Path, time::SystemTime};
+
+use aws_config::{BehaviorVersion, SdkConfig};
+use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
+use aws_smithy_async::{rt::sleep::TokioSleep, time::TimeSource};
+use aws_smithy_runtime_api::client::{
+    http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn},
+    orchestrator::{HttpRequest, HttpResponse},
+    result::ConnectorError,
+};
+use aws_smithy_types::body::SdkBody;
+use bytes::Bytes;
+use fitout_access::{Environment, Store, retries, timeouts};
+use fitout_model::{code::Code, problem::Problem, spec::Spec};
+use fitout_sim::{ClusterDefaults, Simulator, World};
+
+use crate::{args::SimulationArgs, file::unreadable};
+
+/// Never connected to: every request goes to the simulator in process.
+const ENDPOINT: &str = "http://127.0.0.1";
+
+#[derive(Clone)]
+pub struct Simulation(pub Simulator);
+
+impl Simulation {
+    pub(crate) fn start(args: &SimulationArgs, spec: Option<&Spec>) -> Result<Self, Problem> {
+        let world = args.world.as_deref().map(read_world).transpose()?.unwrap_or_default();
+        let defaults = spec.map(|Spec { metadata, .. }| ClusterDefaults {
+            name: Some(metadata.name.clone()),
+            region: Some(metadata.region.clone()),
+            version: metadata.version.clone(),
+        });
+        let seed = args.seed.unwrap_or(0);
+        // The SDK's and the runner's jitter come from this thread's generator, so the seed fixes them too.
+        fastrand::seed(seed);
+        Ok(Self(Simulator::new(world, defaults.unwrap_or_default(), seed)))
+    }
+
+    /// Built by hand rather than loaded, so that no profile or variable on this machine has any effect.
+    pub fn environment(&self) -> Environment {
+        let connector = SharedHttpConnector::new(self.clone());
+        let for_sdk = connector.clone();
+        let credentials = Credentials::new("SIMULATED", "simulated", None, None, "simulation");
+        let config = SdkConfig::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .credentials_provider(SharedCredentialsProvider::new(credentials))
+            .endpoint_url(ENDPOINT)
+            .http_client(http_client_fn(move |_, _| for_sdk.clone()))
+            .retry_config(retries())
+            .timeout_config(timeouts())
+            .sleep_impl(TokioSleep::new())
+            .time_source(self.clone())
+            .build();
+        Environment { config, connector, kubernetes_in_process: true, store: Store::memory() }
+    }
+
+    pub(crate) fn save(&self, args: &SimulationArgs) -> Result<(), Problem> {
+        if let Some(path) = &args.trace {
+            write(path, self.0.trace().iter().map(|line| format!("{line}\n")).collect())?;
+        }
+        args.save_world.as_deref().map_or(Ok(()), |path| write(path, self.0.world().to_json()))
+    }
+}
+
+fn read_world(path: &Path) -> Result<World, Problem> {
+    let text = fs::read_to_string(path).map_err(|error| unreadable(path, &error))?;
+    World::parse(&text).map_err(|error| {
+        Problem::new(
+            Code::InvalidFile,
+            path.display(),
+            format!("this is not a valid world: {error}"),
+            "docs/simulation.md lists a world's keys.",
+        )
+    })
+}
+
+fn write(path: &Path, text: String) -> Result<(), Problem> {
+    fs::write(path, text).map_err(|error| {
+        Problem::new(
+            Code::InvalidInput,
+            path.display(),
+            format!("the file cannot be written: {error}"),
+            "Give a path in a folder that exists.",
+        )
+    })
+}
+
+impl std::fmt::Debug for Simulation {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Simulation")
+    }
+}
+
+impl TimeSource for Simulation {
+    fn now(&self) -> SystemTime {
+        self.0.now()
+    }
+}
+
+impl HttpConnector for Simulation {
+    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
+        let simulator = self.0.clone();
+        HttpConnectorFuture::new(async move {
+            let request = request.try_into_http1x().map_err(|error| ConnectorError::user(error.into()))?;
+            let request = request.map(|body| Bytes::copy_from_slice(body.bytes().unwrap_or_default()));
+            let response = simulator.handle(request).await.map_err(|error| ConnectorError::io(error.into()))?;
+            HttpResponse::try_from(response.map(SdkBody::from))
+                .map_err(|error| ConnectorError::other(error.into(), None))
+        })
+    }
+}

@@ -1,0 +1,50 @@
+//! `fitout validate`.
+
+use std::process::ExitCode;
+
+use fitout_model::{
+    report::{API_VERSION, Status},
+    spec::{Origin, Reading, Spec},
+};
+use serde_json::json;
+
+use crate::{
+    args::{FileArgs, Output},
+    display::{Screen, count},
+    exit_code,
+    file::SourceFile,
+};
+
+pub fn validate(args: &FileArgs, output: Output) -> ExitCode {
+    let file = SourceFile::read(&args.file);
+    let Reading { spec, findings, .. } = match &file {
+        Ok(file) => file.request(args).read_spec(),
+        Err(problem) => Reading { findings: problem.clone().into(), ..Reading::default() },
+    };
+    let status = if spec.is_some() { Status::Succeeded } else { Status::Refused };
+    let screen = Screen::new(output);
+    if output == Output::Json {
+        let (problems, notices) = (&findings.problems, &findings.notices);
+        screen.json(&json!({"apiVersion": API_VERSION, "status": status, "problems": problems, "notices": notices, "spec": spec}));
+    } else {
+        screen.notices(&findings.notices);
+        screen.problems(&findings.problems, file.as_ref().ok());
+        if let Some((file, spec)) = file.ok().zip(spec) {
+            screen.line(&format!("{} is valid: {}.", file.name, contents(&spec)));
+        }
+    }
+    exit_code(status)
+}
+
+fn contents(spec: &Spec) -> String {
+    let defaults = spec.addons.iter().filter(|addon| addon.origin == Origin::Default).count();
+    format!(
+        "{} in {}, with {}{}, {} and {}",
+        spec.metadata.name,
+        spec.metadata.region,
+        count(spec.addons.len(), "add-on"),
+        if defaults > 0 { format!(" ({defaults} by default)") } else { String::new() },
+        count(spec.iam.service_accounts.len() + spec.iam.pod_identity_associations.len(), "service account"),
+        count(spec.managed_node_groups.len(), "node group"),
+    )
+}

@@ -1,0 +1,188 @@
+//! EC2: subnets, instances, instance types and launch templates.
+
+use serde_json::{Value, json};
+
+use crate::{
+    instance_types,
+    scheduling::has_nodes,
+    state::{State, hash},
+    wire::{Call, Fault, Reply, fault, list, not_simulated, text_map, texts},
+    world::{LaunchTemplate, TemplateVersion, TextMap},
+};
+
+pub struct Subnet {
+    pub id: String,
+    pub zone: String,
+    pub is_public: bool,
+}
+
+pub fn template_id(name: &str) -> String {
+    format!("lt-{:017x}", hash(name))
+}
+
+fn tag_set(tags: &TextMap) -> Vec<Value> {
+    tags.iter().map(|(key, value)| json!({"key": key, "value": value})).collect()
+}
+
+/// The values of the request's filter with this name, if it has one.
+fn filter<'a>(call: &'a Call, name: &str) -> Option<Vec<&'a str>> {
+    list(&call.request["Filters"]).iter().find(|filter| filter["Name"] == name).map(|filter| texts(&filter["Values"]))
+}
+
+impl LaunchTemplate {
+    /// With its number.
+    pub(crate) fn version(&self, wanted: &str) -> Option<(usize, &TemplateVersion)> {
+        let number = match wanted {
+            "$Latest" => self.versions.len(),
+            "$Default" => 1,
+            number => number.parse().ok()?,
+        };
+        Some((number, self.versions.get(number.checked_sub(1)?)?))
+    }
+}
+
+impl State {
+    pub fn subnets(&self) -> Vec<Subnet> {
+        let kinds = ["public", "private"]
+            .into_iter()
+            .filter(|kind| ["both", kind].contains(&self.world.cluster.subnets.as_str()));
+        let subnet = |kind: &str, zone: char| Subnet {
+            id: format!("subnet-{kind}-{zone}"),
+            zone: format!("{}{zone}", self.region()),
+            is_public: kind == "public",
+        };
+        kinds.flat_map(|kind| ['a', 'b', 'c'].map(|zone| subnet(kind, zone))).collect()
+    }
+
+    pub fn template(&self, name: Option<&str>, id: Option<&str>) -> Option<&LaunchTemplate> {
+        self.world.launch_templates.iter().find(|it| name == Some(&it.name) || id == Some(&template_id(&it.name)))
+    }
+
+    pub fn ec2(&mut self, call: &Call) -> Reply {
+        let (member, items) = match call.operation.as_str() {
+            "DescribeSubnets" => ("subnetSet", self.describe_subnets(call)?),
+            "DescribeInstances" => ("reservationSet", self.describe_instances(call)),
+            "DescribeInstanceTypes" => ("instanceTypeSet", describe_instance_types(call)),
+            "DescribeLaunchTemplateVersions" => ("launchTemplateVersionSet", self.describe_template_versions(call)?),
+            "CreateLaunchTemplate" | "CreateLaunchTemplateVersion" => return self.write_template(call),
+            _ => return not_simulated(call),
+        };
+        let (page, next) = self.page(items, &call.request["NextToken"], &call.request["MaxResults"]);
+        Ok(json!({member: page, "nextToken": next}))
+    }
+
+    fn describe_subnets(&self, call: &Call) -> Result<Vec<Value>, Fault> {
+        let (wanted, all) = (texts(&call.request["SubnetIds"]), self.subnets());
+        if let Some(id) = wanted.iter().find(|id| !all.iter().any(|subnet| subnet.id == **id)) {
+            return fault(400, "InvalidSubnetID.NotFound", format!("The subnet ID '{id}' does not exist"));
+        }
+        let chosen = all.iter().filter(|subnet| wanted.is_empty() || wanted.contains(&subnet.id.as_str()));
+        Ok(chosen.map(|it| json!({"subnetId": it.id, "vpcId": "vpc-0123456789abcdef0", "availabilityZone": it.zone, "mapPublicIpOnLaunch": it.is_public})).collect())
+    }
+
+    fn describe_instances(&self, call: &Call) -> Vec<Value> {
+        const MOST: usize = 1000;
+        let tags = |key: &str, value: &str| {
+            TextMap::from([
+                (format!("kubernetes.io/cluster/{}", self.cluster_name()), "owned".into()),
+                (key.into(), value.into()),
+            ])
+        };
+        let foreign = (0..self.world.foreign_nodes).map(|_| tags("karpenter.sh/nodepool", "default"));
+        let groups =
+            self.world.node_groups.iter().filter(|group| has_nodes(group) || group.status.starts_with("CREAT"));
+        let managed = groups.flat_map(|group| (0..group.desired_size).map(|_| tags("eks:nodegroup-name", &group.name)));
+        let fits = |tags: &TextMap| {
+            filter(call, "tag-key").is_none_or(|keys| keys.iter().any(|key| tags.contains_key(*key)))
+                && filter(call, "instance-state-name").is_none_or(|states| states.contains(&"running"))
+        };
+        let instance = |(index, tags): (usize, TextMap)| json!({"instancesSet": [{"instanceId": format!("i-{index:017x}"), "instanceState": {"name": "running"}, "tagSet": tag_set(&tags)}]});
+        managed.take(MOST).chain(foreign.take(MOST)).filter(fits).enumerate().map(instance).collect()
+    }
+
+    fn named_template(&self, call: &Call) -> Result<&LaunchTemplate, Fault> {
+        let template =
+            self.template(call.request["LaunchTemplateName"].as_str(), call.request["LaunchTemplateId"].as_str());
+        template.map_or_else(
+            || {
+                fault(
+                    400,
+                    "InvalidLaunchTemplateName.NotFoundException",
+                    "The specified launch template does not exist.",
+                )
+            },
+            Ok,
+        )
+    }
+
+    fn describe_template_versions(&self, call: &Call) -> Result<Vec<Value>, Fault> {
+        let template = self.named_template(call)?;
+        let describe = |wanted: &str| match template.version(wanted) {
+            Some((number, version)) => Ok(json!({
+                "launchTemplateId": template_id(&template.name), "launchTemplateName": template.name,
+                "versionNumber": number, "versionDescription": version.description, "defaultVersion": number == 1,
+            })),
+            None => fault(
+                400,
+                "InvalidLaunchTemplateId.VersionNotFound",
+                format!("Could not find launch template version {wanted}"),
+            ),
+        };
+        match call.request.get("LaunchTemplateVersions") {
+            Some(wanted) => texts(wanted).into_iter().map(describe).collect(),
+            None => (1..=template.versions.len()).map(|number| describe(&number.to_string())).collect(),
+        }
+    }
+
+    fn write_template(&mut self, call: &Call) -> Reply {
+        let version = TemplateVersion {
+            description: call.text("VersionDescription").into(),
+            data: call.request["LaunchTemplateData"].clone(),
+        };
+        if call.operation == "CreateLaunchTemplate" {
+            if self.named_template(call).is_ok() {
+                return fault(
+                    400,
+                    "InvalidLaunchTemplateName.AlreadyExistsException",
+                    "Launch template name already in use.",
+                );
+            }
+            let tags = text_map(&call.request["TagSpecifications"][0]["Tags"]);
+            self.world.launch_templates.push(LaunchTemplate {
+                name: call.text("LaunchTemplateName").into(),
+                tags,
+                versions: Vec::new(),
+            });
+        }
+        let template = self.named_template(call)?;
+        let (name, number) = (template.name.clone(), template.versions.len() + 1);
+        self.world
+            .launch_templates
+            .iter_mut()
+            .filter(|it| it.name == name)
+            .for_each(|it| it.versions.push(version.clone()));
+        let (member, number_member) = if number == 1 {
+            ("launchTemplate", "latestVersionNumber")
+        } else {
+            ("launchTemplateVersion", "versionNumber")
+        };
+        Ok(json!({member: {"launchTemplateId": template_id(&name), "launchTemplateName": name, number_member: number}}))
+    }
+}
+
+fn describe_instance_types(call: &Call) -> Vec<Value> {
+    let describe = |name: &str| {
+        let found = instance_types::find(name)?;
+        Some(json!({
+            "instanceType": name,
+            "processorInfo": {"supportedArchitectures": [if found.is_arm { "arm64" } else { "x86_64" }]},
+            "gpuInfo": found.gpu_maker.map(|maker| json!({"gpus": [{"manufacturer": maker, "count": 1}]})),
+            "neuronInfo": found.has_neuron.then(|| json!({"neuronDevices": [{"count": 1}]})),
+        }))
+    };
+    filter(call, "instance-type")
+        .unwrap_or(texts(&call.request["InstanceTypes"]))
+        .into_iter()
+        .filter_map(describe)
+        .collect()
+}

@@ -1,0 +1,124 @@
+//! Pod Identity associations and access entries.
+
+use serde_json::{Value, json};
+
+use super::{found, in_use, invalid, tags};
+use crate::{
+    credentials::{POD_PRINCIPAL, trusts},
+    state::State,
+    wire::{Call, Fault, Reply, fault},
+    world::{AccessEntry, Association},
+};
+
+impl State {
+    pub(super) fn check_pod_role(&self, arn: &str) -> Result<(), Fault> {
+        self.check_same_account(arn)?;
+        match self.visible_role(arn) {
+            None => invalid("Role provided in the request does not exist."),
+            Some(role) if trusts(role, POD_PRINCIPAL, &["sts:AssumeRole", "sts:TagSession"], None) => Ok(()),
+            Some(_) => invalid("Trust policy of the role provided is invalid."),
+        }
+    }
+
+    fn summary(&self, it: &Association) -> Value {
+        json!({
+            "clusterName": self.cluster_name(), "namespace": it.namespace, "serviceAccount": it.service_account,
+            "associationId": it.id, "associationArn": self.eks_arn("podidentityassociation", &it.id),
+            "ownerArn": it.owner.as_ref().map(|addon| self.eks_arn("addon", addon)),
+        })
+    }
+
+    pub(super) fn list_associations(&self, call: &Call) -> Value {
+        let fits = |member: &str, value: &str| call.optional(member).is_none_or(|wanted| wanted == value);
+        let all = self.world.pod_identity_associations.iter();
+        let chosen = all.filter(|it| fits("namespace", &it.namespace) && fits("serviceAccount", &it.service_account));
+        self.listing(call, "associations", chosen.map(|it| self.summary(it)))
+    }
+
+    pub(super) fn describe_association(&self, id: &str) -> Reply {
+        let it = found(self.world.pod_identity_associations.iter().find(|it| it.id == id))?;
+        let mut association = self.summary(it);
+        (association["roleArn"], association["targetRoleArn"]) = (json!(it.role_arn), json!(it.target_role_arn));
+        (association["disableSessionTags"], association["policy"]) = (json!(it.disable_session_tags), json!(it.policy));
+        association["tags"] = json!(it.tags);
+        Ok(json!({"association": association}))
+    }
+
+    pub(super) fn create_association(&mut self, call: &Call) -> Reply {
+        let (namespace, service_account) = (call.text("namespace").to_owned(), call.text("serviceAccount").to_owned());
+        if let Some(existing) = self.association(&namespace, &service_account) {
+            return in_use(format!("Association already exists: {}", existing.id));
+        }
+        self.check_pod_role(call.text("roleArn"))?;
+        let mut association = Association {
+            id: format!("a-{}", self.new_id("association")),
+            namespace,
+            service_account,
+            tags: tags(call)?,
+            ..Association::default()
+        };
+        configure(&mut association, call);
+        self.world.pod_identity_associations.push(association.clone());
+        self.describe_association(&association.id)
+    }
+
+    pub(super) fn update_association(&mut self, call: &Call) -> Reply {
+        let id = call.text("associationId");
+        call.optional("roleArn").map_or(Ok(()), |arn| self.check_pod_role(&arn))?;
+        configure(found(self.world.pod_identity_associations.iter_mut().find(|it| it.id == id))?, call);
+        self.describe_association(id)
+    }
+
+    pub(super) fn access_entries(&mut self, call: &Call) -> Reply {
+        if self.world.cluster.authentication_mode == "CONFIG_MAP" {
+            return fault(
+                400,
+                "InvalidRequestException",
+                "The cluster's authentication mode must be set to one of [API, API_AND_CONFIG_MAP]",
+            );
+        }
+        let (principal, now) = (call.text("principalArn"), self.world.clock);
+        if call.operation == "CreateAccessEntry" {
+            if self.world.access_entries.iter().any(|entry| entry.principal_arn == principal) {
+                return in_use("The specified access entry resource is already in use on this cluster.");
+            }
+            if principal.contains(":sts:")
+                || (principal.starts_with(&self.iam_arn("role/")) && self.visible_role(principal).is_none())
+            {
+                return invalid("The specified principalArn is invalid: invalid principal.");
+            }
+            let entry = AccessEntry {
+                principal_arn: principal.into(),
+                tags: tags(call)?,
+                changed_at: Some(now),
+                policies: Vec::new(),
+            };
+            self.world.access_entries.push(entry);
+        }
+        let entry = found(self.world.access_entries.iter_mut().find(|entry| entry.principal_arn == principal))?;
+        match call.operation.as_str() {
+            "AssociateAccessPolicy" => {
+                entry.policies.retain(|policy| policy != call.text("policyArn"));
+                entry.policies.push(call.text("policyArn").into());
+                entry.changed_at = Some(now);
+                Ok(json!({"principalArn": principal}))
+            }
+            "ListAssociatedAccessPolicies" => {
+                let policies = entry
+                    .policies
+                    .clone()
+                    .into_iter()
+                    .map(|arn| json!({"policyArn": arn, "accessScope": {"type": "cluster"}}));
+                Ok(self.listing(call, "associatedAccessPolicies", policies))
+            }
+            _ => Ok(json!({"accessEntry": {"principalArn": principal, "type": "STANDARD", "tags": entry.tags}})),
+        }
+    }
+}
+
+fn configure(association: &mut Association, call: &Call) {
+    association.role_arn = call.optional("roleArn").unwrap_or(association.role_arn.clone());
+    association.target_role_arn = call.optional("targetRoleArn");
+    association.disable_session_tags = call.request["disableSessionTags"] == true;
+    association.policy = call.optional("policy");
+}

@@ -1,0 +1,166 @@
+//! EKS: routing, the cluster, and what its other modules share.
+
+mod addons;
+mod identity;
+mod node_groups;
+
+use bytes::Bytes;
+use http::Request;
+use serde_json::{Value, json};
+
+use crate::{
+    state::{EPOCH, State},
+    wire::{Call, Fault, Reply, fault, not_simulated, route, text_map},
+    world::TextMap,
+};
+
+const ROUTES: &str = "
+    GET    /clusters/{name} DescribeCluster
+    GET    /clusters/{name}/updates/{updateId} DescribeUpdate
+    POST   /tags/{resourceArn} TagResource
+    GET    /addons/supported-versions DescribeAddonVersions
+    GET    /addons/configuration-schemas DescribeAddonConfiguration
+    GET    /clusters/{clusterName}/addons ListAddons
+    POST   /clusters/{clusterName}/addons CreateAddon
+    GET    /clusters/{clusterName}/addons/{addonName} DescribeAddon
+    DELETE /clusters/{clusterName}/addons/{addonName} DeleteAddon
+    POST   /clusters/{clusterName}/addons/{addonName}/update UpdateAddon
+    GET    /clusters/{clusterName}/node-groups ListNodegroups
+    POST   /clusters/{clusterName}/node-groups CreateNodegroup
+    GET    /clusters/{clusterName}/node-groups/{nodegroupName} DescribeNodegroup
+    GET    /clusters/{clusterName}/fargate-profiles ListFargateProfiles
+    GET    /clusters/{clusterName}/fargate-profiles/{fargateProfileName} DescribeFargateProfile
+    GET    /clusters/{clusterName}/pod-identity-associations ListPodIdentityAssociations
+    POST   /clusters/{clusterName}/pod-identity-associations CreatePodIdentityAssociation
+    GET    /clusters/{clusterName}/pod-identity-associations/{associationId} DescribePodIdentityAssociation
+    POST   /clusters/{clusterName}/pod-identity-associations/{associationId} UpdatePodIdentityAssociation
+    POST   /clusters/{clusterName}/access-entries CreateAccessEntry
+    GET    /clusters/{clusterName}/access-entries/{principalArn} DescribeAccessEntry
+    GET    /clusters/{clusterName}/access-entries/{principalArn}/access-policies ListAssociatedAccessPolicies
+    POST   /clusters/{clusterName}/access-entries/{principalArn}/access-policies AssociateAccessPolicy";
+
+pub fn decode(request: &Request<Bytes>) -> Option<(String, Value)> {
+    let (operation, mut members) = route(ROUTES, request, request.uri().path())?;
+    if let Some(preserve) = members.get_mut("preserve") {
+        *preserve = (*preserve == "true").into();
+    }
+    members.extend(serde_json::from_slice::<serde_json::Map<_, _>>(request.body()).unwrap_or_default());
+    Some((operation, members.into()))
+}
+
+fn invalid<T>(message: impl Into<String>) -> Result<T, Fault> {
+    fault(400, "InvalidParameterException", message)
+}
+
+fn in_use<T>(message: impl Into<String>) -> Result<T, Fault> {
+    fault(409, "ResourceInUseException", message)
+}
+
+fn found<T>(value: Option<T>) -> Result<T, Fault> {
+    value.map_or_else(|| fault(404, "ResourceNotFoundException", "The requested resource does not exist."), Ok)
+}
+
+fn tags(call: &Call) -> Result<TextMap, Fault> {
+    let tags = text_map(&call.request["tags"]);
+    crate::iam::tag_fault(&tags).map_or(Ok(tags), invalid)
+}
+
+impl State {
+    pub fn eks(&mut self, call: &Call) -> Reply {
+        if let Some(name) = call.optional("clusterName").or(call.optional("name")) {
+            self.check_cluster(call, name)?;
+        }
+        match call.operation.as_str() {
+            "DescribeCluster" => Ok(self.describe_cluster(call)),
+            "TagResource" => self.tag_resource(call),
+            "DescribeAddonVersions" => Ok(self.describe_addon_versions(call)),
+            "DescribeAddonConfiguration" => self.describe_addon_configuration(call),
+            "ListAddons" => Ok(self.listing(call, "addons", self.world.addons.iter().map(|addon| json!(addon.name)))),
+            "DescribeAddon" => self.describe_addon(call),
+            "CreateAddon" => self.create_addon(call),
+            "UpdateAddon" => self.update_addon(call),
+            "DeleteAddon" => self.delete_addon(call),
+            "DescribeUpdate" => self.describe_update(call.text("addonName"), call.text("updateId")),
+            "ListNodegroups" => {
+                Ok(self.listing(call, "nodegroups", self.world.node_groups.iter().map(|group| json!(group.name))))
+            }
+            "DescribeNodegroup" => self.describe_node_group(call),
+            "CreateNodegroup" => self.create_node_group(call),
+            "ListFargateProfiles" => Ok(self.listing(
+                call,
+                "fargateProfileNames",
+                self.world.fargate_profiles.iter().map(|it| json!(it.name)),
+            )),
+            "DescribeFargateProfile" => self.describe_fargate_profile(call),
+            "ListPodIdentityAssociations" => Ok(self.list_associations(call)),
+            "DescribePodIdentityAssociation" => self.describe_association(call.text("associationId")),
+            "CreatePodIdentityAssociation" => self.create_association(call),
+            "UpdatePodIdentityAssociation" => self.update_association(call),
+            "CreateAccessEntry" | "DescribeAccessEntry" | "AssociateAccessPolicy" | "ListAssociatedAccessPolicies" => {
+                self.access_entries(call)
+            }
+            _ => not_simulated(call),
+        }
+    }
+
+    fn check_cluster(&mut self, call: &Call, name: String) -> Result<(), Fault> {
+        let is_it = *self.world.cluster.name.get_or_insert(name.clone()) == name && self.region() == call.region;
+        match self.world.cluster.status.as_str() {
+            status if !is_it || status == "absent" => {
+                fault(404, "ResourceNotFoundException", format!("No cluster found for name: {name}."))
+            }
+            "UPDATING" if !self.world.behaviour.refuse_while_cluster_updating => Ok(()),
+            status if status != "ACTIVE" && call.is_write() => {
+                fault(400, "InvalidRequestException", format!("Cluster '{name}' is not in ACTIVE status"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn listing(&self, call: &Call, member: &str, items: impl Iterator<Item = Value>) -> Value {
+        let (page, next) = self.page(items.collect(), &call.request["nextToken"], &call.request["maxResults"]);
+        json!({member: page, "nextToken": next})
+    }
+
+    fn check_same_account(&self, role: &str) -> Result<(), Fault> {
+        match role.starts_with(&self.iam_arn("role/")) {
+            true => Ok(()),
+            false => fault(403, "AccessDeniedException", "Cross-account pass role is not allowed."),
+        }
+    }
+
+    fn describe_cluster(&self, call: &Call) -> Value {
+        let cluster = &self.world.cluster;
+        let (is_up, is_public) = (cluster.status != "CREATING", cluster.kubernetes_api != "unreachable");
+        json!({"cluster": {
+            "name": cluster.name, "arn": self.eks_arn("cluster", ""), "status": cluster.status, "version": self.version(),
+            "createdAt": EPOCH, "tags": cluster.tags, "roleArn": self.iam_arn("role/cluster-role"),
+            "endpoint": is_up.then(|| format!("{}/kubernetes/{}", call.origin, self.cluster_name())),
+            "identity": is_up.then(|| json!({"oidc": {"issuer": cluster.issuer}})),
+            "resourcesVpcConfig": {
+                "vpcId": "vpc-0123456789abcdef0", "clusterSecurityGroupId": "sg-0123456789abcdef0",
+                "subnetIds": self.subnets().into_iter().map(|subnet| subnet.id).collect::<Vec<_>>(),
+                "endpointPublicAccess": is_public, "endpointPrivateAccess": !is_public, "publicAccessCidrs": ["0.0.0.0/0"],
+            },
+            "kubernetesNetworkConfig": {"ipFamily": cluster.ip_family},
+            "accessConfig": {"authenticationMode": cluster.authentication_mode},
+            "computeConfig": {"enabled": cluster.auto_mode},
+        }})
+    }
+
+    fn tag_resource(&mut self, call: &Call) -> Reply {
+        let parts: Vec<&str> = call.text("resourceArn").rsplit(':').next().unwrap_or_default().split('/').collect();
+        let world = &mut self.world;
+        let target = match parts[..] {
+            ["cluster", _] => Some(&mut world.cluster.tags),
+            ["addon", _, name] => world.addons.iter_mut().find(|it| it.name == name).map(|it| &mut it.tags),
+            ["nodegroup", _, name] => world.node_groups.iter_mut().find(|it| it.name == name).map(|it| &mut it.tags),
+            ["podidentityassociation", _, id] => {
+                world.pod_identity_associations.iter_mut().find(|it| it.id == id).map(|it| &mut it.tags)
+            }
+            _ => None,
+        };
+        found(target)?.extend(tags(call)?);
+        Ok(json!({}))
+    }
+}

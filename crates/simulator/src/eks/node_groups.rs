@@ -1,0 +1,169 @@
+//! Node group and Fargate profile calls.
+
+use serde_json::{Value, json};
+
+use super::{found, in_use, invalid, tags};
+use crate::{
+    catalogue::numbers,
+    credentials::trusts,
+    instance_types,
+    state::State,
+    wire::{Call, Fault, Reply, fault, list, text_map, texts},
+    world::{Launch, NodeGroup, Taint, TemplateChoice},
+};
+
+impl State {
+    pub(super) fn describe_node_group(&self, call: &Call) -> Reply {
+        let name = call.text("nodegroupName");
+        let Some(group) = self.world.node_groups.iter().find(|group| group.name == name) else {
+            return fault(404, "ResourceNotFoundException", format!("No node group found for name: {name}."));
+        };
+        let template = |choice: &TemplateChoice| json!({"name": choice.name, "id": crate::ec2::template_id(&choice.name), "version": choice.version});
+        Ok(json!({"nodegroup": {
+            "nodegroupName": name, "nodegroupArn": self.eks_arn("nodegroup", name), "clusterName": self.cluster_name(),
+            "status": group.status, "version": self.version(), "health": {"issues": group.health_issues},
+            "scalingConfig": {"minSize": group.min_size, "desiredSize": group.desired_size, "maxSize": group.max_size},
+            "instanceTypes": group.instance_types, "capacityType": group.capacity_type, "amiType": group.ami_type,
+            "nodeRole": group.node_role.clone().or(self.node_role(group).map(|role| self.role_arn(role))),
+            "subnets": group.subnets, "labels": group.labels, "taints": group.taints, "tags": group.tags,
+            "launchTemplate": group.launch_template.as_ref().map(template),
+        }}))
+    }
+
+    pub(super) fn create_node_group(&mut self, call: &Call) -> Reply {
+        let (name, request) = (call.text("nodegroupName"), &call.request);
+        if self.world.node_groups.iter().any(|group| group.name == name) {
+            return in_use(format!(
+                "NodeGroup already exists with name {name} and cluster name {}",
+                self.cluster_name()
+            ));
+        }
+        let size = |member: &str, default: i64| request["scalingConfig"][member].as_i64().unwrap_or(default);
+        let strings =
+            |member: &str| -> Vec<String> { texts(&request[member]).into_iter().map(str::to_owned).collect() };
+        let taint = |taint: &Value| {
+            let text = |member: &str| taint[member].as_str().unwrap_or_default().to_owned();
+            Taint { key: text("key"), value: text("value"), effect: text("effect") }
+        };
+        let mut group = NodeGroup {
+            name: name.into(),
+            status: "CREATING".into(),
+            min_size: size("minSize", 1),
+            desired_size: size("desiredSize", 2),
+            max_size: size("maxSize", 2),
+            instance_types: Some(strings("instanceTypes"))
+                .filter(|types| !types.is_empty())
+                .unwrap_or(vec!["t3.medium".into()]),
+            capacity_type: call.optional("capacityType").unwrap_or("ON_DEMAND".into()),
+            ami_type: call.optional("amiType").unwrap_or("AL2023_x86_64_STANDARD".into()),
+            node_role: call.optional("nodeRole"),
+            subnets: strings("subnets"),
+            labels: text_map(&request["labels"]),
+            taints: list(&request["taints"]).iter().map(taint).collect(),
+            tags: tags(call)?,
+            launch_template: self.chosen_template(request)?,
+            ..NodeGroup::default()
+        };
+        self.check_group(&group)?;
+        self.check_node_role(call.text("nodeRole"))?;
+
+        let now = self.world.clock;
+        let fate = self.world.behaviour.node_groups.get(name).cloned().unwrap_or_default();
+        let range = if group.desired_size == 0 { (55.0, 60.0) } else { (90.0, 150.0) };
+        group.launch = Some(Launch {
+            booted_at: now + fate.create_seconds.unwrap_or_else(|| self.draw(&format!("group/{name}"), range)),
+            issue_at: fate.issue.map(|_| now + fate.issue_after_seconds),
+            gives_up_at: now + self.draw(&format!("group-failure/{name}"), (21.0 * 60.0, 35.0 * 60.0)),
+        });
+        self.world.node_groups.push(group);
+        self.became("NodeGroup", name, "CREATING");
+        self.describe_node_group(call)
+    }
+
+    fn chosen_template(&self, request: &Value) -> Result<Option<TemplateChoice>, Fault> {
+        let Some(choice) = request.get("launchTemplate") else { return Ok(None) };
+        let (name, id) = (choice["name"].as_str(), choice["id"].as_str());
+        if name.is_some() == id.is_some() {
+            return invalid("Either provide launch template ID or launch template name in the request.");
+        }
+        let template = self.template(name, id);
+        let Some((template, (number, version))) =
+            template.and_then(|it| Some((it, it.version(choice["version"].as_str().unwrap_or("1"))?)))
+        else {
+            return invalid("Launch template could not be found");
+        };
+        if let Some(member) = ["diskSize", "remoteAccess"].into_iter().find(|member| request.get(member).is_some()) {
+            return invalid(format!("{member} must be specified within the launch template."));
+        }
+        let data = &version.data;
+        if let Some(member) = ["IamInstanceProfile", "InstanceMarketOptions", "HibernationOptions"]
+            .into_iter()
+            .find(|member| data.get(member).is_some())
+        {
+            return invalid(format!("Launch template should not specify {member}."));
+        }
+        if data.get("InstanceType").is_some() && request.get("instanceTypes").is_some() {
+            return invalid("Cannot specify instance types in launch template and API request");
+        }
+        Ok(Some(TemplateChoice { name: template.name.clone(), version: number.to_string() }))
+    }
+
+    fn check_group(&self, group: &NodeGroup) -> Result<(), Fault> {
+        if group.min_size > group.desired_size || group.desired_size > group.max_size || group.max_size < 1 {
+            return invalid(format!(
+                "Minimum capacity {} can't be greater than desired size {}",
+                group.min_size, group.desired_size
+            ));
+        }
+        if group
+            .taints
+            .iter()
+            .any(|taint| !["NO_SCHEDULE", "NO_EXECUTE", "PREFER_NO_SCHEDULE"].contains(&taint.effect.as_str()))
+        {
+            return invalid("Taint effect must be one of NO_SCHEDULE, NO_EXECUTE, PREFER_NO_SCHEDULE");
+        }
+        let known = self.subnets();
+        if group.subnets.is_empty() || !group.subnets.iter().all(|id| known.iter().any(|subnet| subnet.id == *id)) {
+            return invalid("Subnets specified must belong to the VPC of the cluster");
+        }
+        if group.ami_type.starts_with("AL2_") && numbers(self.version()) > vec![1, 32] {
+            return invalid(format!(
+                "AMI Type {} is only supported for kubernetes versions 1.32 or earlier",
+                group.ami_type
+            ));
+        }
+        for name in &group.instance_types {
+            if instance_types::find(name).is_none_or(|found| found.is_arm != group.ami_type.contains("ARM_64")) {
+                return invalid(format!(
+                    "[{name}] is not a valid instance type for requested amiType {}",
+                    group.ami_type
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_node_role(&mut self, arn: &str) -> Result<(), Fault> {
+        self.check_same_account(arn)?;
+        let role = if self.world.behaviour.node_group_checks_role { self.visible_role(arn) } else { self.role(arn) };
+        let Some(role) = role else { return invalid(format!("The role with name {arn} cannot be found.")) };
+        if !trusts(role, self.ec2_principal(), &["sts:AssumeRole"], None) {
+            let principal = self.ec2_principal();
+            return invalid(format!(
+                "Following required service principals [{principal}] were not found in the trust relationships of nodeRole {arn}"
+            ));
+        }
+        if std::mem::take(&mut self.world.behaviour.service_linked_role_race) {
+            return invalid("Amazon EKS Nodegroups was unable to assume the service-linked role in your account");
+        }
+        Ok(())
+    }
+
+    pub(super) fn describe_fargate_profile(&self, call: &Call) -> Reply {
+        let profile =
+            found(self.world.fargate_profiles.iter().find(|profile| profile.name == call.text("fargateProfileName")))?;
+        let selectors: Vec<Value> =
+            profile.namespaces.iter().map(|namespace| json!({"namespace": namespace})).collect();
+        Ok(json!({"fargateProfile": {"fargateProfileName": profile.name, "status": "ACTIVE", "selectors": selectors}}))
+    }
+}

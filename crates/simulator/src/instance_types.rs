@@ -1,0 +1,29 @@
+//! The instance types that exist here: every family below, in every size.
+
+pub struct InstanceType {
+    pub is_arm: bool,
+    pub gpu_maker: Option<&'static str>,
+    pub has_neuron: bool,
+}
+
+const X86: &str = "t2 t3 t3a m4 m5 m5a m5ad m5d m5dn m5n m5zn m6a m6i m6id m6idn m6in m7a m7i m7i-flex m8a m8i m8i-flex c4 c5 c5a c5ad
+    c5d c5n c6a c6i c6id c6in c7a c7i c7i-flex c8i r4 r5 r5a r5ad r5b r5d r5dn r5n r6a r6i r6id r6idn r6in r7a r7i r7iz r8i
+    x1 x1e x2idn x2iedn z1d i3 i3en i4i i7i i7ie d2 d3 h1 hpc6a hpc7a";
+const ARM: &str =
+    "a1 t4g m6g m6gd m7g m7gd m8g m8gd c6g c6gd c6gn c7g c7gd c7gn c8g c8gd c8gn r6g r6gd r7g r7gd r8g r8gd x2gd x8g
+    im4gn is4gen i4g i8g hpc7g g5g";
+const NVIDIA: &str = "p2 p3 p3dn p4d p4de p5 p5e p5en p6-b200 g3 g4dn g5 g5g g6 g6e g6f gr6";
+const NEURON: &str = "inf1 inf2 trn1 trn1n trn2";
+
+pub fn find(name: &str) -> Option<InstanceType> {
+    let (family, size) = name.split_once('.')?;
+    let is_in = |families: &str| families.split_whitespace().any(|known| known == family);
+    let is_multiple = |multiple: &str| "2 3 4 6 8 9 10 12 16 18 24 32 48 96".split(' ').any(|known| known == multiple);
+    let is_size = ["nano", "micro", "small", "medium", "large", "xlarge", "metal"].contains(&size)
+        || size.strip_suffix("xlarge").is_some_and(is_multiple);
+    (is_size && [X86, ARM, NVIDIA, NEURON, "g4ad"].into_iter().any(is_in)).then(|| InstanceType {
+        is_arm: is_in(ARM),
+        gpu_maker: is_in(NVIDIA).then_some("NVIDIA").or(is_in("g4ad").then_some("AMD")),
+        has_neuron: is_in(NEURON),
+    })
+}

@@ -1,0 +1,196 @@
+//! The cluster's API: who gets in, server-side apply of service accounts, and the workloads that run.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use bytes::Bytes;
+use http::Request;
+use serde_json::{Value, json};
+
+use crate::{
+    catalogue,
+    state::{CALLER, State},
+    wire::{Call, Fault, Reply, fault, not_simulated, route, text_map},
+    world::{SelfManaged, ServiceAccount, TextMap},
+};
+
+const ROUTES: &str = "
+    GET   /kubernetes/{cluster}/api/v1/namespaces/{name} GetNamespace
+    PATCH /kubernetes/{cluster}/api/v1/namespaces/{name} ApplyNamespace
+    GET   /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} GetServiceAccount
+    PATCH /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} ApplyServiceAccount
+    GET   /kubernetes/{cluster}/apis/apps/v1/daemonsets ListDaemonSets
+    GET   /kubernetes/{cluster}/apis/apps/v1/namespaces/{namespace}/deployments/{name} GetDeployment";
+
+/// How long an access entry takes to reach the API server.
+const ENTRY_DELAY_SECONDS: f64 = 3.0;
+
+pub fn decode(request: &Request<Bytes>) -> Option<(String, Value)> {
+    let (operation, mut members) = route(ROUTES, request, request.uri().path())?;
+    members.extend(serde_json::from_slice(request.body()).ok().map(|body| ("body".to_owned(), body)));
+    Some((operation, members.into()))
+}
+
+fn not_found<T>(what: &str, name: &str) -> Result<T, Fault> {
+    fault(404, "NotFound", format!("{what} \"{name}\" not found"))
+}
+
+/// A presigned GetCallerIdentity that covers the cluster's name, with a lifetime that the authenticator accepts.
+fn is_eks_token(authorization: &str) -> Option<()> {
+    let encoded = authorization.strip_prefix("Bearer k8s-aws-v1.").filter(|token| token.len() <= 4096)?;
+    let url = String::from_utf8(URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()?;
+    let query: TextMap =
+        form_urlencoded::parse(url.strip_prefix("https://sts.")?.split_once('?')?.1.as_bytes()).into_owned().collect();
+    let is_valid = query.get("Action")? == "GetCallerIdentity"
+        && query.get("X-Amz-SignedHeaders")?.split(';').any(|name| name == "x-k8s-aws-id")
+        && query.get("X-Amz-Expires")?.parse::<u32>().ok()? <= 900
+        && query.contains_key("X-Amz-Signature");
+    is_valid.then_some(())
+}
+
+/// The labels and annotations that a deployment tool leaves on what it manages.
+fn marks(copy: Option<&SelfManaged>) -> (Value, Value) {
+    match copy.and_then(|copy| copy.managed_by.as_deref()) {
+        Some("helm") => {
+            (json!({"app.kubernetes.io/managed-by": "Helm"}), json!({"meta.helm.sh/release-name": "release"}))
+        }
+        Some("argocd") => (json!({}), json!({"argocd.argoproj.io/tracking-id": "platform:apps"})),
+        Some(_) => (json!({"kustomize.toolkit.fluxcd.io/name": "platform"}), json!({})),
+        None => (json!({}), json!({})),
+    }
+}
+
+impl State {
+    pub fn kubernetes(&mut self, call: &Call, authorization: &str) -> Reply {
+        self.admit(call, authorization)?;
+        let (namespace, name) = (call.text("namespace"), call.text("name"));
+        match call.operation.as_str() {
+            "ApplyNamespace" | "GetNamespace" => {
+                if call.is_write() && !self.has_namespace(name) {
+                    self.world.namespaces.push(name.into());
+                }
+                let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+                if self.has_namespace(name) { Ok(object) } else { not_found("namespaces", name) }
+            }
+            "GetServiceAccount" => self.service_account(namespace, name),
+            "ApplyServiceAccount" => self.apply_service_account(call),
+            "GetDeployment" => {
+                let is_it = |it: &Value| it["metadata"]["namespace"] == namespace && it["metadata"]["name"] == name;
+                self.workloads(false).into_iter().find(is_it).map_or_else(|| not_found("deployments.apps", name), Ok)
+            }
+            "ListDaemonSets" => {
+                let (page, next) = self.page(self.workloads(true), &call.request["continue"], &call.request["limit"]);
+                Ok(
+                    json!({"apiVersion": "apps/v1", "kind": "DaemonSetList", "metadata": {"continue": next}, "items": page}),
+                )
+            }
+            _ => not_simulated(call),
+        }
+    }
+
+    fn admit(&self, call: &Call, authorization: &str) -> Result<(), Fault> {
+        let unauthorized = || fault(401, "Unauthorized", "Unauthorized");
+        if is_eks_token(authorization).is_none() {
+            return unauthorized();
+        }
+        if self.world.cluster.kubernetes_api == "open" {
+            return Ok(());
+        }
+        let mut entries =
+            self.world.access_entries.iter().filter(|entry| entry.principal_arn.ends_with(&format!("/{CALLER}")));
+        let Some(entry) =
+            entries.find(|entry| entry.changed_at.is_none_or(|at| self.world.clock >= at + ENTRY_DELAY_SECONDS))
+        else {
+            return unauthorized();
+        };
+        let has = |name: &str| entry.policies.iter().any(|arn| arn.ends_with(&format!("/{name}")));
+        match has("AmazonEKSClusterAdminPolicy") || (has("AmazonEKSViewPolicy") && !call.is_write()) {
+            true => Ok(()),
+            false => fault(403, "Forbidden", format!("User \"{CALLER}\" cannot {}", call.operation)),
+        }
+    }
+
+    fn has_namespace(&self, name: &str) -> bool {
+        let world = &self.world;
+        let implied =
+            world.service_accounts.iter().map(|it| &it.namespace).chain(world.addons.iter().map(|it| &it.namespace));
+        ["default", "kube-system", "kube-public"].contains(&name)
+            || world.namespaces.iter().chain(implied).any(|known| known == name)
+    }
+
+    fn service_account(&self, namespace: &str, name: &str) -> Reply {
+        let Some(account) = self.world.service_accounts.iter().find(|it| it.namespace == namespace && it.name == name)
+        else {
+            return not_found("serviceaccounts", name);
+        };
+        let owns = |copy: &&SelfManaged| catalogue::entry(&copy.name).accounts.iter().any(|(owned, _)| *owned == name);
+        let (labels, annotations) = marks(self.world.self_managed.iter().find(owns));
+        let with = |marks: &Value, own: &TextMap| text_map(marks).into_iter().chain(own.clone()).collect::<TextMap>();
+        let (labels, annotations) = (with(&labels, &account.labels), with(&annotations, &account.annotations));
+        Ok(
+            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": namespace, "name": name, "labels": labels, "annotations": annotations}}),
+        )
+    }
+
+    fn apply_service_account(&mut self, call: &Call) -> Reply {
+        let (namespace, name, manager) = (call.text("namespace"), call.text("name"), call.text("fieldManager"));
+        if manager.is_empty() {
+            return fault(422, "Invalid", "fieldManager is required for apply requests");
+        }
+        if !self.has_namespace(namespace) {
+            return not_found("namespaces", namespace);
+        }
+        if let Some(slot) = self.ensure_account(namespace, name) {
+            let mut account = slot.clone();
+            let ServiceAccount { labels, annotations, managers, .. } = &mut account;
+            for (section, live) in [("labels", labels), ("annotations", annotations)] {
+                let wanted = text_map(&call.request["body"]["metadata"][section]);
+                let is_mine = |managers: &TextMap, key: &str| {
+                    managers.get(&format!("{section}/{key}")).is_some_and(|owner| owner == manager)
+                };
+                // What a manager applied before and leaves out now is removed.
+                live.retain(|key, _| wanted.contains_key(key) || !is_mine(managers, key));
+                for (key, value) in wanted {
+                    let before = live.insert(key.clone(), value.clone());
+                    if before.as_ref().is_some_and(|before| *before != value)
+                        && !is_mine(managers, &key)
+                        && call.text("force") != "true"
+                    {
+                        return fault(
+                            409,
+                            "Conflict",
+                            format!("Apply failed with 1 conflict: .metadata.{section}.{key}"),
+                        );
+                    }
+                    managers.extend((before != Some(value)).then(|| (format!("{section}/{key}"), manager.to_owned())));
+                }
+            }
+            *slot = account;
+        }
+        self.service_account(namespace, name)
+    }
+
+    fn workloads(&self, daemon_sets: bool) -> Vec<Value> {
+        let copies = self.world.self_managed.iter().map(|copy| {
+            let current =
+                self.offer(&copy.name, self.version()).and_then(|offer| offer.default).filter(|_| !copy.outdated);
+            (
+                &copy.name,
+                catalogue::entry(&copy.name).namespace,
+                copy.version.clone().or(current).unwrap_or("v0.1.0".into()),
+                Some(copy),
+            )
+        });
+        let installed = self.world.addons.iter().filter(|addon| !addon.status.starts_with("CREAT"));
+        let all =
+            copies.chain(installed.map(|addon| (&addon.name, addon.namespace.as_str(), addon.version.clone(), None)));
+        let object = |(name, namespace, version, copy): (&String, &str, String, Option<&SelfManaged>)| {
+            let (workload, (labels, annotations)) =
+                (Some(catalogue::entry(name).workload).filter(|it| !it.is_empty()).unwrap_or(name), marks(copy));
+            json!({
+                "apiVersion": "apps/v1", "kind": if daemon_sets { "DaemonSet" } else { "Deployment" },
+                "metadata": {"namespace": namespace, "name": workload, "labels": labels, "annotations": annotations},
+                "spec": {"selector": {}, "template": {"spec": {"containers": [{"name": workload, "image": format!("registry.example/{name}:{version}")}]}}},
+            })
+        };
+        all.filter(|(name, ..)| catalogue::entry(name).is_daemon_set == daemon_sets).map(object).collect()
+    }
+}

@@ -1,0 +1,34 @@
+//! The AWS-managed policies that exist here: those that clusters commonly use. A world's `policies` adds more.
+
+const AT_THE_ROOT: &str = "
+    AdministratorAccess PowerUserAccess ReadOnlyAccess SecurityAudit IAMFullAccess IAMReadOnlyAccess
+    AmazonEKSClusterPolicy AmazonEKSServicePolicy AmazonEKSWorkerNodePolicy AmazonEKSWorkerNodeMinimalPolicy AmazonEKS_CNI_Policy
+    AmazonEKSVPCResourceController AmazonEKSFargatePodExecutionRolePolicy AmazonEKSComputePolicy AmazonEKSBlockStoragePolicy
+    AmazonEKSLoadBalancingPolicy AmazonEKSNetworkingPolicy AmazonEBSCSIDriverPolicyV2
+    AmazonEC2ContainerRegistryFullAccess AmazonEC2ContainerRegistryPowerUser AmazonEC2ContainerRegistryPullOnly
+    AmazonEC2ContainerRegistryReadOnly AmazonElasticContainerRegistryPublicReadOnly EC2InstanceProfileForImageBuilderECRContainerBuilds
+    AmazonEC2FullAccess AmazonEC2ReadOnlyAccess AmazonVPCFullAccess AmazonVPCReadOnlyAccess AutoScalingFullAccess
+    AutoScalingReadOnlyAccess ElasticLoadBalancingFullAccess ElasticLoadBalancingReadOnly VPCLatticeFullAccess
+    AmazonSSMManagedInstanceCore AmazonSSMFullAccess AmazonSSMReadOnlyAccess AmazonSSMPatchAssociation
+    AmazonS3FullAccess AmazonS3ReadOnlyAccess AmazonElasticFileSystemFullAccess AmazonElasticFileSystemReadOnlyAccess
+    AmazonElasticFileSystemClientFullAccess AmazonElasticFileSystemClientReadWriteAccess AmazonElasticFileSystemsUtils AmazonFSxFullAccess
+    CloudWatchAgentServerPolicy CloudWatchAgentAdminPolicy CloudWatchFullAccess CloudWatchFullAccessV2 CloudWatchReadOnlyAccess
+    CloudWatchLogsFullAccess CloudWatchLogsReadOnlyAccess AWSXrayWriteOnlyAccess AWSXRayDaemonWriteAccess AWSXrayFullAccess
+    AWSXrayReadOnlyAccess AmazonPrometheusRemoteWriteAccess AmazonPrometheusQueryAccess AmazonPrometheusFullAccess
+    AmazonRoute53FullAccess AmazonRoute53ReadOnlyAccess AWSCloudMapFullAccess AWSCloudMapDiscoverInstanceAccess
+    AWSAppMeshFullAccess AWSAppMeshEnvoyAccess AWSCertificateManagerFullAccess AWSCertificateManagerReadOnly
+    AmazonSQSFullAccess AmazonSQSReadOnlyAccess AmazonSNSFullAccess AmazonSNSReadOnlyAccess AmazonSESFullAccess
+    AmazonEventBridgeFullAccess AmazonKinesisFullAccess AmazonKinesisReadOnlyAccess AmazonKinesisFirehoseFullAccess
+    AmazonMSKFullAccess AmazonMSKReadOnlyAccess AmazonDynamoDBFullAccess AmazonDynamoDBReadOnlyAccess AmazonRDSFullAccess
+    AmazonRDSReadOnlyAccess AmazonRDSDataFullAccess AmazonElastiCacheFullAccess AmazonElastiCacheReadOnlyAccess
+    AmazonOpenSearchServiceFullAccess AmazonAthenaFullAccess AmazonRedshiftFullAccess AmazonSageMakerFullAccess AmazonBedrockFullAccess
+    SecretsManagerReadWrite AWSKeyManagementServicePowerUser AWSLambda_FullAccess AWSLambda_ReadOnlyAccess AWSStepFunctionsFullAccess
+    AWSCloudFormationFullAccess AWSCloudFormationReadOnlyAccess AWSCodeCommitReadOnly AWSCodeCommitPowerUser AmazonCognitoPowerUser";
+
+const WITH_A_PATH: &str =
+    "service-role/AmazonEBSCSIDriverPolicy service-role/AmazonEFSCSIDriverPolicy service-role/AmazonEC2RoleforSSM
+    service-role/AWSLambdaBasicExecutionRole service-role/AWSGlueServiceRole job-function/ViewOnlyAccess";
+
+pub fn exists(path_and_name: &str) -> bool {
+    AT_THE_ROOT.split_whitespace().chain(WITH_A_PATH.split_whitespace()).any(|known| known == path_and_name)
+}

@@ -1,0 +1,196 @@
+//! One simulated account: takes an HTTP request, lets time pass, and answers.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::{
+    eks, kubernetes, s3,
+    state::{EPOCH, State},
+    wire::{self, Call, Reply, fault, header, not_simulated},
+    world::{InjectedFault, World},
+};
+
+/// No reply arrives: the packets were dropped, or the reply was lost.
+#[derive(Debug, thiserror::Error)]
+#[error("the connection was lost")]
+pub struct Unreachable;
+
+/// What the cluster is, where the world does not say. With no name or region, the first one asked for is taken.
+#[derive(Clone, Debug, Default)]
+pub struct ClusterDefaults {
+    pub name: Option<String>,
+    pub region: Option<String>,
+    pub version: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Simulator {
+    state: Arc<Mutex<State>>,
+    started: Instant,
+    speed: f64,
+}
+
+impl Simulator {
+    /// Time is tokio's, so pausing its clock makes the simulation run as fast as it can be computed.
+    pub fn new(mut world: World, defaults: ClusterDefaults, seed: u64) -> Self {
+        let cluster = &mut world.cluster;
+        cluster.name = cluster.name.take().or(defaults.name);
+        cluster.region = cluster.region.take().or(defaults.region);
+        cluster.version = cluster.version.take().or(defaults.version);
+        let region = cluster.region.clone();
+        let mut state = State::new(world, seed);
+        region.inspect(|region| state.set_up(region));
+        Self { state: Arc::new(Mutex::new(state)), started: Instant::now(), speed: 1.0 }
+    }
+
+    /// Simulated seconds to each of tokio's.
+    pub fn with_speed(self, speed: f64) -> Self {
+        Self { speed, ..self }
+    }
+
+    /// The state, brought up to the present.
+    fn state(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = state.began + self.started.elapsed().as_secs_f64() * self.speed;
+        state.advance_to(now);
+        state
+    }
+
+    pub fn now(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::try_from_secs_f64(EPOCH + self.state().world.clock).unwrap_or_default()
+    }
+
+    pub fn world(&self) -> World {
+        self.state().snapshot()
+    }
+
+    pub fn trace(&self) -> Vec<Value> {
+        self.state().trace.clone()
+    }
+
+    async fn pass(&self, seconds: f64) {
+        tokio::time::sleep(Duration::try_from_secs_f64(seconds / self.speed).unwrap_or_default()).await;
+    }
+
+    pub async fn handle(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Unreachable> {
+        let call = decode(&request);
+        let (one_way, api) = {
+            let world = &self.state().world;
+            (world.behaviour.call_seconds / 2.0, world.cluster.kubernetes_api.clone())
+        };
+        if call.service == "kubernetes" && api == "unreachable" {
+            self.pass(30.0).await;
+            return Err(Unreachable);
+        }
+        self.pass(one_way).await;
+        let response = self.state().answer(&call, &request);
+        self.pass(one_way).await;
+        response
+    }
+}
+
+/// The signature's scope says which service is meant, since all of them share one address here.
+fn decode(request: &Request<Bytes>) -> Call {
+    let scope: Vec<&str> = header(request, "authorization").unwrap_or_default().split('/').collect();
+    let (region, service) = (scope.get(2).copied().unwrap_or("us-east-1"), scope.get(3).copied().unwrap_or("unsigned"));
+    let in_cluster = request.uri().path().strip_prefix("/kubernetes/").filter(|_| service == "unsigned");
+    let service = if in_cluster.is_some() { "kubernetes" } else { service };
+    let (operation, members) = match service {
+        "kubernetes" => kubernetes::decode(request),
+        "eks" => eks::decode(request),
+        "s3" => s3::decode(request),
+        "iam" | "sts" | "ec2" => {
+            let mut members = wire::unflatten(request.body());
+            let mut take = |key: &str| members.as_object_mut()?.remove(key)?.as_str().map(str::to_owned);
+            take("Version");
+            take("Action").map(|action| (action, members))
+        }
+        _ => None,
+    }
+    .unwrap_or_else(|| (format!("{} {}", request.method(), request.uri().path()), json!({})));
+    let host = request.uri().authority().map(|host| host.as_str()).or(header(request, "host")).unwrap_or("127.0.0.1");
+    let origin = format!("{}://{host}", request.uri().scheme_str().unwrap_or("http"));
+    Call { service: service.into(), operation, request: members, region: region.into(), origin }
+}
+
+impl State {
+    fn answer(&mut self, call: &Call, request: &Request<Bytes>) -> Result<Response<Bytes>, Unreachable> {
+        if ["eks", "ec2"].contains(&call.service.as_str()) {
+            self.world.cluster.region.get_or_insert(call.region.clone());
+        }
+        self.set_up(&call.region);
+        // The call goes in the trace before whatever it causes.
+        let line = self.trace.len();
+        let Call { service, operation, .. } = call;
+        self.record(
+            json!({"service": service, "operation": operation, "write": call.is_write(), "request": call.request}),
+        );
+
+        let injected = self.injected_fault(call);
+        let response = match &injected {
+            Some(InjectedFault { lose_reply: false, status, code, message, .. }) => {
+                wire::encode(call, &fault(*status, code, message))
+            }
+            _ if service == "s3" => self.s3(call, request),
+            _ => wire::encode(call, &self.dispatch(call, request)),
+        };
+        if let Some(line) = self.trace.get_mut(line) {
+            line["status"] = response.status().as_u16().into();
+        }
+        self.react();
+        if injected.is_some_and(|injected| injected.lose_reply) { Err(Unreachable) } else { Ok(response) }
+    }
+
+    fn injected_fault(&mut self, call: &Call) -> Option<InjectedFault> {
+        let applies = |injected: &&mut InjectedFault| {
+            injected.operation == call.operation
+                && injected.times != Some(0)
+                && call.request.to_string().contains(&injected.matching)
+        };
+        if let Some(injected) = self.world.behaviour.faults.iter_mut().find(applies) {
+            injected.times = injected.times.map(|times| times - 1);
+            return Some(injected.clone());
+        }
+        let (status, code) = match call.service.as_str() {
+            "eks" => (429, "TooManyRequestsException"),
+            "iam" | "sts" => (400, "Throttling"),
+            "ec2" => (503, "RequestLimitExceeded"),
+            _ => return None,
+        };
+        let rate = self.world.behaviour.throttle_rate;
+        (rate > 0.0 && self.draw("throttle", (0.0, 1.0)) < rate).then(|| InjectedFault {
+            status,
+            code: code.into(),
+            message: "Rate exceeded".into(),
+            ..InjectedFault::default()
+        })
+    }
+
+    fn dispatch(&mut self, call: &Call, request: &Request<Bytes>) -> Reply {
+        let token = call
+            .optional("clientRequestToken")
+            .or(call.optional("ClientToken"))
+            .map(|token| format!("{}/{token}", call.operation));
+        if let Some(first) = token.as_ref().and_then(|token| self.answered.get(token)) {
+            return Ok(first.clone());
+        }
+        let reply = match call.service.as_str() {
+            "eks" => self.eks(call),
+            "iam" => self.iam(call),
+            "sts" => self.sts(call),
+            "ec2" => self.ec2(call),
+            "kubernetes" => self.kubernetes(call, header(request, "authorization").unwrap_or_default()),
+            "unsigned" => fault(403, "MissingAuthenticationTokenException", "The request is not signed"),
+            _ => not_simulated(call),
+        }?;
+        self.answered.extend(token.map(|token| (token, reply.clone())));
+        Ok(reply)
+    }
+}

@@ -1,0 +1,310 @@
+//! A world: what exists. It is both the file format and the simulator's state, so that saving loses nothing.
+//! Times are seconds on the world's clock.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub type TextMap = BTreeMap<String, String>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct WorldError(String);
+
+/// Every key is optional, an unknown key is an error, and a field's default follows its `=`.
+macro_rules! records {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty $(= $default:expr)?,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+        pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: records!(@default $($default)?),)* }
+            }
+        }
+    )*};
+    (@default) => { Default::default() };
+    (@default $default:expr) => { $default.into() };
+}
+
+records! {
+    World {
+        format: u32 = 1_u32,
+        clock: f64,
+        account: String = "111122223333",
+        cluster: Cluster,
+        foreign_nodes: u32,
+        oidc_provider: bool,
+        oidc_audiences: Vec<String> = vec!["sts.amazonaws.com".to_owned()],
+        oidc_tags: TextMap,
+        roles: Vec<Role>,
+        /// Policies that exist besides AWS's well-known ones.
+        policies: Vec<String>,
+        self_managed: Vec<SelfManaged>,
+        namespaces: Vec<String>,
+        service_accounts: Vec<ServiceAccount>,
+        addons: Vec<Addon>,
+        updates: Vec<Update>,
+        pod_identity_associations: Vec<Association>,
+        access_entries: Vec<AccessEntry>,
+        launch_templates: Vec<LaunchTemplate>,
+        node_groups: Vec<NodeGroup>,
+        fargate_profiles: Vec<FargateProfile>,
+        catalogue: BTreeMap<String, Offer>,
+        behaviour: Behaviour,
+    }
+    Cluster {
+        name: Option<String>,
+        region: Option<String>,
+        version: Option<String>,
+        status: String = "ACTIVE",
+        active_after_seconds: Option<f64>,
+        ip_family: String = "ipv4",
+        tags: TextMap,
+        kubernetes_api: String = "open",
+        authentication_mode: String = "API_AND_CONFIG_MAP",
+        auto_mode: bool,
+        subnets: String = "both",
+        issuer: Option<String>,
+    }
+    Role {
+        name: String,
+        path: String = "/",
+        trusts: Vec<String>,
+        /// Wins over `trusts`, unless that has been edited since the two were saved together.
+        trust_policy: Option<Value>,
+        policies: Vec<String>,
+        inline_policies: BTreeMap<String, Value>,
+        permissions_boundary: Option<String>,
+        tags: TextMap,
+        created_at: Option<f64>,
+    }
+    SelfManaged {
+        name: String,
+        outdated: bool,
+        version: Option<String>,
+        edited_fields: Vec<String>,
+        managed_by: Option<String>,
+    }
+    ServiceAccount {
+        namespace: String = "default",
+        name: String,
+        labels: TextMap,
+        annotations: TextMap,
+        /// Field managers by `labels/KEY` or `annotations/KEY`. Any other key is kubectl's.
+        managers: TextMap,
+    }
+    Addon {
+        name: String,
+        version: String,
+        status: String = "ACTIVE",
+        namespace: String,
+        service_account_role_arn: Option<String>,
+        configuration_values: Option<String>,
+        /// Only for writing a world: they are moved to the world's own list.
+        pod_identity_associations: Vec<Association>,
+        tags: TextMap,
+        edited_fields: Vec<String>,
+        health_issues: Vec<Issue>,
+        modified_at: f64,
+        pending: Option<Pending>,
+    }
+    /// What EKS is doing to an add-on.
+    Pending {
+        due: f64,
+        resolve_conflicts: String,
+        /// Whether its pods had a node when the work began.
+        had_node: bool,
+        preserve: bool,
+        update_id: String,
+    }
+    Update {
+        id: String,
+        addon: String,
+        status: String,
+        errors: Vec<Issue>,
+    }
+    Issue {
+        code: String,
+        message: String,
+    }
+    Association {
+        id: String,
+        namespace: String,
+        service_account: String,
+        role_arn: String,
+        target_role_arn: Option<String>,
+        disable_session_tags: bool,
+        policy: Option<String>,
+        /// The add-on that owns it.
+        owner: Option<String>,
+        tags: TextMap,
+    }
+    AccessEntry {
+        principal_arn: String,
+        policies: Vec<String>,
+        tags: TextMap,
+        changed_at: Option<f64>,
+    }
+    LaunchTemplate {
+        name: String,
+        tags: TextMap,
+        versions: Vec<TemplateVersion>,
+    }
+    TemplateVersion {
+        description: String,
+        data: Value,
+    }
+    NodeGroup {
+        name: String,
+        status: String = "ACTIVE",
+        min_size: i64 = 1,
+        desired_size: i64 = 2,
+        max_size: i64 = 3,
+        instance_types: Vec<String> = vec!["m5.large".to_owned()],
+        capacity_type: String = "ON_DEMAND",
+        ami_type: String = "AL2023_x86_64_STANDARD",
+        /// By default a role that is not listed, with the worker, registry and CNI policies.
+        node_role: Option<String>,
+        subnets: Vec<String>,
+        labels: TextMap,
+        taints: Vec<Taint>,
+        tags: TextMap,
+        launch_template: Option<TemplateChoice>,
+        health_issues: Vec<Issue>,
+        launch: Option<Launch>,
+    }
+    Taint {
+        key: String,
+        value: String,
+        effect: String,
+    }
+    TemplateChoice {
+        name: String,
+        version: String,
+    }
+    /// The moments at which a new group's fate is looked at.
+    Launch {
+        booted_at: f64,
+        issue_at: Option<f64>,
+        gives_up_at: f64,
+    }
+    FargateProfile {
+        name: String,
+        namespaces: Vec<String>,
+    }
+    Offer {
+        default: Option<String>,
+        versions: Vec<String>,
+    }
+    Behaviour {
+        page_size: usize = 100_usize,
+        iam_delay_seconds: f64 = 8,
+        throttle_rate: f64,
+        degraded_lag_seconds: f64 = 900,
+        call_seconds: f64 = 0.06,
+        update_accepted_in: Vec<String> = vec!["DEGRADED".to_owned(), "UPDATE_FAILED".to_owned()],
+        recreate_in_place: bool = true,
+        create_addon_checks_role: bool = true,
+        node_group_checks_role: bool = true,
+        preserve_on_create: bool,
+        one_minor_at_a_time: bool,
+        refuse_while_cluster_updating: bool = true,
+        unscheduled_status: String = "DEGRADED",
+        service_linked_role_race: bool,
+        faults: Vec<InjectedFault>,
+        addons: BTreeMap<String, AddonFate>,
+        node_groups: BTreeMap<String, GroupFate>,
+    }
+    InjectedFault {
+        operation: String,
+        /// Text that the request's JSON must hold.
+        matching: String,
+        /// How many more times; always, if absent.
+        times: Option<u32>,
+        status: u16 = 500_u16,
+        code: String = "InternalFailure",
+        message: String = "An injected fault",
+        /// The call takes effect, and no reply arrives.
+        lose_reply: bool,
+    }
+    AddonFate {
+        seconds: Option<f64>,
+        fail_creates: u32,
+        fail_updates: u32,
+        issue: Option<Issue>,
+    }
+    GroupFate {
+        create_seconds: Option<f64>,
+        issue: Option<Issue>,
+        issue_after_seconds: f64 = 60,
+    }
+}
+
+impl World {
+    /// Reads YAML or JSON.
+    pub fn parse(text: &str) -> Result<Self, WorldError> {
+        let world: Option<Self> =
+            serde_saphyr::from_str(text).map_err(|error| WorldError(error.without_snippet().to_string()))?;
+        let world = world.unwrap_or_default();
+        world.check().map_err(WorldError)?;
+        Ok(world)
+    }
+
+    pub fn to_json(&self) -> String {
+        let mut value = serde_json::to_value(self).unwrap_or_default();
+        drop_nulls(&mut value);
+        format!("{value:#}\n")
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let one_of = |key: &str, value: &str, choices: &str| match choices.split(", ").any(|choice| choice == value) {
+            true => Ok(()),
+            false => Err(format!("{key} is `{value}`, which is not one of {choices}")),
+        };
+        let Self { cluster, behaviour, .. } = self;
+        one_of("format", &self.format.to_string(), "1")?;
+        one_of("cluster.status", &cluster.status, "ACTIVE, CREATING, UPDATING, DELETING, FAILED, absent")?;
+        one_of("cluster.ipFamily", &cluster.ip_family, "ipv4, ipv6")?;
+        one_of("cluster.kubernetesApi", &cluster.kubernetes_api, "open, needsAccessEntry, unreachable")?;
+        one_of("cluster.authenticationMode", &cluster.authentication_mode, "API, API_AND_CONFIG_MAP, CONFIG_MAP")?;
+        one_of("cluster.subnets", &cluster.subnets, "both, public, private")?;
+        one_of("behaviour.unscheduledStatus", &behaviour.unscheduled_status, "DEGRADED, CREATING")?;
+        let statuses = "CREATING, ACTIVE, DEGRADED, CREATE_FAILED, UPDATING, DELETING, DELETE_FAILED";
+        self.node_groups.iter().try_for_each(|group| one_of("a node group's status", &group.status, statuses))?;
+        self.addons
+            .iter()
+            .try_for_each(|addon| one_of("an add-on's status", &addon.status, &format!("{statuses}, UPDATE_FAILED")))?;
+        self.self_managed
+            .iter()
+            .flat_map(|copy| &copy.managed_by)
+            .try_for_each(|tool| one_of("managedBy", tool, "helm, argocd, flux"))?;
+        let is_irsa = |trust: &&String| trust.strip_prefix("irsa:").is_some_and(|account| account.contains('/'));
+        let mut trusts = self.roles.iter().flat_map(|role| &role.trusts).filter(|trust| !is_irsa(trust));
+        trusts.try_for_each(|trust| one_of("a role's trust", trust, "ec2, pod-identity, irsa:NAMESPACE/NAME"))?;
+        if self.account.len() != 12 || !self.account.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Err(format!("account is `{}`, which is not 12 digits", self.account));
+        }
+        let in_range = behaviour.page_size > 0
+            && (0.0..=1.0).contains(&behaviour.throttle_rate)
+            && (0.0..=60.0).contains(&behaviour.call_seconds)
+            && (0.0..1e10).contains(&self.clock);
+        in_range
+            .then_some(())
+            .ok_or("pageSize, throttleRate (0 to 1), callSeconds (0 to 60) or clock is out of range".into())
+    }
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
