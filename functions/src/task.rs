@@ -106,6 +106,7 @@ impl Worker<'_> {
             Reaction::Retry(detail) => Decision::Wait(detail),
             Reaction::Rebuild => {
                 memory.rebuild = true;
+                memory.overwrote |= matches!(step, Some(Step::CreateAddon(creation)) if creation.overwrite);
                 Decision::Wait("EKS will not repair it in place".into())
             }
             Reaction::Fail(problem) => Decision::Fail(problem),

@@ -92,6 +92,7 @@ pub struct TaskProgress {
     /// The failure that the last create replaced, by when it was last modified.
     #[serde(skip_serializing_if = "is_default")]
     pub replaced: Option<i64>,
+    /// Whether this run has found that it may overwrite the self-managed copy.
     #[serde(skip_serializing_if = "is_default")]
     pub overwrote: bool,
     /// EKS would not repair the failed add-on in place, so it must be forgotten and created anew.

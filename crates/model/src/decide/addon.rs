@@ -17,7 +17,7 @@ use crate::{
     desired::{DesiredAddon, DesiredAssociation},
     live::{Issue, LiveAddon, LiveAssociation, LiveUpdate, Status, describe_issues},
     missing_entries,
-    names::ObjectName,
+    names::{ObjectName, ROLE_ANNOTATION},
     ownership::Record,
     problem::{Notice, Problem},
     spec::{ResolveConflicts, document::same_configuration},
@@ -144,14 +144,18 @@ fn recover(
     let may_retry = memory.attempts < MOST_CREATES;
     if live.issues.iter().any(|issue| issue.code == conflicts::CODE) {
         let conflicts = conflicts::parse(&live.issues);
-        let is_edit =
-            |conflict: &&Conflict| !conflict.is_stock() && !conflict.is_settled_by(desired.configuration.wanted());
+        let is_edit = |conflict: &&Conflict| {
+            let names_the_role = desired.role.wanted().is_some() && conflict.field.ends_with(ROLE_ANNOTATION);
+            !(conflict.is_stock() || names_the_role || conflict.is_settled_by(desired.configuration.wanted()))
+        };
         let edits: Vec<&Conflict> = conflicts.iter().flatten().filter(is_edit).collect();
         let is_our_call = desired.resolve_conflicts.is_none() && desired.do_not_overwrite.is_none();
         return match &conflicts {
             Some(all) if edits.is_empty() && is_our_call && may_retry && !memory.overwrote => {
-                let message =
-                    format!("took over an older stock install, and overwrote these fields: {}", comma_list(all));
+                let message = format!(
+                    "overwrote fields that only showed an older stock install, or that the file sets: {}",
+                    comma_list(all)
+                );
                 (again(true), Some(Notice::new(Code::StockOverwritten, &desired.name, message)))
             }
             _ => (Decision::Fail(conflict_problem(desired, &edits, &live.issues)), None),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Planner, addons::ChosenAddon};
+use super::{Planner, addons::ChosenAddon, workloads::annotated_role};
 use crate::{
     code::Code,
     decide::{self, AddonView, Nodes},
@@ -138,10 +138,14 @@ impl<'a> Planner<'a> {
         if self.compute.may_be_foreign() {
             self.not_checked(addon.name(), "whether Helm, Argo CD or Flux manages a copy of it", addon.copy.error());
         }
+        let role_is_elsewhere =
+            annotated_role(account.present()).is_some() && addon.identity.role.on_create().is_none();
         let role_is_unknown =
             account.error().is_some() && addon.identity.may_replace_a_live_role && self.compute.has_nodes;
         (tool.map(|tool| format!("{tool} manages that copy")))
             .or(addon.copy_is_newer.then(|| "that copy is newer than any version that EKS offers".to_owned()))
+            .or(role_is_elsewhere
+                .then(|| "it runs with a role of another account, which EKS cannot take over".to_owned()))
             .or(role_is_unknown.then(|| "the role that it runs with could not be read".to_owned()))
     }
 
