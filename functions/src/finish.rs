@@ -1,18 +1,18 @@
-//! Finish: every run ends here, however it went, and gets its report.
+//! Finish: every run ends here, however it went. It unlocks, writes the report and announces the outcome.
 
 use fitout_access::Environment;
 use fitout_model::{
     code::Code,
-    problem::{Findings, Problem},
+    layout::{StoredRequest, Target},
+    problem::{Findings, Notice, Problem},
     report::{Report, Status, internal_problem},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
-    FunctionError, Run,
-    plan::STOP_REPORT,
-    run::{Caught, load},
+    FunctionError, Run, lock,
+    run::{Caught, REPORT, REQUEST, load, save},
 };
 
 /// The state machine succeeds with `report`, or fails with `error` and `cause`.
@@ -24,22 +24,56 @@ pub struct Ending {
 }
 
 pub(crate) async fn finish(environment: &Environment, mut run: Run) -> Result<Ending, FunctionError> {
-    let seconds = run.elapsed(environment);
-    run.progress.problems.extend(run.error.as_ref().map(|caught| problem_of(caught, &run.cluster)));
-    let report = if run.stopped {
-        load(&environment.store, &run.key(STOP_REPORT)).await?
-    } else if run.plans == 0 {
-        let findings = Findings { problems: run.progress.problems, notices: Vec::new() };
-        Report::without_plan(Status::Failed, &run.cluster, findings, seconds)
-    } else {
-        Report::new(&run.load_plan(&environment.store).await?, &run.progress, run.command, seconds)
-    };
+    // A Plan that failed outright may have taken the lock, and returned nothing to say of which cluster.
+    if run.target == Target::default()
+        && let Some(stored) = environment.store.get(&run.key(REQUEST)).await?
+    {
+        let stored: StoredRequest = serde_json::from_slice(&stored)?;
+        (run.target, run.command) = (stored.target, stored.request.action);
+    }
+    lock::release(environment, &run).await?;
+
+    let mut report = report_of(environment, &mut run).await?;
+    report.report_uri = Some(environment.store.uri_of(&run.key(REPORT)));
+    if environment.hub.is_some() {
+        report.execution = Some(run.execution.clone());
+        if let Err(error) = environment.emit("fitout Run Finished", &run.execution, &event_detail(&run, &report)).await
+        {
+            report.notices.push(Notice::new(Code::EventNotSent, &report.cluster, error.to_string()));
+        }
+    }
+    save(&environment.store, &run.key(REPORT), &report).await?;
+    tracing::info!(status = ?report.status, seconds = report.seconds, "finished");
     let error = match report.status {
         Status::Succeeded => "",
-        Status::Failed => "Fitout.Failed",
         Status::Refused => "Fitout.Refused",
+        Status::Failed | Status::Running => "Fitout.Failed",
     };
-    Ok(Ending { error: error.into(), cause: report.cause(), report })
+    Ok(Ending { error: error.into(), cause: report.cause(), report: report.abridged() })
+}
+
+async fn report_of(environment: &Environment, run: &mut Run) -> Result<Report, FunctionError> {
+    let (seconds, cluster) = (run.elapsed(environment), &run.target.cluster);
+    run.progress.problems.extend(run.error.as_ref().map(|caught| problem_of(caught, cluster)));
+    if run.stopped {
+        load(environment, &environment.store.uri_of(&run.key(REPORT))).await
+    } else if run.plans == 0 {
+        let findings = Findings { problems: run.progress.problems.clone(), notices: Vec::new() };
+        Ok(Report::without_plan(Status::Failed, cluster, findings, seconds))
+    } else {
+        Ok(Report::new(&run.load_plan(environment).await?, &run.progress, run.command, seconds))
+    }
+}
+
+fn event_detail(run: &Run, report: &Report) -> Value {
+    let problems: Vec<Value> =
+        report.problems.iter().take(20).map(|it| json!({"code": it.code, "resource": it.resource})).collect();
+    json!({
+        "apiVersion": report.api_version, "status": report.status, "action": run.command,
+        "cluster": run.target.cluster, "account": run.target.account, "region": run.target.region,
+        "execution": run.execution, "seconds": report.seconds, "changes": report.changes(),
+        "problems": problems, "reportUri": report.report_uri,
+    })
 }
 
 fn problem_of(Caught { error, cause }: &Caught, cluster: &str) -> Problem {

@@ -1,22 +1,68 @@
-//! Runs a handler under the Lambda runtime.
+//! Runs a handler under the Lambda runtime, with its settings, logs and metrics.
 
-use fitout_access::{Environment, Store, network, sdk_settings};
+use std::env;
+
+use fitout_access::{Bucket, Environment, Store, network, sdk_settings};
+use fitout_model::{hub::Hub, report::Status};
 use lambda_runtime::{LambdaEvent, service_fn};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tracing::{Instrument, Level};
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::Function;
-
-const BUCKET_VARIABLE: &str = "FITOUT_BUCKET";
+use crate::{Ending, Function, FunctionError};
 
 /// The whole of each binary's `main`.
 #[tokio::main(flavor = "current_thread")]
 pub async fn serve(function: Function) -> Result<(), lambda_runtime::Error> {
-    tracing_subscriber::fmt().json().flatten_event(true).with_max_level(tracing::Level::INFO).init();
-    let bucket = std::env::var(BUCKET_VARIABLE)
-        .map_err(|_| format!("{BUCKET_VARIABLE} must name the bucket for plans and reports"))?;
+    // Only fitout's own lines are logged: the SDK's can hold requests, and so credentials.
+    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_target(false);
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("fitout", Level::INFO)).init();
+
+    let setting = |name: &str| env::var(name).map_err(|_| format!("the function's environment lacks {name}"));
+    let hub = Hub {
+        account: setting("FITOUT_ACCOUNT")?,
+        member_accounts: env::var("FITOUT_MEMBER_ACCOUNTS")
+            .unwrap_or_default()
+            .split(',')
+            .map(|id| id.trim().to_owned())
+            .collect(),
+        has_organization: env::var("FITOUT_ORGANIZATION").is_ok_and(|id| !id.is_empty()),
+        function_timeout_seconds: setting("FITOUT_FUNCTION_TIMEOUT")?.parse()?,
+    };
     let connector = network();
     let config = sdk_settings(&connector).load().await;
-    let environment =
-        Environment { store: Store::bucket(&config, &bucket), config, connector, kubernetes_in_process: false };
-    lambda_runtime::run(service_fn(|event: LambdaEvent<Value>| function.invoke(&environment, event.payload))).await
+    let store = Store::Bucket(Bucket::new(&config, &setting("FITOUT_BUCKET")?));
+    let environment = Environment { config, connector, kubernetes_in_process: false, store, hub: Some(hub) };
+    lambda_runtime::run(service_fn(|event: LambdaEvent<Value>| handle(function, &environment, event.payload))).await
+}
+
+async fn handle(function: Function, environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
+    let run = payload.get("run").unwrap_or(&payload);
+    let (execution, cluster) = (run["execution"].as_str(), run["target"]["cluster"].as_str());
+    let span = tracing::info_span!("pass", stage = function.name(), execution, cluster);
+    let outcome = function.invoke(environment, payload).instrument(span.clone()).await;
+    match &outcome {
+        Err(error) => span.in_scope(|| tracing::error!(error = error.name(), "{error}")),
+        Ok(output) if function == Function::Finish => {
+            println!("{}", metrics(&Ending::deserialize(output)?, environment.seconds()))
+        }
+        Ok(output) => span.in_scope(|| tracing::info!(next = output["next"].as_str(), "pass made")),
+    }
+    outcome
+}
+
+/// CloudWatch's embedded metric format. There is no dimension for the cluster, since each value of one is billed.
+fn metrics(Ending { report, .. }: &Ending, now: f64) -> Value {
+    let definitions = [("Runs", "Count"), ("RunsFailed", "Count"), ("RunsRefused", "Count"), ("RunSeconds", "Seconds")];
+    let definitions = definitions.map(|(name, unit)| json!({"Name": name, "Unit": unit}));
+    json!({
+        "_aws": {"Timestamp": (now * 1000.0) as u64, "CloudWatchMetrics": [{"Namespace": "fitout", "Dimensions": [[]], "Metrics": definitions}]},
+        "Runs": 1,
+        "RunsFailed": u8::from(report.status == Status::Failed),
+        "RunsRefused": u8::from(report.status == Status::Refused),
+        "RunSeconds": report.seconds,
+        "cluster": report.cluster,
+        "execution": report.execution,
+    })
 }

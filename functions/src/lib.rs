@@ -4,7 +4,9 @@
 
 mod error;
 mod finish;
+mod intake;
 mod lambda;
+mod lock;
 mod pass;
 mod plan;
 mod run;
@@ -15,7 +17,7 @@ pub use finish::Ending;
 use fitout_access::Environment;
 use fitout_model::plan::Stage;
 pub use lambda::serve;
-pub use run::{Next, Run};
+pub use run::{Next, Run, load};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -27,18 +29,29 @@ pub enum Function {
 }
 
 impl Function {
-    /// By the placeholder that stands for its ARN in the state machine's definition.
-    pub const BY_PLACEHOLDER: [(&'static str, Self); 9] = [
-        ("PlanFunction", Self::Plan),
-        ("AccessFunction", Self::Stage(Stage::Access)),
-        ("RolesFunction", Self::Stage(Stage::Roles)),
-        ("ServiceAccountsFunction", Self::Stage(Stage::ServiceAccounts)),
-        ("AddonsBeforeNodesFunction", Self::Stage(Stage::AddonsBeforeNodes)),
-        ("NodeGroupsFunction", Self::Stage(Stage::NodeGroups)),
-        ("AddonsAfterNodesFunction", Self::Stage(Stage::AddonsAfterNodes)),
-        ("RestFunction", Self::Stage(Stage::Rest)),
-        ("FinishFunction", Self::Finish),
+    pub const ALL: [Self; 9] = [
+        Self::Plan,
+        Self::Stage(Stage::Access),
+        Self::Stage(Stage::Roles),
+        Self::Stage(Stage::ServiceAccounts),
+        Self::Stage(Stage::AddonsBeforeNodes),
+        Self::Stage(Stage::NodeGroups),
+        Self::Stage(Stage::AddonsAfterNodes),
+        Self::Stage(Stage::Rest),
+        Self::Finish,
     ];
+
+    /// `${NAMEFunction}` stands for its ARN in the state machine's definition.
+    pub fn name(self) -> String {
+        match self {
+            Self::Stage(stage) => format!("{stage:?}"),
+            Self::Plan | Self::Finish => format!("{self:?}"),
+        }
+    }
+
+    pub fn from_placeholder(resource: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|function| resource == format!("${{{}Function}}", function.name()))
+    }
 
     pub async fn invoke(self, environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
         match self {

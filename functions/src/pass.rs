@@ -2,21 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use fitout_access::{CONCURRENCY, Environment, Kubernetes};
-use fitout_model::{plan::Stage, progress::State, schedule::Schedule};
+use fitout_access::{CONCURRENCY, Environment};
+use fitout_model::{code::Code, plan::Stage, problem::Problem, progress::State, schedule::Schedule};
 use futures::{StreamExt, stream::FuturesUnordered};
 
-use crate::{FunctionError, Next, Run, task::Worker};
+use crate::{FunctionError, Next, Run, lock, task::Worker};
 
 /// No task is started after this long, which leaves the running ones time to end within the function's timeout.
 const BUDGET_SECONDS: f64 = 45.0;
 
 pub(crate) async fn pass(environment: &Environment, stage: Stage, mut run: Run) -> Result<Run, FunctionError> {
-    let plan = run.load_plan(&environment.store).await?;
+    let (plan, holds_the_lock) = futures::try_join!(run.load_plan(environment), lock::is_held(environment, &run))?;
+    if !holds_the_lock {
+        let (message, fix) = (
+            "this run no longer holds the cluster's lock, so it has stopped",
+            "Let the other run end, then run again.",
+        );
+        run.progress.problems.push(Problem::new(Code::LockLost, &run.target.cluster, message, fix));
+        return Ok(Run { next: Next::Finish, ..run });
+    }
     let mut schedule = Schedule::new(&plan, std::mem::take(&mut run.progress));
-    let aws = environment.connect(&plan.cluster.region, &plan.cluster.name);
-    let kubernetes = Kubernetes::new(&aws, &plan.cluster);
-    let worker = Worker { environment, run: &run, plan: &plan, aws: &aws, kubernetes: &kubernetes };
+    let worker = Worker::new(environment, &run, &plan);
 
     // A task that becomes ready releases its dependants within the same pass.
     let began = run.elapsed(environment);
@@ -38,11 +44,12 @@ pub(crate) async fn pass(environment: &Environment, stage: Stage, mut run: Run) 
         outcome.findings.notices.into_iter().for_each(|notice| schedule.progress.notice(notice));
     }
     drop(running);
+    drop(worker);
 
     let now = run.elapsed(environment);
     schedule.progress.passes += 1;
     let access_was_granted =
-        || plan.tasks.iter().any(|task| task.stage == Stage::Access && schedule.state_of(&task.id) == State::Ready);
+        || plan.tasks.iter().all(|task| task.stage != Stage::Access || schedule.state_of(&task.id) == State::Ready);
     let next = match schedule.stage_is_over(stage, now) {
         false => Next::Wait,
         true if stage == Stage::Access && access_was_granted() => Next::PlanAgain,

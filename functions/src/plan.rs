@@ -1,12 +1,15 @@
-//! Plan: read the input, wait for the cluster, observe, check, and store the plan. It never writes to the cluster.
+//! Plan: wait for the cluster and the lock, observe, check, and store the plan. It never writes to the cluster.
 
-use fitout_access::{Aws, Environment, Kubernetes, answer_open_questions};
+use fitout_access::{Aws, Environment, answer_open_questions};
 use fitout_model::{
+    arn::Partition,
     call::CallError,
     code::Code,
+    hub::MemberRole,
+    layout::{Target, run_name},
     live::Cluster,
     observed::{Inventory, Lookups},
-    options::{Wait, duration_text},
+    options::{Timeouts, Wait, duration_text},
     plan::{Plan, Stage, Task},
     planner::{self, Inputs},
     problem::{Findings, Problem},
@@ -14,14 +17,17 @@ use fitout_model::{
     report::{Report, Status},
     request::{Command, Request},
     schedule::{Schedule, poll_interval},
-    spec::{self, Spec},
+    spec::Spec,
 };
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{FunctionError, Next, Run, run::save};
-
-pub(crate) const STOP_REPORT: &str = "stopped.json";
+use crate::{
+    FunctionError, Next, Run,
+    intake::take_in,
+    lock,
+    run::{REPORT, Waiting, save},
+};
 
 #[derive(Deserialize)]
 pub(crate) struct Payload {
@@ -33,8 +39,9 @@ pub(crate) struct Payload {
 /// Why there is no plan yet.
 enum Halt {
     Problems(Vec<Problem>),
-    ClusterIs(String),
+    WaitFor(Wait, String),
     Call(CallError),
+    Function(FunctionError),
 }
 
 impl From<Problem> for Halt {
@@ -50,34 +57,21 @@ impl From<CallError> for Halt {
 }
 
 pub(crate) async fn plan(environment: &Environment, Payload { mut run, input }: Payload) -> Result<Run, FunctionError> {
-    let request = match read_request(environment, &input).await? {
-        Ok(request) => request,
-        Err(problem) => return stop(environment, run, problem.into()).await,
-    };
-    let reading = request.read_spec();
+    let (request, reading) = take_in(environment, &mut run, &input).await?;
     let mut findings = reading.findings;
-    (run.command, run.cluster, run.waiting_for) = (request.action, reading.cluster.unwrap_or_default(), None);
     let Some(spec) = reading.spec else { return stop(environment, run, findings).await };
 
     let mut problems = match make_plan(environment, &run, &request, &spec, &mut findings).await {
         Ok(plan) => return proceed(environment, run, Plan { notices: findings.notices, ..plan }).await,
         Err(Halt::Problems(problems)) => problems,
+        Err(Halt::Function(error)) => return Err(error),
         Err(Halt::Call(error)) if error.may_pass() => return Err(error.into()),
-        Err(Halt::Call(error)) => vec![error.problem(&run.cluster)],
-        Err(Halt::ClusterIs(status)) => {
-            let (waited, timeouts) = (run.elapsed(environment), request.options.timeouts);
-            if waited < f64::from(timeouts.cluster) {
-                let (wait_seconds, waiting_for) =
-                    (poll_interval(waited, false).max(10), Some(format!("the cluster, which is {status}")));
-                return Ok(Run { next: Next::Wait, wait_seconds, waiting_for, ..run });
+        Err(Halt::Call(error)) => vec![error.problem(&run.target.cluster)],
+        Err(Halt::WaitFor(wait, what)) => {
+            match keep_waiting(environment, &mut run, wait, what, request.options.timeouts) {
+                Ok(()) => return Ok(run),
+                Err(problem) => vec![problem],
             }
-            let message = format!("the cluster is still {status} after {}", duration_text(waited));
-            vec![Problem::new(
-                Code::TimedOut,
-                &run.cluster,
-                message,
-                format!("Run again. {}", Wait::Cluster.how_to_extend(timeouts)),
-            )]
         }
     };
     reading.positions.locate(&mut problems);
@@ -85,22 +79,27 @@ pub(crate) async fn plan(environment: &Environment, Payload { mut run, input }: 
     stop(environment, run, findings).await
 }
 
-/// The request, with the spec in it even if it was given by URI.
-async fn read_request(environment: &Environment, input: &Value) -> Result<Result<Request, Problem>, FunctionError> {
-    let request = Request::parse(input);
-    let Some(uri) = request.as_ref().ok().and_then(|request| request.spec_uri.clone()) else { return Ok(request) };
-    let text = match environment.store.read_uri(&environment.config, &uri).await {
-        Ok(Some(bytes)) => spec::decode(&bytes),
-        Ok(None) => Err(Problem::new(
-            Code::InvalidInput,
-            "specUri",
-            format!("{uri} does not exist"),
-            "Give s3://BUCKET/KEY of an eksctl file.",
-        )),
-        Err(error) if error.may_pass() => return Err(error.into()),
-        Err(error) => Err(error.problem(&uri)),
-    };
-    Ok(text.and_then(|text| Ok(Request { spec: Some(text.into()), ..request? })))
+fn keep_waiting(
+    environment: &Environment,
+    run: &mut Run,
+    wait: Wait,
+    what: String,
+    timeouts: Timeouts,
+) -> Result<(), Problem> {
+    let now = run.elapsed(environment);
+    let since = run.waiting.as_ref().filter(|waiting| waiting.wait == wait).map_or(now, |waiting| waiting.since);
+    if now - since >= f64::from(timeouts.of(wait)) {
+        let message = format!("gave up after {} of waiting for {what}", duration_text(now - since));
+        return Err(Problem::new(
+            Code::TimedOut,
+            &run.target.cluster,
+            message,
+            format!("Run again. {}", wait.how_to_extend(timeouts)),
+        ));
+    }
+    (run.next, run.wait_seconds, run.waiting) =
+        (Next::Wait, poll_interval(now - since, false).max(5), Some(Waiting { wait, what, since }));
+    Ok(())
 }
 
 async fn make_plan(
@@ -110,11 +109,22 @@ async fn make_plan(
     spec: &Spec,
     findings: &mut Findings,
 ) -> Result<Plan, Halt> {
-    let aws = environment.connect(&spec.metadata.region, &spec.metadata.name);
-    let (cluster, caller_arn) = active_cluster(&aws, request, spec).await?;
+    let target = &run.target;
+    environment.hub.iter().try_for_each(|hub| hub.admit(&target.account))?;
+    let aws = environment.connect(target, MemberRole::Read, &run.execution).await?;
+    let (cluster, caller_arn) = active_cluster(&aws, target).await?;
+    if let Some(holder) = lock::acquire(environment, run).await.map_err(Halt::Function)? {
+        return Err(Halt::WaitFor(
+            Wait::Lock,
+            format!("the run {}, which holds the cluster's lock", run_name(&holder)),
+        ));
+    }
     let (addons, groups) = futures::try_join!(aws.addons(), aws.node_groups())?;
-    let inventory = Inventory { cluster, caller_arn, addons, groups };
-    let kubernetes = Kubernetes::new(&aws, &inventory.cluster);
+    let writer_arn = environment
+        .hub
+        .as_ref()
+        .map(|_| MemberRole::ServiceAccounts.arn(&Partition::of_region(&target.region), &target.account));
+    let inventory = Inventory { cluster, caller_arn, writer_arn, addons, groups };
     let mut lookups = Lookups::default();
     loop {
         let inputs = Inputs {
@@ -125,7 +135,7 @@ async fn make_plan(
             may_request_access: run.plans == 0,
         };
         let (plan, problems) = planner::plan(&inputs);
-        if answer_open_questions(&mut lookups, &aws, &kubernetes, &inventory.cluster).await? == 0 {
+        if answer_open_questions(&mut lookups, &aws, &inventory.cluster, request.options.kubernetes).await? == 0 {
             findings.notices.extend(plan.notices.iter().cloned());
             return if problems.is_empty() { Ok(plan) } else { Err(Halt::Problems(problems)) };
         }
@@ -133,18 +143,26 @@ async fn make_plan(
 }
 
 /// Returns the cluster and the caller's ARN.
-async fn active_cluster(aws: &Aws, request: &Request, spec: &Spec) -> Result<(Cluster, String), Halt> {
+async fn active_cluster(
+    aws: &Aws,
+    Target { cluster: name, account: wanted, region }: &Target,
+) -> Result<(Cluster, String), Halt> {
     let (cluster, caller_arn) = futures::try_join!(aws.cluster(), aws.caller_arn())?;
-    let (name, region) = (&spec.metadata.name, &spec.metadata.region);
     let account = caller_arn.split(':').nth(4).unwrap_or_default();
-    if let Some(wanted) = request.account.as_ref().filter(|wanted| *wanted != account) {
-        let message = format!("the run is for account {wanted}, but the credentials are for {account}");
-        return Err(Problem::new(Code::AccountMismatch, name, message, "Use credentials for that account.").into());
+    let reached = [Some(account), cluster.as_ref().map(|cluster| cluster.account.as_str())];
+    if let Some(other) = reached.into_iter().flatten().find(|reached| !wanted.is_empty() && reached != wanted) {
+        let message = format!("the run is for account {wanted}, but its credentials lead to {other}");
+        return Err(Problem::new(
+            Code::AccountMismatch,
+            name,
+            message,
+            "Correct the account, or use credentials for it.",
+        )
+        .into());
     }
     let Some(cluster) = cluster else {
         let message = format!("account {account} has no EKS cluster named {name} in {region}");
-        let fix =
-            "Check `metadata.name`, `metadata.region` and your credentials. fitout needs the control plane to exist.";
+        let fix = "Check `metadata.name`, `metadata.region` and the account. fitout needs the control plane to exist.";
         return Err(Problem::new(Code::ClusterNotFound, name, message, fix).at("metadata.name").into());
     };
     match cluster.status.as_str() {
@@ -154,36 +172,38 @@ async fn active_cluster(aws: &Aws, request: &Request, spec: &Spec) -> Result<(Cl
             Err(Problem::new(Code::ClusterNotActive, name, message, "Create the control plane anew, then run again.")
                 .into())
         }
-        _ => Err(Halt::ClusterIs(cluster.status)),
+        status => Err(Halt::WaitFor(Wait::Cluster, format!("the cluster, which is {status}"))),
     }
 }
 
 async fn proceed(environment: &Environment, mut run: Run, mut plan: Plan) -> Result<Run, FunctionError> {
     if run.plans > 0 {
         // The access that this run gave itself is no longer a difference, but still belongs in its report.
-        let earlier = run.load_plan(&environment.store).await?;
+        let earlier = run.load_plan(environment).await?;
         let granted = earlier.tasks.into_iter().filter(|task| task.stage == Stage::Access);
         plan.tasks.splice(..0, granted.map(|task| Task { initial: State::Ready, ..task }));
         plan.notices.extend(earlier.notices.into_iter().filter(|notice| notice.code == Code::AccessEntryAdded));
     }
     run.plans += 1;
-    save(&environment.store, &run.plan_key(), &plan).await?;
+    let key = run.key(&format!("plan-{}.json", run.plans));
+    save(&environment.store, &key, &plan).await?;
+    tracing::info!(resources = plan.tasks.len(), "planned");
     let schedule = Schedule::new(&plan, Progress::default());
-    run.next = if run.command == Command::Plan || schedule.is_finished() {
+    let next = if run.command == Command::Plan || schedule.is_finished() {
         Next::Finish
     } else if schedule.runnable(Stage::Access).is_empty() {
         Next::Continue
     } else {
         Next::GetAccess
     };
-    Ok(Run { progress: schedule.progress, ..run })
+    Ok(Run { next, plan_uri: environment.store.uri_of(&key), waiting: None, progress: schedule.progress, ..run })
 }
 
 /// The problems go through the store, since a bad file can have more of them than a payload holds.
 async fn stop(environment: &Environment, run: Run, findings: Findings) -> Result<Run, FunctionError> {
     let is_about_the_request = findings.problems.iter().all(|problem| problem.code != Code::TimedOut);
     let status = if run.plans == 0 && is_about_the_request { Status::Refused } else { Status::Failed };
-    let report = Report::without_plan(status, &run.cluster, findings, run.elapsed(environment));
-    save(&environment.store, &run.key(STOP_REPORT), &report).await?;
-    Ok(Run { next: Next::Finish, stopped: true, ..run })
+    let report = Report::without_plan(status, &run.target.cluster, findings, run.elapsed(environment));
+    save(&environment.store, &run.key(REPORT), &report).await?;
+    Ok(Run { next: Next::Finish, stopped: true, waiting: None, ..run })
 }

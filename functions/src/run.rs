@@ -2,6 +2,8 @@
 
 use fitout_access::{Environment, Store, seconds_of};
 use fitout_model::{
+    layout::{Target, run_key},
+    options::Wait,
     plan::{self, Plan},
     progress::Progress,
     request::Command,
@@ -10,27 +12,38 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::FunctionError;
 
+pub(crate) const REQUEST: &str = "spec.json";
+pub(crate) const REPORT: &str = "report.json";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Run {
     /// The execution's ARN.
     pub execution: String,
     pub started_at: String,
-    pub cluster: String,
+    pub target: Target,
     pub command: Command,
     pub next: Next,
     pub wait_seconds: u32,
     /// What Plan is waiting for, before there are tasks to show it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub waiting_for: Option<String>,
+    pub waiting: Option<Waiting>,
     /// How many plans have been stored. Getting access to Kubernetes leads to a second.
     pub plans: u32,
+    pub plan_uri: String,
     /// Whether Plan has stored a report of why it stopped the run.
     pub stopped: bool,
     pub progress: Progress,
     /// Put here by a Catch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Caught>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Waiting {
+    pub wait: Wait,
+    pub what: String,
+    pub since: f64,
 }
 
 /// A function's answer to the Choice state that follows it.
@@ -62,16 +75,17 @@ impl Run {
         (elapsed.max(0.0) * 1000.0).round() / 1000.0
     }
 
+    /// When the execution began, in Unix seconds.
+    pub(crate) fn began(&self) -> f64 {
+        seconds_of(&self.started_at).unwrap_or_default()
+    }
+
     pub(crate) fn key(&self, file: &str) -> String {
-        format!("runs/{}/{file}", self.execution.rsplit(':').next().unwrap_or_default())
+        run_key(&self.execution, file)
     }
 
-    pub(crate) fn plan_key(&self) -> String {
-        self.key(&format!("plan-{}.json", self.plans))
-    }
-
-    pub async fn load_plan(&self, store: &Store) -> Result<Plan, FunctionError> {
-        let plan: Plan = load(store, &self.plan_key()).await?;
+    pub async fn load_plan(&self, environment: &Environment) -> Result<Plan, FunctionError> {
+        let plan: Plan = load(environment, &self.plan_uri).await?;
         if plan.format > plan::FORMAT {
             return Err(FunctionError::Internal(format!(
                 "the plan is in format {}, which a newer fitout wrote",
@@ -82,9 +96,9 @@ impl Run {
     }
 }
 
-pub(crate) async fn load<T: DeserializeOwned>(store: &Store, key: &str) -> Result<T, FunctionError> {
-    let bytes =
-        store.get(key).await?.ok_or_else(|| FunctionError::Internal(format!("{key} is no longer in the store")))?;
+pub async fn load<T: DeserializeOwned>(environment: &Environment, uri: &str) -> Result<T, FunctionError> {
+    let bytes = environment.store.read_uri(&environment.config, uri).await?;
+    let bytes = bytes.ok_or_else(|| FunctionError::Internal(format!("{uri} no longer exists")))?;
     Ok(serde_json::from_slice(&bytes)?)
 }
 

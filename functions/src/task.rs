@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use fitout_access::{Aws, Environment, Kubernetes, perform};
+use fitout_access::{Aws, Environment, perform};
 use fitout_model::{
     call::{CallError, Fault},
     decide::{self, AddonView, Decision, Nodes, Reaction, Situation},
     desired::{Desired, DesiredAddon},
+    hub::MemberRole,
     live::TemplateVersion,
     names::{ObjectName, request_token},
     plan::{Plan, Task},
@@ -14,6 +15,7 @@ use fitout_model::{
     progress::{State, TaskProgress},
     step::Step,
 };
+use tokio::sync::OnceCell;
 
 use crate::Run;
 
@@ -21,11 +23,11 @@ use crate::Run;
 const MOST_ROUNDS: usize = 3;
 
 pub(crate) struct Worker<'a> {
-    pub environment: &'a Environment,
-    pub run: &'a Run,
-    pub plan: &'a Plan,
-    pub aws: &'a Aws,
-    pub kubernetes: &'a Kubernetes<'a>,
+    environment: &'a Environment,
+    run: &'a Run,
+    plan: &'a Plan,
+    /// A role is assumed only if some task of the pass needs it.
+    clients: [OnceCell<Aws>; MemberRole::COUNT],
 }
 
 pub(crate) struct Outcome {
@@ -33,7 +35,17 @@ pub(crate) struct Outcome {
     pub findings: Findings,
 }
 
-impl Worker<'_> {
+impl<'w> Worker<'w> {
+    pub fn new(environment: &'w Environment, run: &'w Run, plan: &'w Plan) -> Self {
+        Self { environment, run, plan, clients: Default::default() }
+    }
+
+    async fn acting_as(&self, role: MemberRole) -> Result<&Aws, CallError> {
+        self.clients[role as usize]
+            .get_or_try_init(|| self.environment.connect(&self.run.target, role, &self.run.execution))
+            .await
+    }
+
     pub async fn advance(&self, task: &Task, mut memory: TaskProgress, nodes: Nodes) -> Outcome {
         let mut findings = Findings::default();
         let decision = self.work(task, &mut memory, nodes, &mut findings).await;
@@ -66,9 +78,13 @@ impl Worker<'_> {
 
     /// Returns `Act` only when steps that were accepted still appear to be needed.
     async fn work(&self, task: &Task, memory: &mut TaskProgress, nodes: Nodes, findings: &mut Findings) -> Decision {
+        let aws = match Box::pin(self.acting_as(MemberRole::that_writes(task.id.kind))).await {
+            Ok(aws) => aws,
+            Err(error) => return self.react(task, memory, nodes, None, &error),
+        };
         let mut taken: Vec<Step> = Vec::new();
         for _ in 0..MOST_ROUNDS {
-            let (decision, notice) = match Box::pin(self.look(task, memory, nodes)).await {
+            let (decision, notice) = match Box::pin(self.look(aws, task, memory, nodes)).await {
                 Ok(verdict) => verdict,
                 Err(error) => return self.react(task, memory, nodes, None, &error),
             };
@@ -80,7 +96,7 @@ impl Worker<'_> {
             for step in steps {
                 let request = serde_json::to_string(&step).unwrap_or_default();
                 let token = request_token(&self.run.execution, &task.id.to_string(), memory.attempts, &request);
-                match Box::pin(perform(&step, &token, self.aws, self.kubernetes)).await {
+                match Box::pin(perform(&step, &token, aws, &aws.kubernetes(&self.plan.cluster))).await {
                     Ok(update_id) => memory.accepted(&step, update_id, self.run.elapsed(self.environment)),
                     Err(error) => return self.react(task, memory, nodes, Some(&step), &error),
                 }
@@ -120,19 +136,17 @@ impl Worker<'_> {
 
     async fn look(
         &self,
+        aws: &Aws,
         task: &Task,
         memory: &TaskProgress,
         nodes: Nodes,
     ) -> Result<(Decision, Option<Notice>), CallError> {
-        let Self { aws, kubernetes, .. } = *self;
+        let kubernetes = aws.kubernetes(&self.plan.cluster);
         let situation = self.situation(task, memory, nodes);
         let decision = match &task.desired {
             Desired::AccessEntry(wanted) => {
                 let live = aws.access_entry(&wanted.principal).await?;
-                let admitted = match kubernetes.namespace("kube-system").await {
-                    Err(error) if error.fault == Fault::Denied => false,
-                    answer => answer.map(|_| true)?,
-                };
+                let admitted = !wanted.must_read || (live.is_some() && self.plan_is_admitted().await?);
                 decide::access_entry(wanted, live.as_ref(), admitted)
             }
             Desired::OidcProvider { tags } => decide::oidc_provider(
@@ -150,7 +164,7 @@ impl Worker<'_> {
                     live.is_some() || kubernetes.namespace(&wanted.account.namespace).await?.is_some();
                 decide::service_account(wanted, live.as_ref(), namespace_exists)
             }
-            Desired::Addon(wanted) => return self.look_at_addon(wanted, &situation).await,
+            Desired::Addon(wanted) => return look_at_addon(aws, wanted, &situation).await,
             Desired::NodeGroup(wanted) => {
                 let live = aws.node_group(&task.id.name).await?;
                 let template = match wanted.as_ref().filter(|_| live.is_none()) {
@@ -163,22 +177,30 @@ impl Worker<'_> {
         Ok((decision, None))
     }
 
-    async fn look_at_addon(
-        &self,
-        wanted: &DesiredAddon,
-        situation: &Situation<'_>,
-    ) -> Result<(Decision, Option<Notice>), CallError> {
-        // The update is read first, so that the add-on is never older than its verdict.
-        let update = match &situation.memory.update_id {
-            Some(id) => self.aws.addon_update(&wanted.name, id).await?,
-            None => None,
-        };
-        let live = self.aws.addon(&wanted.name).await?;
-        let mut leftovers = BTreeMap::new();
-        for name in wanted.associations.on_create().filter(|_| live.is_none()).into_iter().flat_map(BTreeMap::keys) {
-            let association = self.aws.association(&ObjectName::new(&wanted.namespace, name)).await?;
-            leftovers.extend(association.map(|association| (name.clone(), association)));
+    async fn plan_is_admitted(&self) -> Result<bool, CallError> {
+        match self.acting_as(MemberRole::Read).await?.kubernetes(&self.plan.cluster).namespace("kube-system").await {
+            Err(error) if error.fault == Fault::Denied => Ok(false),
+            answer => answer.map(|_| true),
         }
-        Ok(decide::addon(wanted, &AddonView { live: live.as_ref(), update: update.as_ref(), leftovers }, situation))
     }
+}
+
+async fn look_at_addon(
+    aws: &Aws,
+    wanted: &DesiredAddon,
+    situation: &Situation<'_>,
+) -> Result<(Decision, Option<Notice>), CallError> {
+    // The update is read first, so that the add-on is never older than its verdict.
+    let update = match &situation.memory.update_id {
+        Some(id) => aws.addon_update(&wanted.name, id).await?,
+        None => None,
+    };
+    let live = aws.addon(&wanted.name).await?;
+    let mut leftovers = BTreeMap::new();
+    let is_not_its_own = |name: &&String| live.as_ref().is_none_or(|live| !live.associations.contains_key(*name));
+    for name in wanted.associations.on_create().into_iter().flat_map(BTreeMap::keys).filter(is_not_its_own) {
+        let association = aws.association(&ObjectName::new(&wanted.namespace, name)).await?;
+        leftovers.extend(association.map(|association| (name.clone(), association)));
+    }
+    Ok(decide::addon(wanted, &AddonView { live: live.as_ref(), update: update.as_ref(), leftovers }, situation))
 }

@@ -147,9 +147,10 @@ fn a_standalone_association_is_made_early_and_given_time_to_settle() {
     let lab = Lab::new(RUNNING);
     let run = lab.converge(&bare(&format!("iam: {{podIdentityAssociations: [{association}]}}")));
     assert_eq!(run.request("CreatePodIdentityAssociation", "")["targetRoleArn"], format!("{ACCOUNT}:role/far"));
+    assert!(run.active_at("eks-pod-identity-agent") < run.first_call("CreatePodIdentityAssociation", ""));
+    let with_no_nodes = Lab::new("").converge(&bare(&format!("iam: {{podIdentityAssociations: [{association}]}}")));
     assert!(
-        run.calls("CreatePodIdentityAssociation", "").last().unwrap()["at"].as_f64().unwrap()
-            < run.first_call("CreateAddon", "agent")
+        with_no_nodes.first_call("CreatePodIdentityAssociation", "") < with_no_nodes.first_call("CreateAddon", "agent")
     );
     assert_says(&run.notice("restart-pods"), &["-n shop", "serviceAccountName=cart"]);
     assert_eq!(lab.find("serviceAccounts", "cart")["annotations"], json!({}));
@@ -251,4 +252,32 @@ fn a_policy_that_does_not_exist_is_refused_and_a_wrong_path_is_put_right() {
     assert_says(&Lab::new("").apply(&spec("AmazonEBSPolicy")).refused("policy-not-found"), &["AmazonEBSPolicy"]);
     let run = Lab::new("").converge(&spec("service-role/AmazonEBSCSIDriverPolicyV2"));
     assert_eq!(run.request("AttachRolePolicy", "")["PolicyArn"], format!("{MANAGED}/AmazonEBSCSIDriverPolicyV2"));
+}
+
+#[test]
+fn a_role_goes_on_trusting_whatever_still_runs_with_it() {
+    let entry = format!("roleName: cni, attachPolicyARNs: ['{MANAGED}/AmazonEKS_CNI_Policy']");
+    let declared = format!("iam: {{serviceAccounts: [{{metadata: {{name: cni}}, roleOnly: true, {entry}}}]}}");
+    let lab = Lab::new("");
+    lab.converge(&bare(&format!(
+        "{declared}\naddons: [{{name: vpc-cni, serviceAccountRoleARN: '{ACCOUNT}:role/cni'}}]"
+    )));
+    lab.apply(&bare(&format!("{declared}\naddons: [{{name: vpc-cni}}]"))).succeeded().wrote_nothing();
+
+    let moved = format!(
+        "iam: {{podIdentityAssociations: [{{namespace: shop, serviceAccountName: app, {}}}]}}",
+        entry.replace("attach", "permission")
+    );
+    lab.converge(&bare(&moved));
+    assert_says(&lab.find("roles", "cni")["trusts"].to_string(), &["pod-identity", "irsa:kube-system/aws-node"]);
+}
+
+#[test]
+fn policies_added_later_go_on_the_role_that_the_addon_already_has() {
+    let lab = Lab::new("");
+    lab.converge(&bare("addons: [{name: aws-ebs-csi-driver}]"));
+    let run = lab.converge(&bare(&format!(
+        "addons: [{{name: aws-ebs-csi-driver, attachPolicyARNs: ['{MANAGED}/AWSKeyManagementServicePowerUser']}}]"
+    )));
+    assert_eq!(run.writes(), ["TagRole", "AttachRolePolicy"]);
 }

@@ -138,3 +138,31 @@ fn the_desired_size_belongs_to_the_autoscaler() {
         &["m6i.large"],
     );
 }
+
+#[test]
+fn a_cni_that_can_be_seen_to_lack_permissions_is_refused() {
+    let cni = |policy: &str| {
+        format!(
+            "addons: [{{name: vpc-cni, attachPolicyARNs: ['{MANAGED}/{policy}']}}]\nmanagedNodeGroups: [{{name: a}}]"
+        )
+    };
+    let without_cni = format!(
+        "managedNodeGroups: [{{name: a, iam: {{attachPolicyARNs: ['{MANAGED}/AmazonEKSWorkerNodePolicy', '{MANAGED}/AmazonEC2ContainerRegistryPullOnly']}}}}]"
+    );
+    for (world, spec) in [
+        ("", cni("AmazonS3FullAccess")),
+        ("cluster: {ipFamily: ipv6}", cni("AmazonEKS_CNI_Policy")),
+        (RUNNING, without_cni.clone()),
+    ] {
+        Lab::new(world).apply(&file(&spec)).refused("cni-without-credentials");
+    }
+    Lab::new("").converge(&file(&cni("AmazonEKS_CNI_Policy")));
+
+    let own_role = format!(
+        "iam: {{serviceAccounts: [{{metadata: {{name: aws-node, namespace: kube-system}}, attachPolicyARNs: ['{MANAGED}/AmazonEKS_CNI_Policy']}}]}}"
+    );
+    let spec = file(&format!("{own_role}\n{without_cni}"));
+    Lab::new(RUNNING).converge(&spec);
+    let denied = "behaviour: {faults: [{operation: AttachRolePolicy, matching: CNI, status: 403, code: AccessDenied}]}";
+    assert_eq!(Lab::new(&format!("{RUNNING}{denied}")).apply(&spec).statuses(["a"]), ["Skipped"]);
+}

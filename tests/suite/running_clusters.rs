@@ -177,3 +177,65 @@ fn what_a_deployment_tool_manages_is_overwritten_only_when_the_file_says_so() {
         lab.converge(&bare("addons: [{name: metrics-server, resolveConflicts: overwrite}]"));
     }
 }
+
+#[test]
+fn an_overwriting_update_does_not_go_ahead_blind_to_an_annotated_role() {
+    let annotated = repository_file("tests/scenarios/update-keeps-role/world-self-managed.yaml")
+        .replace("selfManaged:", "addons:")
+        .replace(", outdated: true", "");
+    let spec = bare("addons: [{name: vpc-cni, version: latest, resolveConflicts: overwrite}]");
+    Lab::new(&format!("cluster: {{kubernetesApi: unreachable}}\n{annotated}"))
+        .apply(&spec)
+        .refused("live-role-unknown");
+    let lab = Lab::new(&format!("cluster: {{kubernetesApi: needsAccessEntry}}\n{annotated}"));
+    lab.converge(&spec);
+    assert_eq!(
+        lab.find("serviceAccounts", "aws-node")["annotations"][ROLE_ANNOTATION],
+        format!("{ACCOUNT}:role/billing-cni")
+    );
+}
+
+#[test]
+fn a_copy_that_cannot_be_read_is_not_overwritten_unasked() {
+    let world = |api: &str| {
+        format!(
+            "cluster: {{kubernetesApi: {api}}}\nforeignNodes: 1\nselfManaged: [{{name: coredns, outdated: true, managedBy: argocd}}]"
+        )
+    };
+    let spec = bare("addons: [{name: coredns}]");
+    assert_says(&Lab::new(&world("unreachable")).apply(&spec).failed("addon-conflict"), &["cannot read who manages"]);
+    assert_says(&Lab::new(&world("needsAccessEntry")).apply(&spec).failed("managed-elsewhere"), &["Argo CD"]);
+}
+
+#[test]
+fn losing_sight_of_cilium_does_not_bring_vpc_cni() {
+    let (lab, spec) = (Lab::new("selfManaged: [{name: cilium}]"), file("managedNodeGroups: [{name: new}]"));
+    lab.converge(&spec);
+    lab.edit_world(|world| world["cluster"]["kubernetesApi"] = json!("unreachable"));
+    lab.apply(&spec).succeeded().wrote_nothing();
+}
+
+#[test]
+fn what_a_failed_create_asked_for_is_forgotten_once_the_file_drops_it() {
+    let role =
+        format!("{{name: other, trusts: ['irsa:kube-system/aws-node'], policies: ['{MANAGED}/AmazonEKS_CNI_Policy']}}");
+    let lab =
+        Lab::new(&format!("roles: [{role}]\n{}", repository_file("tests/scenarios/adopt-self-managed/world.yaml")));
+    let first = format!(
+        "{{name: vpc-cni, resolveConflicts: none, serviceAccountRoleARN: '{ACCOUNT}:role/other', configurationValues: {{env: {{A: a}}}}}}"
+    );
+    lab.apply(&bare(&format!("addons: [{first}]"))).failed("addon-conflict");
+    lab.converge(&bare("addons: [{name: vpc-cni}]"));
+    let addon = lab.find("addons", "vpc-cni");
+    assert_eq!([&addon["serviceAccountRoleArn"], &addon["configurationValues"]], [&json!(null); 2]);
+}
+
+#[test]
+fn a_takeover_onto_pod_identity_survives_having_to_start_over() {
+    let lab = Lab::new(
+        "foreignNodes: 2\nselfManaged: [{name: vpc-cni, outdated: true}]\nbehaviour: {recreateInPlace: false}",
+    );
+    assert!(
+        lab.converge(&bare("addons: [{name: vpc-cni, useDefaultPodIdentityAssociations: true}]")).seconds() < 200.0
+    );
+}

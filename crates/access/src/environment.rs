@@ -2,21 +2,24 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_config::{BehaviorVersion, ConfigLoader, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_credential_types::Credentials;
 use aws_smithy_http_client::{
     Connector,
     proxy::ProxyConfig,
     tls::{Provider, rustls_provider::CryptoMode},
 };
-use aws_smithy_runtime_api::client::http::{HttpConnectorSettings, SharedHttpConnector, http_client_fn};
+use aws_smithy_runtime_api::client::http::{
+    HttpConnectorSettings, SharedHttpClient, SharedHttpConnector, http_client_fn,
+};
 use aws_smithy_types::{DateTime, date_time::Format};
-use fitout_model::call::CallError;
+use fitout_model::{call::CallError, hub::Hub, layout::Target};
 use tokio::sync::OnceCell;
 
 use crate::{
     Store,
     error::{OrCallError, missing},
+    kubernetes::Connection,
     retry,
 };
 
@@ -30,6 +33,8 @@ pub struct Environment {
     /// Sends Kubernetes requests through `connector` too, rather than over the cluster's own TLS.
     pub kubernetes_in_process: bool,
     pub store: Store,
+    /// Present when running as an installation.
+    pub hub: Option<Hub>,
 }
 
 /// The real network.
@@ -42,12 +47,15 @@ pub fn network() -> SharedHttpConnector {
 
 /// The SDK's usual chain of settings, with the retries and timeouts that every mode shares.
 pub fn sdk_settings(connector: &SharedHttpConnector) -> ConfigLoader {
-    let connector = connector.clone();
-    let client = http_client_fn(move |_, _| connector.clone());
     aws_config::defaults(BehaviorVersion::latest())
-        .http_client(client)
+        .http_client(http_client(connector))
         .retry_config(retries())
         .timeout_config(timeouts())
+}
+
+pub fn http_client(connector: &SharedHttpConnector) -> SharedHttpClient {
+    let connector = connector.clone();
+    http_client_fn(move |_, _| connector.clone())
 }
 
 pub fn retries() -> RetryConfig {
@@ -75,27 +83,17 @@ impl Environment {
         now(&self.config)
     }
 
+    pub async fn caller_arn(&self) -> Result<String, CallError> {
+        caller_arn(&self.config).await
+    }
+
     /// Seconds since the Unix epoch.
     pub fn seconds(&self) -> f64 {
         self.now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
     }
-
-    /// Clients for one pass over one cluster.
-    pub fn connect(&self, region: &str, cluster: &str) -> Aws {
-        let config = self.config.to_builder().region(Region::new(region.to_owned())).build();
-        Aws {
-            eks: aws_sdk_eks::Client::new(&config),
-            iam: aws_sdk_iam::Client::new(&config),
-            config,
-            connector: self.connector.clone(),
-            kubernetes_in_process: self.kubernetes_in_process,
-            credentials: OnceCell::new(),
-            region: region.to_owned(),
-            cluster: cluster.to_owned(),
-        }
-    }
 }
 
+/// Clients for one pass over one cluster, under one role.
 pub struct Aws {
     pub(crate) eks: aws_sdk_eks::Client,
     pub(crate) iam: aws_sdk_iam::Client,
@@ -103,13 +101,32 @@ pub struct Aws {
     pub(crate) connector: SharedHttpConnector,
     pub(crate) kubernetes_in_process: bool,
     pub(crate) credentials: OnceCell<Credentials>,
+    pub(crate) kubernetes: Connection,
     pub(crate) region: String,
     pub(crate) cluster: String,
 }
 
 impl Aws {
-    pub async fn caller_arn(&self) -> Result<String, CallError> {
-        let reply = aws_sdk_sts::Client::new(&self.config).get_caller_identity().send().await.or_call_error()?;
-        reply.arn.ok_or_else(|| missing("sts", "GetCallerIdentity", "an ARN"))
+    pub(crate) fn new(environment: &Environment, config: SdkConfig, target: &Target) -> Self {
+        Self {
+            eks: aws_sdk_eks::Client::new(&config),
+            iam: aws_sdk_iam::Client::new(&config),
+            config,
+            connector: environment.connector.clone(),
+            kubernetes_in_process: environment.kubernetes_in_process,
+            credentials: OnceCell::new(),
+            kubernetes: Connection::default(),
+            region: target.region.clone(),
+            cluster: target.cluster.clone(),
+        }
     }
+
+    pub async fn caller_arn(&self) -> Result<String, CallError> {
+        caller_arn(&self.config).await
+    }
+}
+
+async fn caller_arn(config: &SdkConfig) -> Result<String, CallError> {
+    let reply = aws_sdk_sts::Client::new(config).get_caller_identity().send().await.or_call_error()?;
+    reply.arn.ok_or_else(|| missing("sts", "GetCallerIdentity", "an ARN"))
 }

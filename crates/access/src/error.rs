@@ -65,7 +65,7 @@ pub(crate) fn no_credentials(
     }
 }
 
-pub(crate) trait OrCallError<T> {
+pub trait OrCallError<T> {
     fn or_call_error(self) -> Result<T, CallError>;
 }
 
@@ -74,7 +74,12 @@ impl<T, E: ProvideErrorMetadata + Error + 'static> OrCallError<T> for Result<T, 
         self.map_err(|error| {
             // The SDK names each error type after its operation: aws_sdk_eks::…::CreateAddonError.
             let name = type_name::<E>();
-            let service = name.split("::").next().unwrap_or(name).trim_start_matches("aws_sdk_");
+            let service = match name.split("::").next().unwrap_or(name).trim_start_matches("aws_sdk_") {
+                // As IAM's actions spell them.
+                "sfn" => "states",
+                "eventbridge" => "events",
+                same => same,
+            };
             let operation = name.rsplit("::").next().unwrap_or(name).trim_end_matches("Error");
             let mut chain = std::iter::successors(Some(&error as &(dyn Error + 'static)), |error| (*error).source());
             if let Some(cause) = chain.find(|cause| cause.is::<CredentialsError>()) {
@@ -95,7 +100,7 @@ impl<T, E: ProvideErrorMetadata + Error + 'static> OrCallError<T> for Result<T, 
 }
 
 /// Turns "not found" into `None`.
-pub(crate) fn if_found<T>(result: Result<T, CallError>) -> Result<Option<T>, CallError> {
+pub fn if_found<T>(result: Result<T, CallError>) -> Result<Option<T>, CallError> {
     match result {
         Err(error) if error.fault == Fault::NotFound => Ok(None),
         other => other.map(Some),

@@ -9,7 +9,7 @@ use aws_smithy_runtime_api::client::{
 use aws_smithy_types::body::SdkBody;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use fitout_model::{
-    call::{CallError, Fault, KUBERNETES},
+    call::{CallError, Fault, KUBERNETES, SKIPPED},
     desired::DesiredAccount,
     live::{Cluster, DaemonSets, LiveObject},
     names::ObjectName,
@@ -37,18 +37,37 @@ const FIELD_MANAGER: &str = "fitout";
 /// A private endpoint drops packets rather than refusing them. Two tries at this still refuse a run within seconds.
 const PATIENCE: Duration = Duration::from_secs(4);
 
-/// Connects on first use, so a run that asks nothing of the API needs no route to it.
-pub struct Kubernetes<'a> {
-    aws: &'a Aws,
-    cluster: &'a Cluster,
+/// Made on first use, so a run that asks nothing of the API needs no route to it.
+#[derive(Default)]
+pub(crate) struct Connection {
     client: OnceCell<Client>,
     /// Set once the API has proved out of reach, so that the remaining calls of the pass do not each wait.
     outage: RefCell<Option<CallError>>,
 }
 
-impl<'a> Kubernetes<'a> {
-    pub fn new(aws: &'a Aws, cluster: &'a Cluster) -> Self {
-        Self { aws, cluster, client: OnceCell::new(), outage: RefCell::new(None) }
+pub struct Kubernetes<'a> {
+    aws: &'a Aws,
+    cluster: &'a Cluster,
+}
+
+impl Aws {
+    pub fn kubernetes<'a>(&'a self, cluster: &'a Cluster) -> Kubernetes<'a> {
+        Kubernetes { aws: self, cluster }
+    }
+}
+
+impl Kubernetes<'_> {
+    /// Makes every call fail without being sent.
+    pub(crate) fn switch_off(&self) {
+        let message = "--kubernetes skip is on".into();
+        let skipped = CallError {
+            service: KUBERNETES,
+            operation: "Get",
+            fault: Fault::Unreachable,
+            code: SKIPPED.into(),
+            message,
+        };
+        self.aws.kubernetes.outage.replace(Some(skipped));
     }
 
     pub async fn service_account(&self, account: &ObjectName) -> Answer<LiveObject> {
@@ -122,10 +141,10 @@ impl<'a> Kubernetes<'a> {
         operation: &'static str,
         send: impl AsyncFn(Client) -> kube::Result<T>,
     ) -> Result<T, CallError> {
-        if let Some(outage) = self.outage.borrow().clone() {
+        if let Some(outage) = self.aws.kubernetes.outage.borrow().clone() {
             return Err(outage);
         }
-        let client = self.client.get_or_try_init(|| self.connect()).await?;
+        let client = self.aws.kubernetes.client.get_or_try_init(|| self.connect()).await?;
         let failure = |fault: Fault, code: String, message: String| CallError {
             service: KUBERNETES,
             operation,
@@ -146,7 +165,7 @@ impl<'a> Kubernetes<'a> {
         };
         let outcome = retry::with_jitter(is_worth_it, attempt).await;
         if let Some(error) = outcome.as_ref().err().filter(|error| error.fault == Fault::Unreachable) {
-            self.outage.replace(Some(error.clone()));
+            self.aws.kubernetes.outage.replace(Some(error.clone()));
         }
         outcome
     }

@@ -4,18 +4,23 @@ use fitout_model::{
     call::{CallError, Fault},
     live::Cluster,
     observed::{Answer, Lookups, Questions},
+    options::KubernetesUse,
 };
 use futures::{StreamExt, stream};
 
-use crate::{Aws, CONCURRENCY, Kubernetes};
+use crate::{Aws, CONCURRENCY};
 
 /// Returns how many there were. A denial is an answer, for the planner to weigh; a passing fault is an error.
 pub async fn answer_open_questions(
     lookups: &mut Lookups,
     aws: &Aws,
-    kubernetes: &Kubernetes<'_>,
     cluster: &Cluster,
+    kubernetes_use: KubernetesUse,
 ) -> Result<usize, CallError> {
+    let kubernetes = aws.kubernetes(cluster);
+    if kubernetes_use == KubernetesUse::Skip {
+        kubernetes.switch_off();
+    }
     macro_rules! each {
         ($($questions:ident: $read:expr,)*) => {{
             let ($($questions,)*) = futures::try_join!($(answer(&mut lookups.$questions, $read)),*)?;

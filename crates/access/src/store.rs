@@ -1,4 +1,4 @@
-//! Where a run keeps what is too large for the state machine's payload.
+//! Where a run keeps what is too large for the state machine's payload, or must outlast it.
 
 use std::{
     collections::HashMap,
@@ -19,7 +19,7 @@ const MEMORY_SCHEME: &str = "memory:";
 #[derive(Clone, Debug)]
 pub enum Store {
     Memory(Arc<Mutex<HashMap<String, Bytes>>>),
-    Bucket { client: aws_sdk_s3::Client, name: String },
+    Bucket(Bucket),
 }
 
 impl Store {
@@ -27,44 +27,10 @@ impl Store {
         Self::Memory(Arc::default())
     }
 
-    pub fn bucket(config: &SdkConfig, name: &str) -> Self {
-        Self::Bucket { client: s3_client(config), name: name.into() }
-    }
-
     pub async fn get(&self, key: &str) -> Answer<Bytes> {
         match self {
             Self::Memory(objects) => Ok(objects.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned()),
-            Self::Bucket { client, name } => {
-                let Some(reply) = if_found(client.get_object().bucket(name).key(key).send().await.or_call_error())?
-                else {
-                    return Ok(None);
-                };
-                let body = reply.body.collect().await.map_err(|error| CallError {
-                    service: "s3",
-                    operation: "GetObject",
-                    fault: Fault::Unreachable,
-                    code: "NoReply".into(),
-                    message: causes(&error),
-                })?;
-                Ok(Some(body.into_bytes()))
-            }
-        }
-    }
-
-    /// How `read_uri` is asked for `key`.
-    pub fn uri_of(&self, key: &str) -> String {
-        match self {
-            Self::Memory(_) => format!("{MEMORY_SCHEME}{key}"),
-            Self::Bucket { name, .. } => format!("s3://{name}/{key}"),
-        }
-    }
-
-    /// Reads `s3://bucket/key` from any bucket. A URI of no known form names nothing.
-    pub async fn read_uri(&self, config: &SdkConfig, uri: &str) -> Answer<Bytes> {
-        match (uri.strip_prefix("s3://").and_then(|rest| rest.split_once('/')), uri.strip_prefix(MEMORY_SCHEME), self) {
-            (Some((bucket, key)), _, _) => Self::bucket(config, bucket).get(key).await,
-            (None, Some(key), Self::Memory(_)) => self.get(key).await,
-            _ => Ok(None),
+            Self::Bucket(bucket) => Ok(bucket.get(key).await?.map(|object| object.body)),
         }
     }
 
@@ -73,18 +39,120 @@ impl Store {
             Self::Memory(objects) => {
                 drop(objects.lock().unwrap_or_else(PoisonError::into_inner).insert(key.into(), body.into()))
             }
-            Self::Bucket { client, name } => {
-                let request = client.put_object().bucket(name).key(key).content_type("application/json");
-                request.body(body.into()).send().await.or_call_error()?;
-            }
+            Self::Bucket(bucket) => drop(bucket.put_request(key, body).send().await.or_call_error()?),
         }
         Ok(())
     }
+
+    /// How `read_uri` is asked for `key`.
+    pub fn uri_of(&self, key: &str) -> String {
+        match self {
+            Self::Memory(_) => format!("{MEMORY_SCHEME}{key}"),
+            Self::Bucket(bucket) => format!("s3://{}/{key}", bucket.name),
+        }
+    }
+
+    /// Reads `s3://bucket/key` from any bucket. A URI of no known form names nothing.
+    pub async fn read_uri(&self, config: &SdkConfig, uri: &str) -> Answer<Bytes> {
+        if let Some(key) = uri.strip_prefix(&self.uri_of("")) {
+            return self.get(key).await;
+        }
+        match uri.strip_prefix("s3://").and_then(|rest| rest.split_once('/')) {
+            Some((name, key)) => Self::Bucket(Bucket::new(config, name)).get(key).await,
+            None => Ok(None),
+        }
+    }
 }
 
-/// An endpoint that is not AWS's has no DNS name for each bucket.
-fn s3_client(config: &SdkConfig) -> aws_sdk_s3::Client {
-    aws_sdk_s3::Client::from_conf(
-        aws_sdk_s3::config::Builder::from(config).force_path_style(config.endpoint_url().is_some()).build(),
-    )
+#[derive(Clone, Debug)]
+pub struct Bucket {
+    client: aws_sdk_s3::Client,
+    name: String,
+}
+
+pub struct Object {
+    pub body: Bytes,
+    pub entity_tag: String,
+}
+
+impl Bucket {
+    pub fn new(config: &SdkConfig, name: &str) -> Self {
+        // An endpoint that is not AWS's has no DNS name for each bucket.
+        let config = aws_sdk_s3::config::Builder::from(config).force_path_style(config.endpoint_url().is_some());
+        Self { client: aws_sdk_s3::Client::from_conf(config.build()), name: name.into() }
+    }
+
+    pub async fn get(&self, key: &str) -> Answer<Object> {
+        let Some(reply) = if_found(self.client.get_object().bucket(&self.name).key(key).send().await.or_call_error())?
+        else {
+            return Ok(None);
+        };
+        let cut_short = |error| CallError {
+            service: "s3",
+            operation: "GetObject",
+            fault: Fault::Unreachable,
+            code: "NoReply".into(),
+            message: causes(&error),
+        };
+        Ok(Some(Object {
+            body: reply.body.collect().await.map_err(cut_short)?.into_bytes(),
+            entity_tag: reply.e_tag.unwrap_or_default(),
+        }))
+    }
+
+    fn put_request(
+        &self,
+        key: &str,
+        body: Vec<u8>,
+    ) -> aws_sdk_s3::operation::put_object::builders::PutObjectFluentBuilder {
+        self.client.put_object().bucket(&self.name).key(key).body(body.into())
+    }
+
+    /// Writes only if the object is still `replacing`, or still absent. Returns false if someone else got there first.
+    pub async fn swap(&self, key: &str, replacing: Option<&Object>, body: Vec<u8>) -> Result<bool, CallError> {
+        let request = match replacing {
+            Some(object) => self.put_request(key, body).if_match(&object.entity_tag),
+            None => self.put_request(key, body).if_none_match("*"),
+        };
+        unless_beaten(request.send().await.or_call_error())
+    }
+
+    /// Deletes only if the object is still the one that was read.
+    pub async fn delete(&self, key: &str, object: &Object) -> Result<bool, CallError> {
+        unless_beaten(
+            self.client
+                .delete_object()
+                .bucket(&self.name)
+                .key(key)
+                .if_match(&object.entity_tag)
+                .send()
+                .await
+                .or_call_error(),
+        )
+    }
+
+    /// The first `most` keys under `prefix` that `choose` accepts.
+    pub async fn list<T>(
+        &self,
+        prefix: &str,
+        most: usize,
+        choose: impl Fn(&str) -> Option<T>,
+    ) -> Result<Vec<T>, CallError> {
+        let (mut pages, mut chosen) =
+            (self.client.list_objects_v2().bucket(&self.name).prefix(prefix).into_paginator().send(), Vec::new());
+        while chosen.len() < most
+            && let Some(page) = pages.try_next().await.or_call_error()?
+        {
+            chosen.extend(page.contents().iter().filter_map(|object| choose(object.key()?)));
+        }
+        chosen.truncate(most);
+        Ok(chosen)
+    }
+}
+
+fn unless_beaten<T>(result: Result<T, CallError>) -> Result<bool, CallError> {
+    match result {
+        Err(error) if error.fault == Fault::Conflict || error.code == "NoSuchKey" => Ok(false),
+        other => other.map(|_| true),
+    }
 }

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use fitout_model::{
+    arn::is_account_id,
     code::{Class, Code},
     comma_list,
-    options::{Options, Timeouts, Wait},
+    options::{KubernetesUse, Options, Timeouts, Wait},
     spec::variables,
 };
 
@@ -15,7 +16,7 @@ use fitout_model::{
 #[command(
     name = "fitout",
     version,
-    after_help = "Exit status: 0 done; 1 the run failed; 2 refused, with nothing written."
+    after_help = "Exit status: 0 done; 1 the run failed; 2 refused, with nothing written; 130 left running."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -39,6 +40,12 @@ pub enum Command {
     Plan(RunArgs),
     /// Bring the cluster into line with a file, and wait until everything is ACTIVE
     Apply(Apply),
+    /// List an installation's recent runs of a cluster
+    Status(StatusArgs),
+    /// Follow a run, or show how it ended
+    Watch(WatchArgs),
+    /// Start a run again with the same input, which resumes it
+    Retry(RetryArgs),
     /// The AWS simulator
     #[command(subcommand)]
     Sim(SimCommand),
@@ -64,28 +71,81 @@ pub struct FileArgs {
 
 #[derive(Debug, Args)]
 pub struct Apply {
-    #[command(flatten)]
-    pub run: RunArgs,
     /// Do not ask before changing anything
     #[arg(long, short)]
     pub yes: bool,
+    #[command(flatten)]
+    pub run: RunArgs,
 }
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
     #[command(flatten)]
     pub file: FileArgs,
-    /// Run on this machine, with your AWS credentials
+    /// Run on this machine, with your AWS credentials, rather than on an installation
     #[arg(long, conflicts_with = "simulate")]
     pub local: bool,
     /// Run against a simulated AWS, with no network and no credentials
     #[arg(long)]
     pub simulate: bool,
-    /// The deadline of every wait, such as 20m, or of one: cluster, iam, kubernetes, addon or node-group
+    /// The deadline of every wait, such as 20m, or of one: cluster, lock, iam, kubernetes, addon or node-group
     #[arg(long = "timeout", value_name = "[WAIT=]DURATION", value_parser = timeout)]
     pub timeouts: Vec<(Option<Wait>, u32)>,
+    /// The cluster's account [default: the installation's, or with --local that of your credentials]
+    #[arg(long, value_name = "ID", value_parser = account)]
+    pub account: Option<String>,
+    /// With skip, never call the Kubernetes API, and put the manifests in the report
+    #[arg(long, value_name = "apply|skip", default_value = "apply", value_parser = named::<KubernetesUse>)]
+    pub kubernetes: KubernetesUse,
+    #[command(flatten)]
+    pub aws: AwsArgs,
     #[command(flatten)]
     pub simulation: SimulationArgs,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "AWS")]
+pub struct AwsArgs {
+    /// A profile of the AWS CLI, SSO ones included
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// The installation's region. The cluster's is in the file
+    #[arg(long)]
+    pub region: Option<String>,
+    /// The name of the installation's stack
+    #[arg(long, value_name = "NAME", default_value = "fitout", env = "FITOUT_INSTALLATION")]
+    pub installation: String,
+}
+
+#[derive(Debug, Args)]
+pub struct StatusArgs {
+    /// The cluster's name
+    pub cluster: String,
+    /// Only runs in this account
+    #[arg(long, value_name = "ID", value_parser = account)]
+    pub account: Option<String>,
+    /// How many runs to list
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    pub limit: usize,
+    #[command(flatten)]
+    pub aws: AwsArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct WatchArgs {
+    /// The run's name, or its execution's ARN
+    pub run: String,
+    #[command(flatten)]
+    pub aws: AwsArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct RetryArgs {
+    /// Do not ask before changing anything
+    #[arg(long, short)]
+    pub yes: bool,
+    #[command(flatten)]
+    pub earlier: WatchArgs,
 }
 
 #[derive(Debug, Default, PartialEq, Args)]
@@ -127,7 +187,7 @@ impl RunArgs {
                 *timeouts.slot(wait) = seconds;
             }
         }
-        Options { timeouts, ..self.file.options() }
+        Options { timeouts, kubernetes: self.kubernetes, ..self.file.options() }
     }
 }
 
@@ -140,6 +200,15 @@ impl FileArgs {
 fn variable(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').filter(|(name, _)| variables::is_name(name)).ok_or("write NAME=VALUE")?;
     Ok((name.into(), value.into()))
+}
+
+/// A value of one of the execution input's enumerations.
+fn named<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_value(text.into()).map_err(|error| error.to_string())
+}
+
+fn account(text: &str) -> Result<String, String> {
+    is_account_id(text).then(|| text.to_owned()).ok_or("an account id is 12 digits".into())
 }
 
 fn check(text: &str) -> Result<Code, String> {

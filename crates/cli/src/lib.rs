@@ -3,7 +3,10 @@
 mod args;
 mod display;
 mod embedded;
+mod engine;
 mod file;
+mod history;
+mod installation;
 mod run;
 mod serve;
 pub mod simulation;
@@ -19,7 +22,10 @@ use fitout_model::{
     request,
 };
 
-use crate::args::{Cli, Command, Output, SimCommand};
+use crate::{
+    args::{Cli, Command, Output, SimCommand},
+    display::Screen,
+};
 
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
@@ -48,17 +54,32 @@ pub fn main() -> ExitCode {
             Command::Validate(file) => validate::validate(&file, cli.output),
             Command::Plan(args) => run::run(request::Command::Plan, &args, true, cli.output).await,
             Command::Apply(args) => run::run(request::Command::Apply, &args.run, args.yes, cli.output).await,
-            Command::Sim(SimCommand::Serve(args)) => match serve::serve(&args).await {
-                Ok(()) => ExitCode::SUCCESS,
-                Err(problem) => end(&Report::refused(problem), cli.output),
-            },
+            Command::Status(args) => unless_refused(history::status(&args, cli.output).await, cli.output),
+            Command::Watch(args) => followed(async |screen| history::watch(&args, screen).await, cli.output).await,
+            Command::Retry(args) => followed(async |screen| history::retry(&args, screen).await, cli.output).await,
+            Command::Sim(SimCommand::Serve(args)) => unless_refused(serve::serve(&args).await, cli.output),
         }
     })
 }
 
+fn unless_refused(outcome: Result<(), Problem>, output: Output) -> ExitCode {
+    outcome.map_or_else(|problem| end(&Report::refused(problem), output), |()| ExitCode::SUCCESS)
+}
+
+async fn followed(
+    follow: impl AsyncFnOnce(&mut Screen) -> Result<(Report, request::Command), Problem>,
+    output: Output,
+) -> ExitCode {
+    let mut screen = Screen::new(output);
+    let (report, command) =
+        follow(&mut screen).await.unwrap_or_else(|problem| (Report::refused(problem), request::Command::Apply));
+    screen.ending(&report, command, None);
+    exit_code(report.status)
+}
+
 /// Prints a report that concerns no file.
 fn end(report: &Report, output: Output) -> ExitCode {
-    display::Screen::new(output).ending(report, request::Command::Apply, None);
+    Screen::new(output).ending(report, request::Command::Apply, None);
     exit_code(report.status)
 }
 
@@ -67,5 +88,6 @@ fn exit_code(status: Status) -> ExitCode {
         Status::Succeeded => 0,
         Status::Failed => 1,
         Status::Refused => 2,
+        Status::Running => 130,
     })
 }

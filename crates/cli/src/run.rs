@@ -1,30 +1,40 @@
 //! `fitout plan` and `fitout apply`.
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use fitout_model::{
     code::Code,
-    plan::Action,
     problem::Problem,
     report::{Report, Status},
     request::{Command, Request},
+    spec::Reading,
 };
 
 use crate::{
     args::{Output, RunArgs, SimulationArgs},
     display::Screen,
     embedded::Embedded,
+    engine::{self, Engine},
     exit_code,
     file::SourceFile,
+    installation::Installation,
     simulation::Simulation,
 };
+
+/// What entering a state costs in Step Functions, roughly.
+const SIMULATED_TRANSITION: Duration = Duration::from_millis(30);
 
 pub async fn run(command: Command, args: &RunArgs, is_confirmed: bool, output: Output) -> ExitCode {
     let mut screen = Screen::new(output);
     let file = SourceFile::read(&args.file.file);
     let report = match &file {
         Ok(file) => {
-            let request = Request { action: command, options: args.options(), ..file.request(&args.file) };
+            let request = Request {
+                action: command,
+                account: args.account.clone(),
+                options: args.options(),
+                ..file.request(&args.file)
+            };
             in_chosen_mode(request, args, is_confirmed, &mut screen).await
         }
         Err(problem) => Err(problem.clone()),
@@ -40,12 +50,13 @@ async fn in_chosen_mode(
     is_confirmed: bool,
     screen: &mut Screen,
 ) -> Result<Report, Problem> {
-    let refuse = |message: &str, fix: &str| Err(Problem::new(Code::InvalidInput, "arguments", message, fix));
-    let reading = request.read_spec();
+    let Reading { spec, cluster, findings, .. } = request.read_spec();
+    let cluster = cluster.unwrap_or_default();
     if args.simulate {
-        let simulation = Simulation::start(&args.simulation, reading.spec.as_ref())?;
+        let simulation = Simulation::start(&args.simulation, spec.as_ref(), request.account.as_deref())?;
         screen.is_simulated = true;
-        let mut report = Embedded::simulated(&simulation).execute(&request, screen).await;
+        let engine = Embedded { environment: simulation.environment(), transition_time: SIMULATED_TRANSITION };
+        let mut report = engine.execute(&request, &cluster, screen).await;
         if let Err(problem) = simulation.save(&args.simulation) {
             report.problems.push(problem);
             report.status = Status::Failed;
@@ -53,35 +64,42 @@ async fn in_chosen_mode(
         return Ok(report);
     }
     if args.simulation != SimulationArgs::default() {
-        return refuse(
-            "--world, --save-world, --trace and --seed are for simulated runs",
-            "Add --simulate, or remove them.",
-        );
+        let message = "--world, --save-world, --trace and --seed are for simulated runs";
+        return Err(Problem::new(Code::InvalidInput, "arguments", message, "Add --simulate, or remove them."));
     }
-    if reading.spec.is_none() {
-        return Ok(Report::without_plan(Status::Refused, &reading.cluster.unwrap_or_default(), reading.findings, 0.0));
-    }
-    if !args.local {
-        return refuse(
-            "no way to run was chosen",
-            "Pass --local to run with your AWS credentials, or --simulate to rehearse.",
-        );
-    }
-    let engine = Embedded::local(reading.spec.map(|spec| spec.metadata.region)).await;
+    let Some(spec) = spec else { return Ok(Report::without_plan(Status::Refused, &cluster, findings, 0.0)) };
+    let region = Some(spec.metadata.region);
+    let engine = match args.local {
+        true => Engine::Embedded(Embedded {
+            environment: engine::on_the_network(&args.aws, region).await,
+            transition_time: Duration::ZERO,
+        }),
+        false => Engine::Deployed(Installation::find(&args.aws, region).await?),
+    };
+    Ok(ask_and_execute(&engine, &request, &cluster, is_confirmed, screen).await)
+}
+
+pub async fn ask_and_execute(
+    engine: &Engine,
+    request: &Request,
+    cluster: &str,
+    is_confirmed: bool,
+    screen: &mut Screen,
+) -> Report {
     if request.action == Command::Apply && !is_confirmed {
-        let plan = engine.execute(&Request { action: Command::Plan, ..request.clone() }, screen).await;
+        let plan = engine.execute(&Request { action: Command::Plan, ..request.clone() }, cluster, screen).await;
         if plan.status != Status::Succeeded {
-            return Ok(plan);
+            return plan;
         }
-        if plan.resources.iter().any(|resource| resource.action != Action::None) && !screen.confirm(&plan) {
+        if plan.changes() > 0 && !screen.confirm(&plan).await {
             let problem = Problem::new(
                 Code::NotConfirmed,
                 &plan.cluster,
                 "the plan was not confirmed",
                 "Answer yes, or pass --yes.",
             );
-            return Ok(Report { status: Status::Refused, problems: vec![problem], ..plan });
+            return Report { status: Status::Refused, problems: vec![problem], ..plan };
         }
     }
-    Ok(engine.execute(&request, screen).await)
+    engine.execute(request, cluster, screen).await
 }

@@ -6,13 +6,13 @@ use aws_config::{BehaviorVersion, SdkConfig};
 use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
 use aws_smithy_async::{rt::sleep::TokioSleep, time::TimeSource};
 use aws_smithy_runtime_api::client::{
-    http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn},
+    http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector},
     orchestrator::{HttpRequest, HttpResponse},
     result::ConnectorError,
 };
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
-use fitout_access::{Environment, Store, retries, timeouts};
+use fitout_access::{Environment, Store, http_client, retries, timeouts};
 use fitout_model::{code::Code, problem::Problem, spec::Spec};
 use fitout_sim::{ClusterDefaults, Simulator, World};
 
@@ -25,8 +25,9 @@ const ENDPOINT: &str = "http://127.0.0.1";
 pub struct Simulation(pub Simulator);
 
 impl Simulation {
-    pub(crate) fn start(args: &SimulationArgs, spec: Option<&Spec>) -> Result<Self, Problem> {
-        let world = args.world.as_deref().map(read_world).transpose()?.unwrap_or_default();
+    pub(crate) fn start(args: &SimulationArgs, spec: Option<&Spec>, account: Option<&str>) -> Result<Self, Problem> {
+        let empty = || World { account: account.map_or(World::default().account, str::to_owned), ..World::default() };
+        let world = args.world.as_deref().map(read_world).transpose()?.unwrap_or_else(empty);
         let defaults = spec.map(|Spec { metadata, .. }| ClusterDefaults {
             name: Some(metadata.name.clone()),
             region: Some(metadata.region.clone()),
@@ -41,19 +42,19 @@ impl Simulation {
     /// Built by hand rather than loaded, so that no profile or variable on this machine has any effect.
     pub fn environment(&self) -> Environment {
         let connector = SharedHttpConnector::new(self.clone());
-        let for_sdk = connector.clone();
+
         let credentials = Credentials::new("SIMULATED", "simulated", None, None, "simulation");
         let config = SdkConfig::builder()
             .behavior_version(BehaviorVersion::latest())
             .credentials_provider(SharedCredentialsProvider::new(credentials))
             .endpoint_url(ENDPOINT)
-            .http_client(http_client_fn(move |_, _| for_sdk.clone()))
+            .http_client(http_client(&connector))
             .retry_config(retries())
             .timeout_config(timeouts())
             .sleep_impl(TokioSleep::new())
             .time_source(self.clone())
             .build();
-        Environment { config, connector, kubernetes_in_process: true, store: Store::memory() }
+        Environment { config, connector, kubernetes_in_process: true, store: Store::memory(), hub: None }
     }
 
     pub(crate) fn save(&self, args: &SimulationArgs) -> Result<(), Problem> {

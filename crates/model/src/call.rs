@@ -3,6 +3,8 @@
 use crate::{code::Code, live::Cluster, problem::Problem};
 
 pub const KUBERNETES: &str = "kubernetes";
+/// The code of a call that was not made, because of `--kubernetes skip`.
+pub const SKIPPED: &str = "Skipped";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -44,13 +46,17 @@ impl CallError {
         let (code, fix) = match self.fault {
             Fault::Unauthenticated => (
                 Code::NoCredentials,
-                "Sign in (`aws sso login`, AWS_PROFILE or access keys), or try the file with --simulate.".into(),
+                "Sign in (`aws sso login`, --profile or access keys); --local needs credentials too. To try a file with none, pass --simulate.".into(),
             ),
             Fault::Denied if message.contains("service control policy") => (
                 Code::AccessDenied,
                 format!(
                     "A service control policy forbids {service}:{operation}. Ask your organization's administrator for an exemption."
                 ),
+            ),
+            Fault::Denied if *operation == "AssumeRole" => (
+                Code::MemberRoleUnavailable,
+                "Deploy infra/member.yaml in that account with this hub's account id, and check the hub's MemberAccounts or OrganizationId.".into(),
             ),
             Fault::Denied => (
                 Code::AccessDenied,
@@ -72,6 +78,7 @@ impl CallError {
     /// As `problem`, but says what to change when it is the cluster's Kubernetes API that turned the call away.
     pub fn problem_on(&self, cluster: &Cluster, resource: impl ToString) -> Problem {
         let (code, fix) = match self.fault {
+            _ if self.code == SKIPPED => (Code::KubernetesUnreachable, "Run without --kubernetes skip.".into()),
             Fault::Unreachable if self.is_kubernetes() => (Code::KubernetesUnreachable, how_to_reach(cluster)),
             Fault::Denied if self.is_kubernetes() => (Code::KubernetesDenied, how_to_be_admitted(cluster)),
             _ => return self.problem(resource),
@@ -98,13 +105,14 @@ fn how_to_be_admitted(cluster: &Cluster) -> String {
     let Cluster { name, partition, .. } = cluster;
     if cluster.accepts_access_entries {
         format!(
-            "Give the role that runs fitout an access entry, and run `aws eks associate-access-policy --cluster-name {name} \
+            "Give the role that the message names an access entry, and run `aws eks associate-access-policy --cluster-name {name} \
              --principal-arn ROLE --access-scope type=cluster \
              --policy-arn arn:{partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy`."
         )
     } else {
         format!(
-            "The cluster accepts no access entries. Map the role that runs fitout in the aws-auth ConfigMap, or run \
+            "The cluster accepts no access entries. Map the role that runs fitout (in an installation, fitout-read and \
+             fitout-service-accounts) in the aws-auth ConfigMap, or run \
              `aws eks update-cluster-config --name {name} --access-config authenticationMode=API_AND_CONFIG_MAP`, \
              which cannot be undone."
         )

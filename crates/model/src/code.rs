@@ -49,6 +49,10 @@ codes! {
         NotConfirmed = "not-confirmed",
         NoCredentials = "no-credentials",
         AccountMismatch = "account-mismatch",
+        AccountNotAllowed = "account-not-allowed",
+        MemberRoleUnavailable = "member-role-unavailable",
+        NoInstallation = "no-installation",
+        RunNotFound = "run-not-found",
         ClusterNotFound = "cluster-not-found",
         ClusterNotActive = "cluster-not-active",
         NoOidcIssuer = "no-oidc-issuer",
@@ -65,8 +69,10 @@ codes! {
         RoleElsewhere = "role-elsewhere",
         RoleTrustMismatch = "role-trust-mismatch",
         PolicyNotFound = "policy-not-found",
+        BoundaryRequired = "boundary-required",
         NodeRoleIncomplete = "node-role-incomplete",
         NoCni = "no-cni",
+        CniWithoutCredentials = "cni-without-credentials",
         NowhereToRun = "nowhere-to-run",
         ManagedElsewhere = "managed-elsewhere",
         LiveRoleUnknown = "live-role-unknown",
@@ -88,6 +94,8 @@ codes! {
         AddonUpdateFailed = "addon-update-failed",
         NodeGroupFailed = "node-group-failed",
         TimedOut = "timed-out",
+        LockLost = "lock-lost",
+        RunStopped = "run-stopped",
         Internal = "internal",
     }
     Notice {
@@ -114,6 +122,8 @@ codes! {
         UpdateSlow = "update-slow",
         WaitingForNodes = "waiting-for-nodes",
         RestartPods = "restart-pods",
+        ManifestsNotApplied = "manifests-not-applied",
+        EventNotSent = "event-not-sent",
         NotChecked = "not-checked",
     }
 }

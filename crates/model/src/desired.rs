@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     TextMap,
@@ -56,6 +56,8 @@ impl<T> Field<T> {
 pub struct DesiredAccessEntry {
     pub principal: String,
     pub policy: String,
+    /// Whether the run cannot go on until Plan's own role is seen to be let in.
+    pub must_read: bool,
     pub tags: TextMap,
 }
 
@@ -96,6 +98,22 @@ pub struct DesiredAccount {
     pub account: ObjectName,
     pub labels: TextMap,
     pub annotations: TextMap,
+}
+
+impl DesiredAccount {
+    /// The account and, unless every cluster has it, its namespace, for some other tool to apply.
+    pub fn manifests(&self) -> Vec<Value> {
+        let ObjectName { namespace, name } = &self.account;
+        let metadata =
+            json!({"name": name, "namespace": namespace, "labels": self.labels, "annotations": self.annotations});
+        let is_built_in = namespace == "default" || namespace == "kube-system";
+        let namespace =
+            (!is_built_in).then(|| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}));
+        namespace
+            .into_iter()
+            .chain([json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})])
+            .collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

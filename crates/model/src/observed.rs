@@ -100,6 +100,8 @@ pub struct Inventory {
     pub cluster: Cluster,
     /// As STS reports it.
     pub caller_arn: String,
+    /// The role that writes to Kubernetes, in an installation, where that is not the role that reads.
+    pub writer_arn: Option<String>,
     pub addons: BTreeMap<String, LiveAddon>,
     pub groups: BTreeMap<String, LiveGroup>,
 }

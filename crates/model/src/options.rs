@@ -11,6 +11,16 @@ use crate::code::Code;
 pub struct Options {
     pub allow: BTreeSet<Code>,
     pub timeouts: Timeouts,
+    pub kubernetes: KubernetesUse,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum KubernetesUse {
+    #[default]
+    Apply,
+    /// Never call the Kubernetes API. What would have been applied goes in the report.
+    Skip,
 }
 
 /// How long each kind of wait may last, in seconds.
@@ -18,6 +28,7 @@ pub struct Options {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Timeouts {
     pub cluster: u32,
+    pub lock: u32,
     pub iam: u32,
     pub kubernetes: u32,
     pub addon: u32,
@@ -28,6 +39,7 @@ impl Default for Timeouts {
     fn default() -> Self {
         Self {
             cluster: 30 * 60,
+            lock: 60 * 60,
             // EKS has been reported to deny that a role exists three minutes after its creation.
             iam: 5 * 60,
             kubernetes: 3 * 60,
@@ -39,9 +51,10 @@ impl Default for Timeouts {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Wait {
     Cluster,
+    Lock,
     Iam,
     Kubernetes,
     Addon,
@@ -49,12 +62,13 @@ pub enum Wait {
 }
 
 impl Wait {
-    pub const ALL: [Self; 5] = [Self::Cluster, Self::Iam, Self::Kubernetes, Self::Addon, Self::NodeGroup];
+    pub const ALL: [Self; 6] = [Self::Cluster, Self::Lock, Self::Iam, Self::Kubernetes, Self::Addon, Self::NodeGroup];
 
     /// As `--timeout` spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Cluster => "cluster",
+            Self::Lock => "lock",
             Self::Iam => "iam",
             Self::Kubernetes => "kubernetes",
             Self::Addon => "addon",
@@ -63,7 +77,7 @@ impl Wait {
     }
 
     pub fn how_to_extend(self, timeouts: Timeouts) -> String {
-        format!("To wait longer, pass --timeout {}={}m.", self.name(), (timeouts.of(self) / 30).max(10))
+        format!("To wait longer, pass --timeout {}={}m.", self.name(), (timeouts.of(self) / 30).clamp(10, 720))
     }
 }
 
@@ -75,6 +89,7 @@ impl Timeouts {
     pub fn slot(&mut self, wait: Wait) -> &mut u32 {
         match wait {
             Wait::Cluster => &mut self.cluster,
+            Wait::Lock => &mut self.lock,
             Wait::Iam => &mut self.iam,
             Wait::Kubernetes => &mut self.kubernetes,
             Wait::Addon => &mut self.addon,

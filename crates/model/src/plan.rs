@@ -22,6 +22,8 @@ pub struct Plan {
     /// In the order of the stages, and prerequisites first.
     pub tasks: Vec<Task>,
     pub notices: Vec<Notice>,
+    /// Kubernetes objects that the run leaves for another tool to apply.
+    pub manifests: Vec<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

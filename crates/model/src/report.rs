@@ -22,6 +22,17 @@ pub struct Report {
     pub resources: Vec<Resource>,
     pub problems: Vec<Problem>,
     pub notices: Vec<Notice>,
+    /// Kubernetes objects for another tool to apply.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub manifests: Vec<serde_json::Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub execution: Option<String>,
+    /// Where the whole report is stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report_uri: Option<String>,
+    /// Whether something was left out to keep the execution's output small.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub abridged: bool,
     /// The number of states entered. Only the embedded runner counts them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transitions: Option<u32>,
@@ -33,6 +44,8 @@ pub enum Status {
     Failed,
     /// Stopped before the first write.
     Refused,
+    /// Only from a CLI that has stopped following the run.
+    Running,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,6 +93,10 @@ impl Report {
             resources: Vec::new(),
             problems: findings.problems,
             notices: findings.notices,
+            manifests: Vec::new(),
+            execution: None,
+            report_uri: None,
+            abridged: false,
             transitions: None,
         }
     }
@@ -109,7 +126,47 @@ impl Report {
         let mut findings = Findings { problems: progress.problems.clone(), notices: plan.notices.clone() };
         progress.notices.iter().cloned().for_each(|notice| findings.add_notice(notice));
         let status = if findings.problems.is_empty() { Status::Succeeded } else { Status::Failed };
-        Self { resources: resources.collect(), ..Self::without_plan(status, &plan.cluster.name, findings, seconds) }
+        Self {
+            resources: resources.collect(),
+            manifests: plan.manifests.clone(),
+            ..Self::without_plan(status, &plan.cluster.name, findings, seconds)
+        }
+    }
+
+    /// How many resources the plan creates or updates.
+    pub fn changes(&self) -> usize {
+        self.resources.iter().filter(|resource| resource.action != Action::None).count()
+    }
+
+    /// Small enough to read in the console and to fit a payload. What matters least goes first.
+    pub fn abridged(mut self) -> Self {
+        const LARGEST: usize = 64 * 1024;
+        let cuts: [fn(&mut Self); 5] = [
+            |report| report.resources.iter_mut().for_each(|it| (it.why, it.changes) = (None, Vec::new())),
+            |report| report.notices.truncate(20),
+            |report| report.manifests.clear(),
+            |report| {
+                report
+                    .resources
+                    .retain(|it| it.status != ResourceStatus::Ready || matches!(it.kind, Kind::Addon | Kind::NodeGroup))
+            },
+            |report| {
+                report.resources.sort_by_key(|it| it.status != ResourceStatus::Failed);
+                report.resources.truncate(50);
+                report.problems.truncate(10);
+                report
+                    .problems
+                    .iter_mut()
+                    .for_each(|it| (it.message, it.fix) = (shorten(&it.message, 1500), shorten(&it.fix, 1500)));
+            },
+        ];
+        for cut in cuts {
+            if serde_json::to_vec(&self).is_ok_and(|bytes| bytes.len() > LARGEST) {
+                cut(&mut self);
+                self.abridged = true;
+            }
+        }
+        self
     }
 
     /// Why the execution failed, for the Step Functions console. A cause holds at most 32,768 characters.

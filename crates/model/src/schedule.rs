@@ -113,15 +113,18 @@ impl<'a> Schedule<'a> {
 
     /// Ends every task whose prerequisite can no longer be met.
     pub fn drop_barred(&mut self, now: f64) {
-        // Prerequisites come first in a plan, so one sweep reaches every dependant.
-        for (index, task) in self.unsettled().collect::<Vec<_>>() {
-            if let Gate::Barred(state, reason) = self.gate(task) {
-                if state == State::Pending {
-                    let message = format!("not applied yet: {reason}. Run again once the cluster has nodes");
-                    self.progress.notice(Notice::new(Code::WaitingForNodes, &task.id.name, message));
-                }
-                self.progress.tasks.insert(index, TaskProgress::settled(state, &reason, now));
+        let barred = |schedule: &Self| {
+            schedule.unsettled().find_map(|(index, task)| match schedule.gate(task) {
+                Gate::Barred(state, reason) => Some((index, task, state, reason)),
+                Gate::Open | Gate::Closed => None,
+            })
+        };
+        while let Some((index, task, state, reason)) = barred(self) {
+            if state == State::Pending {
+                let message = format!("not applied yet: {reason}. Run again once the cluster has nodes");
+                self.progress.notice(Notice::new(Code::WaitingForNodes, &task.id.name, message));
             }
+            self.progress.tasks.insert(index, TaskProgress::settled(state, &reason, now));
         }
     }
 

@@ -16,15 +16,15 @@ pub struct Handlers<'a, F> {
 
 impl<F: AsyncFnMut(Function, &Value)> Tasks for Handlers<'_, F> {
     async fn invoke(&mut self, resource: &str, payload: Value) -> Result<Value, Failure> {
-        let found = Function::BY_PLACEHOLDER.iter().find(|(name, _)| resource == format!("${{{name}}}"));
-        let (_, function) = found.ok_or_else(|| Failure::new("Lambda.ResourceNotFoundException", resource))?;
+        let function = Function::from_placeholder(resource)
+            .ok_or_else(|| Failure::new("Lambda.ResourceNotFoundException", resource))?;
         let output = function.invoke(self.environment, payload).await.map_err(|error| {
             Failure::new(
                 error.name(),
                 json!({"errorType": error.name(), "errorMessage": error.to_string()}).to_string(),
             )
         })?;
-        (self.on_output)(*function, &output).await;
+        (self.on_output)(function, &output).await;
         Ok(output)
     }
 }

@@ -1,11 +1,11 @@
-//! IAM and STS.
+//! IAM.
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::{
     managed_policies,
-    state::{CALLER, State},
+    state::State,
     wire::{Call, Fault, Reply, fault, list, not_simulated, text_map, texts},
     world::{Role, TextMap},
 };
@@ -27,7 +27,7 @@ fn returned(document: &Value) -> String {
     fn collapse(value: &Value) -> Value {
         match value {
             Value::Array(items) if items.len() == 1 && items.iter().all(Value::is_string) => {
-                items.iter().cloned().next().unwrap_or_default()
+                items.first().cloned().unwrap_or_default()
             }
             Value::Array(items) => items.iter().rev().map(collapse).collect(),
             Value::Object(members) => members.iter().map(|(key, member)| (key.clone(), collapse(member))).collect(),
@@ -50,17 +50,6 @@ fn valid_tags(tags: TextMap) -> Result<TextMap, Fault> {
 }
 
 impl State {
-    pub fn sts(&mut self, call: &Call) -> Reply {
-        let account = &self.world.account;
-        match call.operation.as_str() {
-            "GetCallerIdentity" => {
-                let arn = format!("arn:{}:sts::{account}:assumed-role/{CALLER}/session", self.partition);
-                Ok(json!({"Account": account, "Arn": arn, "UserId": "AROASIMULATED:session"}))
-            }
-            _ => not_simulated(call),
-        }
-    }
-
     pub fn iam(&mut self, call: &Call) -> Reply {
         match call.operation.as_str() {
             "CreateRole" => self.create_role(call),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     catalogue,
-    state::{CALLER, State},
+    state::State,
     wire::{Call, Fault, Reply, fault, not_simulated, route, text_map},
     world::{SelfManaged, ServiceAccount, TextMap},
 };
@@ -33,8 +33,8 @@ fn not_found<T>(what: &str, name: &str) -> Result<T, Fault> {
     fault(404, "NotFound", format!("{what} \"{name}\" not found"))
 }
 
-/// A presigned GetCallerIdentity that covers the cluster's name, with a lifetime that the authenticator accepts.
-fn is_eks_token(authorization: &str) -> Option<()> {
+/// The signer of an EKS token: a presigned GetCallerIdentity that covers the cluster's name, with a lifetime that the authenticator accepts.
+pub fn access_key(authorization: &str) -> Option<String> {
     let encoded = authorization.strip_prefix("Bearer k8s-aws-v1.").filter(|token| token.len() <= 4096)?;
     let url = String::from_utf8(URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()?;
     let query: TextMap =
@@ -43,7 +43,7 @@ fn is_eks_token(authorization: &str) -> Option<()> {
         && query.get("X-Amz-SignedHeaders")?.split(';').any(|name| name == "x-k8s-aws-id")
         && query.get("X-Amz-Expires")?.parse::<u32>().ok()? <= 900
         && query.contains_key("X-Amz-Signature");
-    is_valid.then_some(())
+    query.get("X-Amz-Credential")?.split('/').next().filter(|_| is_valid).map(str::to_owned)
 }
 
 /// The labels and annotations that a deployment tool leaves on what it manages.
@@ -59,8 +59,8 @@ fn marks(copy: Option<&SelfManaged>) -> (Value, Value) {
 }
 
 impl State {
-    pub fn kubernetes(&mut self, call: &Call, authorization: &str) -> Reply {
-        self.admit(call, authorization)?;
+    pub fn kubernetes(&mut self, call: &Call) -> Reply {
+        self.admit(call)?;
         let (namespace, name) = (call.text("namespace"), call.text("name"));
         match call.operation.as_str() {
             "ApplyNamespace" | "GetNamespace" => {
@@ -86,16 +86,17 @@ impl State {
         }
     }
 
-    fn admit(&self, call: &Call, authorization: &str) -> Result<(), Fault> {
+    fn admit(&self, call: &Call) -> Result<(), Fault> {
+        let caller = &call.caller;
         let unauthorized = || fault(401, "Unauthorized", "Unauthorized");
-        if is_eks_token(authorization).is_none() {
+        if caller.is_empty() {
             return unauthorized();
         }
         if self.world.cluster.kubernetes_api == "open" {
             return Ok(());
         }
         let mut entries =
-            self.world.access_entries.iter().filter(|entry| entry.principal_arn.ends_with(&format!("/{CALLER}")));
+            self.world.access_entries.iter().filter(|entry| entry.principal_arn.ends_with(&format!("/{caller}")));
         let Some(entry) =
             entries.find(|entry| entry.changed_at.is_none_or(|at| self.world.clock >= at + ENTRY_DELAY_SECONDS))
         else {
@@ -104,7 +105,7 @@ impl State {
         let has = |name: &str| entry.policies.iter().any(|arn| arn.ends_with(&format!("/{name}")));
         match has("AmazonEKSClusterAdminPolicy") || (has("AmazonEKSViewPolicy") && !call.is_write()) {
             true => Ok(()),
-            false => fault(403, "Forbidden", format!("User \"{CALLER}\" cannot {}", call.operation)),
+            false => fault(403, "Forbidden", format!("User \"{caller}\" cannot {}", call.operation)),
         }
     }
 

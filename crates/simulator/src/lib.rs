@@ -2,6 +2,7 @@
 //!
 //! It is the product's judge, so it shares no code or table with it, and it punishes what AWS punishes.
 
+mod callers;
 mod catalogue;
 mod credentials;
 mod ec2;

@@ -48,7 +48,8 @@ impl State {
         let now = self.world.clock;
         if self.cluster_due().is_some_and(|due| due <= now) {
             (self.world.cluster.status, self.world.cluster.active_after_seconds) = ("ACTIVE".into(), None);
-            self.became("Cluster", &self.cluster_name().to_owned(), "ACTIVE");
+            let name = self.cluster_name().to_owned();
+            self.became("Cluster", &name, "ACTIVE");
         }
         self.finish_due_addons();
         for name in self

@@ -117,7 +117,9 @@ impl State {
         }
         for name in self.world.self_managed.iter().map(|copy| copy.name.clone()).collect::<Vec<_>>() {
             let entry = catalogue::entry(&name);
-            entry.accounts.iter().for_each(|(account, _)| drop(self.ensure_account(entry.namespace, account)));
+            for (account, _) in entry.accounts {
+                self.ensure_account(entry.namespace, account);
+            }
         }
         for association in self.world.pod_identity_associations.iter_mut().filter(|it| it.id.is_empty()) {
             association.id =

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::{
+    callers::role_of,
     eks, kubernetes, s3,
     state::{EPOCH, State},
     wire::{self, Call, Reply, fault, header, not_simulated},
@@ -75,6 +76,13 @@ impl Simulator {
         self.state().trace.clone()
     }
 
+    /// Says what Step Functions is to answer of an execution, which the simulator does not run itself.
+    pub fn set_running(&self, execution: &str, is_running: bool) {
+        let mut state = self.state();
+        let ended_at = (!is_running).then_some(state.world.clock);
+        state.executions.insert(execution.into(), ended_at);
+    }
+
     async fn pass(&self, seconds: f64) {
         tokio::time::sleep(Duration::try_from_secs_f64(seconds / self.speed).unwrap_or_default()).await;
     }
@@ -106,6 +114,10 @@ fn decode(request: &Request<Bytes>) -> Call {
         "kubernetes" => kubernetes::decode(request),
         "eks" => eks::decode(request),
         "s3" => s3::decode(request),
+        "states" | "events" => {
+            let operation = header(request, "x-amz-target").and_then(|target| target.rsplit('.').next());
+            operation.map(str::to_owned).zip(serde_json::from_slice(request.body()).ok())
+        }
         "iam" | "sts" | "ec2" => {
             let mut members = wire::unflatten(request.body());
             let mut take = |key: &str| members.as_object_mut()?.remove(key)?.as_str().map(str::to_owned);
@@ -117,7 +129,10 @@ fn decode(request: &Request<Bytes>) -> Call {
     .unwrap_or_else(|| (format!("{} {}", request.method(), request.uri().path()), json!({})));
     let host = request.uri().authority().map(|host| host.as_str()).or(header(request, "host")).unwrap_or("127.0.0.1");
     let origin = format!("{}://{host}", request.uri().scheme_str().unwrap_or("http"));
-    Call { service: service.into(), operation, request: members, region: region.into(), origin }
+    let bearer = kubernetes::access_key(header(request, "authorization").unwrap_or_default());
+    let access_key = bearer.as_deref().or(scope.first().and_then(|start| start.rsplit('=').next())).unwrap_or_default();
+    let caller = if service == "kubernetes" && bearer.is_none() { "" } else { role_of(access_key) };
+    Call { caller: caller.into(), service: service.into(), operation, request: members, region: region.into(), origin }
 }
 
 impl State {
@@ -130,8 +145,7 @@ impl State {
         let line = self.trace.len();
         let Call { service, operation, .. } = call;
         self.record(
-            json!({"service": service, "operation": operation, "write": call.is_write(), "request": call.request}),
-        );
+            json!({"service": service, "operation": operation, "write": call.is_write(), "request": call.request, "caller": call.caller}));
 
         let injected = self.injected_fault(call);
         let response = match &injected {
@@ -139,7 +153,7 @@ impl State {
                 wire::encode(call, &fault(*status, code, message))
             }
             _ if service == "s3" => self.s3(call, request),
-            _ => wire::encode(call, &self.dispatch(call, request)),
+            _ => wire::encode(call, &self.dispatch(call)),
         };
         if let Some(line) = self.trace.get_mut(line) {
             line["status"] = response.status().as_u16().into();
@@ -173,7 +187,7 @@ impl State {
         })
     }
 
-    fn dispatch(&mut self, call: &Call, request: &Request<Bytes>) -> Reply {
+    fn dispatch(&mut self, call: &Call) -> Reply {
         let token = call
             .optional("clientRequestToken")
             .or(call.optional("ClientToken"))
@@ -186,7 +200,8 @@ impl State {
             "iam" => self.iam(call),
             "sts" => self.sts(call),
             "ec2" => self.ec2(call),
-            "kubernetes" => self.kubernetes(call, header(request, "authorization").unwrap_or_default()),
+            "kubernetes" => self.kubernetes(call),
+            "states" | "events" => self.hub_service(call),
             "unsigned" => fault(403, "MissingAuthenticationTokenException", "The request is not signed"),
             _ => not_simulated(call),
         }?;

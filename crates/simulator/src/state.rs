@@ -27,6 +27,8 @@ pub struct State {
     pub trace: Vec<Value>,
     /// The first answer to each idempotency token.
     pub answered: HashMap<String, Value>,
+    /// When each execution ended, if it has.
+    pub executions: HashMap<String, Option<f64>>,
     pub objects: BTreeMap<String, Bytes>,
     draws: HashMap<String, u32>,
 }

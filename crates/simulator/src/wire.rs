@@ -11,6 +11,8 @@ pub struct Call {
     pub operation: String,
     pub request: Value,
     pub region: String,
+    /// The name of the role that signed it.
+    pub caller: String,
     /// The scheme and host that the client used.
     pub origin: String,
 }

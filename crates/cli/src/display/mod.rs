@@ -7,11 +7,10 @@ mod progress;
 use std::io::{self, Write};
 
 use console::{Style, Term};
-use fitout_access::Store;
+use fitout_access::Environment;
 use fitout_functions::Run;
 use fitout_model::{
     options::duration_text,
-    plan::Action,
     problem::Notice,
     progress::Progress,
     report::{Report, ResourceStatus, Status},
@@ -62,16 +61,17 @@ impl Screen {
     }
 
     /// Shows what has changed since the last output of a function.
-    pub async fn follow(&mut self, run: &Run, seconds: f64, store: &Store) {
-        if run.waiting_for != self.waiting_for {
-            self.waiting_for.clone_from(&run.waiting_for);
-            run.waiting_for.iter().for_each(|what| self.line(&format!("Waiting for {}.", printable(what))));
+    pub async fn follow(&mut self, run: &Run, seconds: f64, environment: &Environment) {
+        let waiting_for = run.waiting.as_ref().map(|waiting| waiting.what.clone());
+        if waiting_for != self.waiting_for {
+            waiting_for.iter().for_each(|what| self.line(&format!("Waiting for {}.", printable(what))));
+            self.waiting_for = waiting_for;
         }
         if run.plans == 0 || run.stopped || run.command == Command::Plan {
             return;
         }
         if self.tracker.as_ref().is_none_or(|tracker| tracker.plan_number != run.plans) {
-            let Ok(plan) = run.load_plan(store).await else { return };
+            let Ok(plan) = run.load_plan(environment).await else { return };
             self.tracker = None;
             self.plan(&Report::new(&plan, &Progress::default(), Command::Plan, seconds));
             self.tracker = Some(Tracker::new(plan, run.plans, self.term.clone(), self.style()));
@@ -80,14 +80,21 @@ impl Screen {
     }
 
     /// Shows the plan and asks. Anything but a yes, the end of input included, is a no.
-    pub fn confirm(&mut self, plan: &Report) -> bool {
+    pub async fn confirm(&mut self, plan: &Report) -> bool {
         self.plan(plan);
         let _ = self.term.write_str(&format!("Apply this to {}? [y/N] ", printable(&plan.cluster)));
-        let mut answer = String::new();
-        let is_yes =
-            io::stdin().read_line(&mut answer).is_ok() && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+        // Following a run has taken over Ctrl-C, so it must be listened for while the answer is read.
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || sender.send(io::stdin().lines().next().and_then(Result::ok)));
+        let answer =
+            tokio::select! { answer = receiver => answer.ok().flatten(), Ok(()) = tokio::signal::ctrl_c() => None };
         self.line("");
-        is_yes
+        answer.is_some_and(|answer| ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    }
+
+    pub fn detached(&mut self, reattach: &str) {
+        self.tracker = None;
+        self.line(&format!("\nThe run carries on. To follow it again: {reattach}"));
     }
 
     pub fn ending(&mut self, report: &Report, command: Command, file: Option<&SourceFile>) {
@@ -98,10 +105,13 @@ impl Screen {
         if command == Command::Plan && report.status == Status::Succeeded {
             return self.plan(report);
         }
-        if report.resources.iter().any(|resource| resource.action != Action::None) && report.status != Status::Refused {
+        if report.changes() > 0 && report.status != Status::Refused {
             self.line("");
         }
         self.new_notices(&report.notices);
+        for manifest in report.manifests.iter().filter(|_| report.status == Status::Succeeded) {
+            self.line(&format!("---\n{}", serde_saphyr::to_string(manifest).unwrap_or_default()));
+        }
         self.problems(&report.problems, file);
         let with = |status: ResourceStatus, word: &str| {
             let number = report.resources.iter().filter(|resource| resource.status == status).count();
@@ -118,6 +128,7 @@ impl Screen {
         let took =
             format!("{}{}", duration_text(report.seconds), if self.is_simulated { " of simulated time" } else { "" });
         self.line(&match report.status {
+            Status::Running => return,
             Status::Succeeded => format!("{} in {took}{tally}.", self.style().green().bold().apply_to("Done")),
             Status::Failed => format!("{} after {took}{tally}.", self.style().red().bold().apply_to("Failed")),
             Status::Refused => format!("{}: nothing was written.", self.style().red().bold().apply_to("Refused")),

@@ -57,7 +57,7 @@ pub fn addon(desired: &DesiredAddon, view: &AddonView, situation: &Situation) ->
         }
         Status::CreateFailed => return recover(desired, view, live, situation),
         Status::Active | Status::Degraded | Status::UpdateFailed => {
-            return maintain(desired, live, view.update, situation);
+            return maintain(desired, live, view, situation);
         }
         Status::Creating if situation.nodes != Nodes::Available && !memory.requested_within(CONFLICT_SECONDS, *now) => {
             Decision::NeedsNode
@@ -213,13 +213,13 @@ fn failed(code: Code, desired: &DesiredAddon, what: &str, issues: &[Issue]) -> D
 fn maintain(
     desired: &DesiredAddon,
     live: &LiveAddon,
-    update: Option<&LiveUpdate>,
+    view: &AddonView,
     situation: &Situation,
 ) -> (Decision, Option<Notice>) {
     let memory = situation.memory;
-    let wanted = next_update(desired, live);
+    let wanted = next_update(desired, live, view);
     let mut notice = None;
-    match update {
+    match view.update {
         // The add-on can still read ACTIVE, from before the update.
         None if memory.update_id.is_some() => return (Decision::Wait("UPDATING".into()), None),
         Some(LiveUpdate::InProgress) => return (Decision::Wait("UPDATING".into()), None),
@@ -262,11 +262,13 @@ fn maintain(
 }
 
 /// The update that brings `live` closer to `desired`, if it differs or its last update failed.
-fn next_update(desired: &DesiredAddon, live: &LiveAddon) -> Option<AddonUpdate> {
+fn next_update(desired: &DesiredAddon, live: &LiveAddon, view: &AddonView) -> Option<AddonUpdate> {
     let target = desired.version.wanted().filter(|version| **version != live.version);
     let stone = desired.stepping_stones.iter().find(|stone| **stone > live.version).filter(|_| target.is_some());
     let role = desired.role.wanted().filter(|role| live.role.as_ref() != Some(role));
-    let associations = desired.associations.wanted().filter(|wanted| **wanted != live.associations);
+    let mut associations = desired.associations.wanted().cloned();
+    associations.iter_mut().for_each(|wanted| wanted.retain(|name, _| !view.leftovers.contains_key(name)));
+    let associations = associations.as_ref().filter(|wanted| **wanted != live.associations);
     let configuration =
         desired.configuration.wanted().filter(|wanted| !same_configuration(live.configuration.as_deref(), wanted));
     let after_failure = live.status == Status::UpdateFailed;

@@ -1,29 +1,27 @@
-//! How an add-on gets its credentials: as the file says, else as it does now, else as eksctl would, else through
-//! Pod Identity with the recommended policies.
+//! How an add-on gets its credentials: as the file says, and otherwise as it does now.
 
 use std::collections::BTreeMap;
 
 use super::{
     Planner,
     addons::ChosenAddon,
-    node_groups::NodeGrant,
     roles::{RoleUse, RoleWish},
     workloads::annotated_role,
 };
 use crate::{
     TextMap,
-    arn::{PolicyArn, RoleArn},
+    arn::RoleArn,
     code::Code,
     comma_list,
     desired::{Field, Grants},
-    known_addons::{self, IamNeed, VPC_CNI},
+    known_addons::IamNeed,
     live::LiveObject,
-    names::{self, ObjectName},
+    names::ObjectName,
     observed::Seen,
     plan::Kind,
     policy::trust::Trustee,
     problem::Problem,
-    spec::{Association, ServiceAccount},
+    spec::{Association, ResolveConflicts, ServiceAccount},
 };
 
 #[derive(Clone, Debug)]
@@ -31,28 +29,22 @@ pub(super) struct Identity {
     pub role: Field<RoleArn>,
     pub associations: Field<BTreeMap<String, RoleArn>>,
     pub uses_pod_identity: bool,
-    /// Whether fitout chose a role without the file naming one.
-    pub may_replace_a_live_role: bool,
+    pub names_a_role: bool,
 }
 
 impl Default for Identity {
     fn default() -> Self {
-        Self {
-            role: Field::Keep(None),
-            associations: Field::Keep(None),
-            uses_pod_identity: false,
-            may_replace_a_live_role: false,
-        }
+        Self { role: Field::Keep(None), associations: Field::Keep(None), uses_pod_identity: false, names_a_role: false }
     }
 }
 
 /// How the add-on gets credentials now.
-struct Current<'a> {
-    irsa: Option<RoleArn>,
+pub(super) struct Current<'a> {
+    pub irsa: Option<RoleArn>,
     /// The roles of its associations, its own and others', by service account name.
-    pod_identity: BTreeMap<String, RoleArn>,
+    pub pod_identity: BTreeMap<String, RoleArn>,
     /// Its service account, if that had to be read to know.
-    account: Seen<'a, LiveObject>,
+    pub account: Seen<'a, LiveObject>,
 }
 
 impl<'a> Planner<'a> {
@@ -78,15 +70,16 @@ impl<'a> Planner<'a> {
         };
 
         // EKS refuses a role of another account, but leaves someone else's annotation of one alone.
-        let carried = addon
-            .live
-            .and_then(|live| live.role.clone())
-            .or(current.irsa.clone().filter(|arn| self.cluster.is_home_of(arn)));
+        let carried = current
+            .irsa
+            .clone()
+            .or(addon.installed().and_then(|live| live.role.clone()))
+            .filter(|arn| self.cluster.is_home_of(arn));
         let mut identity = Identity {
             role: Field::Keep(carried),
             associations: Field::Keep(addon.live.map(|live| live.associations.clone())),
             uses_pod_identity: false,
-            may_replace_a_live_role: needs_iam && !names_a_role,
+            names_a_role,
         };
         if wants_irsa {
             self.declared_irsa(addon, &accounts, &current, &mut identity);
@@ -99,12 +92,41 @@ impl<'a> Planner<'a> {
             self.default_identity(addon, &current, &mut identity);
         }
 
-        let would_change_it =
-            addon.installed().is_none() || identity.role.wanted().is_some() || identity.uses_pod_identity;
-        if identity.may_replace_a_live_role && would_change_it && self.compute.may_be_foreign() {
+        self.keep_trusted(addon, &current, &identity);
+
+        let overwrites = entry.resolve_conflicts == Some(ResolveConflicts::Overwrite);
+        let may_update = entry.configuration_values.is_some()
+            || addon.installed().map(|live| &live.version) != addon.version.as_ref();
+        let sets_a_role = identity.role.wanted().is_some() || identity.associations.wanted().is_some();
+        let could_drop_it = addon.installed().is_none() || sets_a_role || (overwrites && may_update);
+        // On nodes that only fitout made, a running copy is unlikely, and a conflict stops all but an overwrite.
+        let is_at_stake = self.compute.may_be_foreign() || (overwrites && self.compute.has_nodes);
+        if needs_iam && !names_a_role && could_drop_it && is_at_stake {
             self.needs_api_for(Kind::Addon.named(addon.name()), current.account.error(), Some(&entry.path));
         }
         identity
+    }
+
+    /// A role that the add-on goes on using must go on trusting it, even if the file no longer links the two.
+    fn keep_trusted(&mut self, addon: &ChosenAddon, current: &Current, identity: &Identity) {
+        let irsa = current.irsa.iter().filter(|_| identity.role.wanted().is_none());
+        let irsa = irsa.map(|role| (role, addon.accounts.first().cloned().map(Trustee::Irsa)));
+        let pod_identity =
+            current.pod_identity.iter().filter(|_| identity.associations.wanted().is_none()).map(|(name, role)| {
+                (
+                    role,
+                    Some(Trustee::PodIdentity { account: ObjectName::new(&addon.namespace, name), session_tags: true }),
+                )
+            });
+        for (role, trustee) in irsa.chain(pod_identity) {
+            self.use_role(RoleUse {
+                arn: role.clone(),
+                trustee,
+                user: Kind::Addon.named(addon.name()),
+                is_new: false,
+                path: String::new(),
+            });
+        }
     }
 
     /// The add-on's own `podIdentityAssociations`, checked against what its version supports.
@@ -148,7 +170,9 @@ impl<'a> Planner<'a> {
             Some(account) => self.seen.service_accounts.ask(account.clone()),
             None => Seen::Absent,
         };
-        let irsa = of_eks.or(annotated_role(account.present())).or(addon.live.and_then(|live| live.role.clone()));
+        let irsa = of_eks
+            .or(annotated_role(account.present()))
+            .or(self.intended(addon).and_then(|live| live.role.clone()).filter(|_| addon.copy.is_absent()));
         Current { irsa, pod_identity, account }
     }
 
@@ -181,22 +205,28 @@ impl<'a> Planner<'a> {
             });
             role = role.or(Some(declared));
         }
+        let mut grants = Grants::default();
+        self.grant(&mut grants, &entry.permissions, None);
         if role.is_none() && !current.pod_identity.is_empty() && current.irsa.is_none() {
             let message = "keeps the Pod Identity association that it runs with; set `podIdentityAssociations: []` to move it to IRSA";
             self.findings.notice(Code::LiveRoleKept, addon.name(), message);
-            return;
+            // The policies then describe that association's role.
+            let association = |name: &String| {
+                let (namespace, path) = (addon.namespace.clone(), entry.path.clone());
+                (
+                    Association { namespace, service_account_name: name.clone(), path, ..Association::default() },
+                    Some(grants.clone()),
+                )
+            };
+            return self.bind_pod_identity(addon, current.pod_identity.keys().map(association).collect(), identity);
         }
-        let role = role.or_else(|| {
-            let mut grants = Grants::default();
-            self.grant(&mut grants, &entry.permissions, None);
-            self.addon_irsa_role(addon, grants, current.irsa.as_ref())
-        });
+        let role = role.or_else(|| self.addon_irsa_role(addon, grants, current.irsa.as_ref()));
         if let Some(role) = role {
             self.set_irsa(addon, role, current, identity);
         }
     }
 
-    fn addon_irsa_role(
+    pub(super) fn addon_irsa_role(
         &mut self,
         addon: &ChosenAddon,
         mut grants: Grants,
@@ -220,7 +250,7 @@ impl<'a> Planner<'a> {
         ))
     }
 
-    fn set_irsa(&mut self, addon: &ChosenAddon, role: RoleArn, current: &Current, identity: &mut Identity) {
+    pub(super) fn set_irsa(&mut self, addon: &ChosenAddon, role: RoleArn, current: &Current, identity: &mut Identity) {
         let is_new = current.irsa.as_ref() != Some(&role);
         let (user, path) = (Kind::Addon.named(addon.name()), addon.path_of("serviceAccountRoleARN"));
         let trustee = addon.accounts.first().cloned().map(Trustee::Irsa);
@@ -236,7 +266,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Each association goes in the add-on's own request where it can, so that it exists before the first pod does.
-    fn bind_pod_identity(
+    pub(super) fn bind_pod_identity(
         &mut self,
         addon: &ChosenAddon,
         wanted: Vec<(Association, Option<Grants>)>,
@@ -265,113 +295,6 @@ impl<'a> Planner<'a> {
             inline.insert(name.clone(), role);
         }
         identity.associations = Field::Set(inline);
-    }
-
-    fn default_identity(&mut self, addon: &ChosenAddon, current: &Current, identity: &mut Identity) {
-        let entry = &addon.entry;
-        let offers = addon.details.present().map(|details| details.pod_identity.clone()).unwrap_or_default();
-        let recommended: Vec<PolicyArn> = match addon.known.map(|known| known.iam) {
-            Some(IamNeed::Managed(names)) => {
-                names.iter().map(|name| self.cluster.partition.managed_policy(name)).collect()
-            }
-            _ => offers.values().flatten().cloned().collect(),
-        };
-        let is_asked_for =
-            entry.use_default_pod_identity_associations || self.spec.addons_config.auto_apply_pod_identity_associations;
-        let only_on_fargate = addon.name() != VPC_CNI && self.compute.fargate_serves(&addon.namespace);
-        let can_use_pod_identity = !offers.is_empty() && !only_on_fargate && entry.pod_identity_associations.is_none();
-        let has_eksctl_default =
-            self.spec.iam.with_oidc && (addon.name() == VPC_CNI || known_addons::irsa_preset(addon.name()).is_some());
-
-        // A role that fitout made earlier stays in the plan, so that it is kept in repair. Any other is left alone.
-        let is_ours = |mechanism: &str, account: &ObjectName, role: Option<&RoleArn>| {
-            let generated =
-                names::generated(&self.cluster.name, &self.cluster.region, &format!("{mechanism}/{account}"));
-            role.is_some_and(|role| role.name() == generated) && !recommended.is_empty()
-        };
-        let use_pod_identity = if !current.pod_identity.is_empty() {
-            identity.uses_pod_identity = true;
-            if !addon
-                .accounts
-                .iter()
-                .any(|account| is_ours("pod-identity", account, current.pod_identity.get(&account.name)))
-            {
-                return;
-            }
-            true
-        } else if current.irsa.is_some() {
-            if !addon.accounts.first().is_some_and(|account| is_ours("irsa", account, current.irsa.as_ref())) {
-                if is_asked_for {
-                    self.findings.notice(
-                        Code::LiveRoleKept,
-                        addon.name(),
-                        "keeps the IRSA role that it runs with; list `podIdentityAssociations` to move it",
-                    );
-                }
-                return;
-            }
-            false
-        } else if is_asked_for && can_use_pod_identity {
-            true
-        } else {
-            if addon.known.is_some_and(|known| known.iam == IamNeed::Optional) {
-                return;
-            }
-            if recommended.is_empty() {
-                let message = "needs IAM permissions that fitout cannot choose; give it `attachPolicyARNs`, `attachPolicy` or `podIdentityAssociations`";
-                return self.findings.notice(Code::AddonNeedsIam, addon.name(), message);
-            }
-            let from_nodes = self.node_roles_grant(&recommended);
-            let may_be_running = addon.installed().is_some() || !addon.copy.is_absent();
-            if may_be_running
-                && self.compute.may_be_foreign()
-                && (from_nodes != NodeGrant::No || current.account.error().is_some())
-            {
-                if has_eksctl_default {
-                    self.findings.notice(
-                        Code::LiveRoleKept,
-                        addon.name(),
-                        "keeps using the node role; give it `attachPolicyARNs` to move it to a role of its own",
-                    );
-                }
-                return;
-            }
-            if !has_eksctl_default {
-                if from_nodes == NodeGrant::Yes {
-                    return;
-                }
-                let mechanism =
-                    if can_use_pod_identity { "Pod Identity" } else { "IRSA, since Pod Identity cannot work for it" };
-                let policies = comma_list(recommended.iter().map(PolicyArn::name));
-                let message = format!(
-                    "the file gives it no credentials, so it gets the recommended {policies} through {mechanism}"
-                );
-                self.findings.notice(Code::IdentityChosen, addon.name(), message);
-            }
-            !has_eksctl_default && can_use_pod_identity
-        };
-
-        if use_pod_identity {
-            let association = |(name, policies): (&String, &Vec<PolicyArn>)| {
-                let mut grants = Grants { boundary: entry.permissions.boundary.clone(), ..Grants::default() };
-                self.grant_recommended(&mut grants, if policies.is_empty() { &recommended } else { policies });
-                let (namespace, path) = (addon.namespace.clone(), entry.path.clone());
-                (
-                    Association { namespace, service_account_name: name.clone(), path, ..Association::default() },
-                    Some(grants),
-                )
-            };
-            let wanted = offers.iter().map(association).collect();
-            return self.bind_pod_identity(addon, wanted, identity);
-        }
-        let mut grants = Grants::default();
-        match known_addons::irsa_preset(addon.name()).filter(|_| has_eksctl_default) {
-            Some(preset) => self.grant_preset(&mut grants, preset),
-            None => self.grant_recommended(&mut grants, &recommended),
-        }
-        if let Some(role) = self.addon_irsa_role(addon, grants, current.irsa.as_ref()) {
-            self.set_irsa(addon, role, current, identity);
-        }
     }
 }
 

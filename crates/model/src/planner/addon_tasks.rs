@@ -42,6 +42,13 @@ impl<'a> Planner<'a> {
                 self.check_prerequisites(addon, slot);
             }
         }
+        // A pod that is recreated with an association but no agent has no credentials at all.
+        if self.compute.has_nodes {
+            let associations = self.tasks.keys().filter(|id| id.kind == Kind::PodIdentityAssociation);
+            for id in associations.cloned().collect::<Vec<_>>() {
+                self.require(&id, Need::ready(Kind::Addon.named(known_addons::AGENT)));
+            }
+        }
         slots
     }
 
@@ -85,7 +92,8 @@ impl<'a> Planner<'a> {
             self.findings.notice(Code::NotChangeable, addon.name(), message);
         }
         let climb = installed.zip(addon.version.as_ref()).zip(addon.catalogue).filter(|_| addon.name() == VPC_CNI);
-        let live_configuration = addon.live.and_then(|live| parse_configuration(live.configuration.as_deref()?));
+        let live_configuration =
+            self.intended(addon).and_then(|live| parse_configuration(live.configuration.as_deref()?));
         let default_namespace = addon.catalogue.and_then(|catalogue| catalogue.namespace.as_deref());
 
         // Live tags are carried along in case the add-on has to be created anew.
@@ -135,18 +143,19 @@ impl<'a> Planner<'a> {
             self.findings
                 .problem(Problem::new(Code::ManagedElsewhere, addon.name(), message, fix).at(&addon.entry.path));
         }
-        if self.compute.may_be_foreign() {
-            self.not_checked(addon.name(), "whether Helm, Argo CD or Flux manages a copy of it", addon.copy.error());
-        }
+        let unread =
+            addon.copy.error().or(account.error()).filter(|_| self.compute.has_nodes || self.compute.may_be_foreign());
+        self.needs_api_for(Kind::Addon.named(addon.name()), unread, None);
+        self.not_checked(addon.name(), "whether Helm, Argo CD or Flux manages a copy of it", unread);
         let role_is_elsewhere =
             annotated_role(account.present()).is_some() && addon.identity.role.on_create().is_none();
-        let role_is_unknown =
-            account.error().is_some() && addon.identity.may_replace_a_live_role && self.compute.has_nodes;
+        // Naming the role is how a file vouches for a takeover that fitout cannot look at.
+        let is_blind = unread.is_some() && !addon.identity.names_a_role;
         (tool.map(|tool| format!("{tool} manages that copy")))
             .or(addon.copy_is_newer.then(|| "that copy is newer than any version that EKS offers".to_owned()))
             .or(role_is_elsewhere
                 .then(|| "it runs with a role of another account, which EKS cannot take over".to_owned()))
-            .or(role_is_unknown.then(|| "the role that it runs with could not be read".to_owned()))
+            .or(is_blind.then(|| "fitout cannot read who manages that copy or which role it has".to_owned()))
     }
 
     /// Checks what the add-on needs that is no part of this run.

@@ -99,6 +99,12 @@ impl<'a> Planner<'a> {
             return Some(format!("{cni} provides pod networking"));
         }
         let known = known_addons::known(&addon.name)?;
+        if let Some(error) = self.seen.daemon_sets.ask(()).error().filter(|_| addon.name == VPC_CNI) {
+            if self.compute.has_nodes {
+                return Some("the cluster's nodes already have a CNI, which fitout cannot read".into());
+            }
+            self.not_checked(VPC_CNI, "that no other CNI is installed", Some(error));
+        }
         let tool = self.workload(known, known.namespace).present()?.managed_by()?;
         Some(format!("{tool} manages the copy in the cluster"))
     }
@@ -115,6 +121,11 @@ impl<'a> Planner<'a> {
             known.is_some_and(|known| known.service_accounts.contains(&account.name.as_str()))
                 || details.is_some_and(|details| details.pod_identity.contains_key(&account.name))
         })
+    }
+
+    /// The live add-on, unless it is a failed create of fitout's own, which holds only what some earlier file said.
+    pub(super) fn intended(&self, addon: &ChosenAddon<'a>) -> Option<&'a LiveAddon> {
+        addon.installed().or(addon.live.filter(|live| !self.owner.owns(&live.tags)))
     }
 
     pub(super) fn workload(&self, known: &KnownAddon, namespace: &str) -> Seen<'a, LiveObject> {

@@ -7,6 +7,7 @@ use crate::{
     arn::PolicyArn,
     code::Code,
     desired::Grants,
+    hub::{BOUNDARY_TAG, MemberRole},
     known_addons::CNI_POLICY,
     live::LiveRole,
     policy::{self, Grant, Preset},
@@ -44,6 +45,21 @@ impl Planner<'_> {
             } else {
                 grants.attached.insert(arn.in_partition(&self.cluster.partition));
             }
+        }
+    }
+
+    /// A member account can have IAM insist on one boundary. Its read role's tag says which.
+    pub(super) fn apply_required_boundary(&mut self, grants: &mut Grants, role: &str, path: &str) {
+        let reader =
+            self.inventory.writer_arn.as_ref().and_then(|_| self.seen.roles.ask(MemberRole::Read.name()).present());
+        let Some(required) = reader.and_then(|reader| reader.tags.get(BOUNDARY_TAG)?.parse::<PolicyArn>().ok()) else {
+            return;
+        };
+        let boundary = grants.boundary.get_or_insert(required.clone());
+        if *boundary != required {
+            let message = format!("the file asks for the boundary {boundary}, but this account requires {required}");
+            let fix = "Remove the boundary from the file; the required one is added.";
+            self.findings.problem(Problem::new(Code::BoundaryRequired, role, message, fix).at(path));
         }
     }
 

@@ -8,6 +8,8 @@ use crate::{
     comma_list,
     decide::{self, Nodes},
     desired::{Desired, DesiredAccessEntry},
+    live::LiveAccessEntry,
+    options::KubernetesUse,
     plan::{Action, Kind, Need, Stage, TaskId},
 };
 
@@ -20,7 +22,7 @@ const WRITE_POLICY: &str = "AmazonEKSClusterAdminPolicy";
 pub(super) struct ApiNeed<'a> {
     task: TaskId,
     error: &'a CallError,
-    /// The entry of an add-on, which needs the API only to learn its live role.
+    /// The entry of an add-on whose live role is at stake. Any other add-on goes on without the API, more warily.
     addon_path: Option<String>,
 }
 
@@ -31,42 +33,66 @@ impl<'a> Planner<'a> {
 
     pub(super) fn plan_kubernetes_access(&mut self, may_request_access: bool) {
         let needs = std::mem::take(&mut self.api_needs);
-        let writes =
-            self.tasks.values().any(|task| task.id.kind == Kind::ServiceAccount && task.action != Action::None);
-        let may_request = may_request_access && self.cluster.accepts_access_entries;
-        let is_only_denied = needs.iter().all(|need| need.error.fault == Fault::Denied);
-        if !(may_request && is_only_denied) {
+        let may_request = may_request_access
+            && self.cluster.accepts_access_entries
+            && self.options.kubernetes == KubernetesUse::Apply;
+        if !may_request || needs.iter().any(|need| need.error.fault != Fault::Denied) {
             return self.refuse_without_api(&needs);
         }
-        if needs.is_empty() && !writes {
+        let writes =
+            self.tasks.values().filter(|task| task.id.kind == Kind::ServiceAccount && task.action != Action::None);
+        let writes: Vec<TaskId> = writes.map(|task| task.id.clone()).collect();
+        let blind: Vec<TaskId> = needs.into_iter().map(|need| need.task).collect();
+        if blind.is_empty() && writes.is_empty() {
             return;
         }
-        let principal = self.caller_principal();
+        let reader = self.caller_principal();
+        let is_ours_and_read_only = |live: &LiveAccessEntry| {
+            self.owner.owns(&live.tags) && !live.policies.iter().any(|arn| arn.ends_with(WRITE_POLICY))
+        };
+        match self.inventory.writer_arn.clone() {
+            Some(writer) => {
+                self.plan_entry(reader, READ_POLICY, true, &blind);
+                // An entry that someone else made for the writer is how they choose its rights.
+                if !writes.is_empty()
+                    && self.seen.access_entries.ask(&writer).present().is_none_or(|live| self.owner.owns(&live.tags))
+                {
+                    self.plan_entry(writer, WRITE_POLICY, false, &writes);
+                }
+            }
+            None if writes.is_empty() => self.plan_entry(reader, READ_POLICY, true, &blind),
+            // If reading works, more is needed only where an earlier run gave itself no more than that.
+            None if blind.is_empty()
+                && !self.seen.access_entries.ask(&reader).present().is_some_and(is_ours_and_read_only) => {}
+            None => self.plan_entry(reader, WRITE_POLICY, true, &[blind, writes].concat()),
+        }
+    }
+
+    fn plan_entry(&mut self, principal: String, policy_name: &str, must_read: bool, dependants: &[TaskId]) {
+        if dependants.is_empty() {
+            return;
+        }
         let live = self.seen.access_entries.ask(&principal);
-        let name = if writes { WRITE_POLICY } else { READ_POLICY };
-        let policy = format!("arn:{}:eks::aws:cluster-access-policy/{name}", self.cluster.partition);
-        // Reads worked, so more access is needed only if an earlier run gave itself no more than reading.
-        let is_read_only =
-            live.present().is_some_and(|live| self.owner.owns(&live.tags) && !live.policies.contains(&policy));
-        if needs.is_empty() && !is_read_only {
+        let policy = format!("arn:{}:eks::aws:cluster-access-policy/{policy_name}", self.cluster.partition);
+        if !must_read && live.present().is_some_and(|live| live.policies.contains(&policy)) {
             return;
         }
-        let id = Kind::AccessEntry.named(&principal);
         self.must_be_readable(&principal, live.error());
-        let message = format!(
-            "giving the role that runs fitout {name} on the cluster, to {} service accounts",
-            if writes { "write" } else { "read" }
+        let purpose = if policy_name == WRITE_POLICY { "write" } else { "read" };
+        self.findings.notice(
+            Code::AccessEntryAdded,
+            &principal,
+            format!("gets {policy_name} on the cluster, so that fitout can {purpose} service accounts"),
         );
-        self.findings.notice(Code::AccessEntryAdded, &principal, message);
-        let desired = DesiredAccessEntry { principal, policy, tags: self.tags_for("access-entry", &TextMap::new()) };
+        let id = Kind::AccessEntry.named(&principal);
+        let desired =
+            DesiredAccessEntry { principal, policy, must_read, tags: self.tags_for("access-entry", &TextMap::new()) };
         let task =
             self.add_task(id.clone(), Stage::Access, Desired::AccessEntry(desired.clone()), Nodes::Available, |_| {
                 decide::access_entry(&desired, live.present(), false)
             });
-        task.why = Some("the plan is made again once the cluster's service accounts can be read".into());
-        for need in needs {
-            self.require(&need.task, Need::ready(id.clone()));
-        }
+        task.why = must_read.then(|| "the plan is made again once the cluster's service accounts can be read".into());
+        dependants.iter().for_each(|dependant| self.require(dependant, Need::ready(id.clone())));
     }
 
     fn refuse_without_api(&mut self, needs: &[ApiNeed]) {
@@ -77,7 +103,8 @@ impl<'a> Planner<'a> {
             let names = comma_list(accounts.iter().take(3).map(|need| &need.task.name));
             problem.message =
                 format!("the Kubernetes API is needed for the service accounts {names}{more}, but {}", problem.message);
-            problem.fix += " Or set `roleOnly: true` on those entries and create the accounts another way.";
+            problem.fix +=
+                " Or pass --kubernetes skip to get their manifests in the report, or set `roleOnly: true` on them.";
             self.findings.problem(problem.at("iam"));
         }
         for ApiNeed { task, error, addon_path } in needs {

@@ -3,11 +3,14 @@
 mod addon_identity;
 mod addon_tasks;
 mod addons;
+mod cni;
 mod compute;
+mod default_identity;
 mod grants;
 mod kubernetes;
 mod launch;
 mod node_groups;
+mod node_roles;
 mod placement;
 mod roles;
 mod workloads;
@@ -23,7 +26,7 @@ use crate::{
     desired::Desired,
     live::Cluster,
     observed::{Inventory, Lookups},
-    options::Options,
+    options::{KubernetesUse, Options},
     ownership::Owner,
     plan::{self, Action, Need, Plan, Stage, Task, TaskId},
     problem::{Findings, Problem},
@@ -53,6 +56,7 @@ struct Planner<'a> {
     /// Whether some workload gets its credentials through Pod Identity.
     uses_pod_identity: bool,
     tasks: BTreeMap<TaskId, Task>,
+    manifests: Vec<serde_json::Value>,
     findings: Findings,
 }
 
@@ -72,6 +76,7 @@ pub fn plan(inputs: &Inputs) -> (Plan, Vec<Problem>) {
         api_needs: Vec::new(),
         uses_pod_identity: false,
         tasks: BTreeMap::new(),
+        manifests: Vec::new(),
         findings: Findings::default(),
     };
     if let Some(version) = spec.metadata.version.as_ref().filter(|version| **version != cluster.version) {
@@ -93,7 +98,7 @@ pub fn plan(inputs: &Inputs) -> (Plan, Vec<Problem>) {
     planner.plan_roles();
     planner.plan_kubernetes_access(may_request_access);
 
-    let Planner { tasks, mut findings, .. } = planner;
+    let Planner { tasks, manifests, mut findings, .. } = planner;
     findings.allow(&options.allow);
     findings.notices.sort();
     let plan = Plan {
@@ -102,6 +107,7 @@ pub fn plan(inputs: &Inputs) -> (Plan, Vec<Problem>) {
         options: options.clone(),
         tasks: prerequisites_first(tasks),
         notices: findings.notices,
+        manifests,
     };
     (plan, findings.problems)
 }
@@ -143,6 +149,19 @@ impl Planner<'_> {
         }
         let task = Task { id: id.clone(), stage, why: None, needs: Vec::new(), desired, action, changes, initial };
         self.tasks.entry(id).insert_entry(task).into_mut()
+    }
+
+    /// With `--kubernetes skip`, leaves `objects` for another tool and returns true.
+    fn hand_over(&mut self, objects: Vec<serde_json::Value>) -> bool {
+        if self.options.kubernetes != KubernetesUse::Skip {
+            return false;
+        }
+        let message = "not applied: the report's `manifests` holds them. A service account that already has a role would move to the new one";
+        self.findings.notice(Code::ManifestsNotApplied, "Kubernetes objects", message);
+        for object in objects {
+            self.manifests.extend((!self.manifests.contains(&object)).then_some(object));
+        }
+        true
     }
 
     fn require(&mut self, dependant: &TaskId, need: Need) {

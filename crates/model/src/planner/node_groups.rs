@@ -1,24 +1,17 @@
-//! Node groups and their roles.
+//! Node groups: those to create, and how those that exist compare with the file.
 
 use std::collections::BTreeMap;
 
-use super::{
-    Planner,
-    addons::ChosenAddon,
-    compute::other_cni,
-    roles::{RoleUse, RoleWish},
-};
+use super::{Planner, addons::ChosenAddon, roles::RoleUse};
 use crate::{
     TextMap,
-    arn::{PolicyArn, RoleArn},
     code::Code,
     comma_list,
     decide::{self, Decision, Nodes},
-    desired::{Desired, DesiredGroup, Grants},
-    known_addons::{self, CNI_POLICY, VPC_CNI},
-    live::{LiveGroup, LiveRole, LiveTemplate, Status, TemplateVersion},
+    desired::{Desired, DesiredGroup},
+    known_addons::VPC_CNI,
+    live::{LiveGroup, LiveTemplate, Status, TemplateVersion},
     missing_entries,
-    observed::Seen,
     order::Slot,
     ownership::Record,
     plan::{Kind, Need, Stage},
@@ -26,19 +19,6 @@ use crate::{
     problem::Problem,
     spec::{NodeGroup, Taint},
 };
-
-const WORKER_POLICY: &str = "AmazonEKSWorkerNodePolicy";
-const DEFAULT_POLICIES: [&str; 3] =
-    [WORKER_POLICY, "AmazonEC2ContainerRegistryPullOnly", "AmazonSSMManagedInstanceCore"];
-
-/// Whether the node roles give pods some permission.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum NodeGrant {
-    No,
-    /// Some role cannot be read, or has policies of its owner's making.
-    Perhaps,
-    Yes,
-}
 
 impl<'a> Planner<'a> {
     pub(super) fn plan_node_groups(&mut self, addons: &[ChosenAddon], slots: &BTreeMap<String, Slot>) {
@@ -53,49 +33,19 @@ impl<'a> Planner<'a> {
                 Some(live) => self.plan_existing_group(group, live, cni_is_on_irsa),
                 None => {
                     self.plan_new_group(group, cni_is_on_irsa, slots);
-                    new_groups.push(group.name.as_str());
+                    new_groups.push(group);
                 }
             }
         }
-        if new_groups.is_empty() {
-            return;
-        }
-        if cni.is_none() {
-            self.check_for_a_cni(&new_groups);
-        }
+        self.check_cni(&new_groups);
         let is_declared = |name: &&&str| self.spec.managed_node_groups.iter().any(|group| group.name == **name);
         let strangers = comma_list(self.compute.foreign_groups.iter().filter(|name| !is_declared(name)));
-        if !strangers.is_empty() {
+        if !strangers.is_empty() && !new_groups.is_empty() {
             let message = format!(
                 "creating {} beside {strangers}, which the file does not name and fitout leaves running",
-                comma_list(new_groups)
+                comma_list(new_groups.iter().map(|group| &group.name))
             );
             self.findings.notice(Code::ForeignNodeGroups, "managedNodeGroups", message);
-        }
-    }
-
-    fn check_for_a_cni(&mut self, new_groups: &[&str]) {
-        let is_installed = self.inventory.addons.get(VPC_CNI).is_some_and(|live| live.status != Status::CreateFailed);
-        let has_working_nodes = self.compute.has_nodes && !self.cluster.auto_mode;
-        if is_installed || has_working_nodes || other_cni(self.seen).is_some() {
-            return;
-        }
-        match known_addons::known(VPC_CNI).map_or(Seen::Absent, |cni| self.workload(cni, cni.namespace)) {
-            Seen::Present(_) => {}
-            Seen::Unknown(error) => self.not_checked(
-                "managedNodeGroups",
-                "that the cluster has a CNI, without which nodes never become Ready",
-                error,
-            ),
-            Seen::Absent => {
-                let message = format!(
-                    "the cluster has no CNI, so the nodes of {} would never become Ready",
-                    comma_list(new_groups)
-                );
-                let fix = "List vpc-cni and kube-proxy under `addons`, or install your own CNI first.";
-                self.findings
-                    .problem(Problem::new(Code::NoCni, "managedNodeGroups", message, fix).at("managedNodeGroups"));
-            }
         }
     }
 
@@ -154,101 +104,6 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn node_role(&mut self, group: &NodeGroup, current: Option<&RoleArn>, cni_is_on_irsa: bool) -> RoleArn {
-        if let Some(arn) = &group.iam.instance_role_arn {
-            return arn.clone();
-        }
-        let mut grants = Grants::default();
-        self.grant(&mut grants, &group.iam.permissions, None);
-        if group.iam.permissions.arns.is_empty() {
-            let names = DEFAULT_POLICIES.into_iter().chain((!cni_is_on_irsa).then_some(CNI_POLICY));
-            self.grant_recommended(
-                &mut grants,
-                &names.map(|name| self.cluster.partition.managed_policy(name)).collect::<Vec<_>>(),
-            );
-        }
-        let wish = RoleWish {
-            entry: format!("node/{}", group.name),
-            name: group.iam.instance_role_name.clone(),
-            trustees: vec![Trustee::Nodes],
-            grants,
-            tags: TextMap::new(),
-            path: format!("{}.iam", group.path),
-        };
-        self.role_for(wish, current)
-    }
-
-    fn check_node_policies(&mut self, group: &NodeGroup) {
-        let has =
-            |name: &str| self.declared_grant(group, &[self.cluster.partition.managed_policy(name)]) != NodeGrant::No;
-        let can_pull = ["PullOnly", "ReadOnly", "PowerUser", "FullAccess"]
-            .iter()
-            .any(|level| has(&format!("AmazonEC2ContainerRegistry{level}")));
-        let missing = [
-            (!has(WORKER_POLICY)).then_some(WORKER_POLICY),
-            (!can_pull).then_some("AmazonEC2ContainerRegistryPullOnly"),
-        ];
-        let missing = comma_list(missing.into_iter().flatten());
-        if !missing.is_empty() {
-            let message = format!("the node role lacks {missing}, so the nodes could not join");
-            let fix =
-                "Give the role those policies. `attachPolicyARNs` replaces the default set, so it must list them.";
-            self.findings.problem(
-                Problem::new(Code::NodeRoleIncomplete, &group.name, message, fix).at(&format!("{}.iam", group.path)),
-            );
-        }
-    }
-
-    /// Whether every node, present or declared, gets `policies` through its role.
-    pub(super) fn node_roles_grant(&self, policies: &[PolicyArn]) -> NodeGrant {
-        let is_cni = policies.iter().all(|policy| policy.name() == CNI_POLICY);
-        let is_ours = |name: &str| self.inventory.groups.get(name).is_none_or(|live| self.owner.owns(&live.tags));
-        let declared: Vec<&NodeGroup> =
-            self.spec.managed_node_groups.iter().filter(|group| is_ours(&group.name)).collect();
-        let others =
-            self.inventory.groups.iter().filter(|(name, _)| !declared.iter().any(|group| group.name == **name));
-        let others = others.map(|(_, live)| {
-            live.role.as_ref().map_or(NodeGrant::Perhaps, |arn| self.live_grant(self.live_role(arn), policies))
-        });
-        // Nodes that others make, now or later, carry the CNI policy by convention.
-        let unmanaged =
-            self.compute.has_unmanaged_nodes.then_some(if is_cni { NodeGrant::Yes } else { NodeGrant::Perhaps });
-        let least =
-            declared.iter().map(|group| self.declared_grant(group, policies)).chain(others).chain(unmanaged).min();
-        least.unwrap_or(if is_cni { NodeGrant::Yes } else { NodeGrant::No })
-    }
-
-    fn declared_grant(&self, group: &NodeGroup, policies: &[PolicyArn]) -> NodeGrant {
-        let iam = &group.iam;
-        let named = iam.instance_role_name.as_ref().map(|name| self.seen.roles.ask(name));
-        let foreign = named.filter(|seen| seen.present().is_some_and(|live| !self.owner.owns(&live.tags)));
-        if let Some(seen) = iam.instance_role_arn.as_ref().map(|arn| self.live_role(arn)).or(foreign) {
-            return self.live_grant(seen, policies);
-        }
-        let listed = &iam.permissions.arns;
-        let by_default = |name: &str| listed.is_empty() && (name == CNI_POLICY || DEFAULT_POLICIES.contains(&name));
-        if policies.iter().all(|policy| by_default(policy.name()) || self.covers(listed.iter(), policy)) {
-            NodeGrant::Yes
-        } else if iam.permissions.inline.is_some() || listed.iter().any(is_open_ended) {
-            NodeGrant::Perhaps
-        } else {
-            NodeGrant::No
-        }
-    }
-
-    fn live_grant(&self, role: Seen<LiveRole>, policies: &[PolicyArn]) -> NodeGrant {
-        match role.present() {
-            Some(live) if policies.iter().all(|policy| self.covers(live.attached.iter(), policy)) => NodeGrant::Yes,
-            Some(live) if live.inline.is_empty() && !live.attached.iter().any(is_open_ended) => NodeGrant::No,
-            _ => NodeGrant::Perhaps,
-        }
-    }
-
-    fn covers<'p>(&self, mut attached: impl Iterator<Item = &'p PolicyArn>, wanted: &PolicyArn) -> bool {
-        !(self.cluster.ipv6 && wanted.name() == CNI_POLICY)
-            && attached.any(|has| has.name().trim_end_matches("V2") == wanted.name())
-    }
-
     fn plan_existing_group(&mut self, group: &NodeGroup, live: &'a LiveGroup, cni_is_on_irsa: bool) {
         let mut differences = differences(group, live);
         if self.owner.owns(&live.tags) {
@@ -288,12 +143,6 @@ impl<'a> Planner<'a> {
             |situation| decide::node_group(None, Some(live), None, situation),
         );
     }
-}
-
-/// A policy whose name does not tell what it allows.
-fn is_open_ended(policy: &PolicyArn) -> bool {
-    !policy.is_aws_managed()
-        || ["AdministratorAccess", "PowerUserAccess", "AmazonEC2FullAccess"].contains(&policy.name())
 }
 
 /// The desired size is left out: once a group exists, it belongs to the autoscaler.

@@ -54,6 +54,14 @@ impl<'a> Planner<'a> {
         if self.cluster.is_home_of(arn) { self.seen.roles.ask(arn.name()) } else { Seen::Unknown(None) }
     }
 
+    pub(super) fn planned_grants(&self, arn: &RoleArn) -> Option<&Grants> {
+        self.roles
+            .ours
+            .get(&arn.name().to_lowercase())
+            .map(|(role, _)| &role.grants)
+            .filter(|_| self.cluster.is_home_of(arn))
+    }
+
     pub(super) fn use_role(&mut self, role_use: RoleUse) {
         self.roles.uses.push(role_use);
     }
@@ -278,6 +286,7 @@ impl<'a> Planner<'a> {
 
     fn plan_role(&mut self, id: TaskId, mut role: DesiredRole, path: &str) {
         let live = self.seen.roles.ask(&id.name).present();
+        self.apply_required_boundary(&mut role.grants, &id.name, path);
         self.verify_policies(&mut role.grants, live, &id.name, path);
         if let Some(live) = live {
             let wanted: Vec<String> = role.grants.names().collect();

@@ -11,7 +11,7 @@ use crate::{
     arn::RoleArn,
     code::Code,
     comma_list,
-    decide::{self, Nodes},
+    decide::{self, Decision, Nodes},
     desired::{Desired, DesiredAccount, DesiredAssociation, Grants},
     live::LiveObject,
     missing_entries,
@@ -19,6 +19,7 @@ use crate::{
     plan::{Action, Kind, Stage},
     policy::{self, trust::Trustee},
     problem::Problem,
+    progress::State,
     spec::{Association, ServiceAccount},
 };
 
@@ -88,6 +89,13 @@ impl<'a> Planner<'a> {
 
     fn plan_account(&mut self, desired: DesiredAccount, path: &str) {
         let id = Kind::ServiceAccount.named(&desired.account);
+        if self.hand_over(desired.manifests()) {
+            self.add_task(id, Stage::ServiceAccounts, Desired::ServiceAccount(desired), Nodes::Available, |_| {
+                Decision::Ready
+            })
+            .initial = State::Skipped;
+            return;
+        }
         let seen = self.seen.service_accounts.ask(desired.account.clone());
         self.needs_api_for(id.clone(), seen.error(), None);
         let live = seen.present();

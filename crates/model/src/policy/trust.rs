@@ -133,6 +133,22 @@ pub fn policy(trustees: &BTreeSet<Trustee>, cluster: &Cluster, live: Option<&Val
             _ => ours.push(statement),
         }
     }
+    // Pods that are running keep their mechanism until they are recreated, so one that the file has left stays trusted.
+    let is_of_another_mechanism = |old: &&Value| {
+        let principal = &old["Principal"];
+        let is_stale = principal.get("Federated").is_some_and(|provider| *provider != cluster.oidc_provider_arn());
+        !is_stale && !ours.iter().any(|new| new["Principal"] == *principal)
+    };
+    let mut left: Vec<Value> = live
+        .map(statements)
+        .unwrap_or_default()
+        .iter()
+        .filter(is_ours)
+        .filter(is_of_another_mechanism)
+        .cloned()
+        .collect();
+    left.sort_by_key(|statement| statement["Sid"].to_string());
+    ours.extend(left);
     for (index, statement) in ours.iter_mut().enumerate() {
         statement["Sid"] = json!(format!("{SID_PREFIX}{}", index + 1));
     }

@@ -1,0 +1,54 @@
+//! Working in another account, through the roles that the member template creates there.
+
+use std::time::SystemTime;
+
+use aws_config::{Region, SdkConfig};
+use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
+use fitout_model::{
+    arn::Partition,
+    call::CallError,
+    hub::MemberRole,
+    layout::{Target, run_name},
+};
+
+use crate::{
+    Aws, Environment,
+    error::{OrCallError, missing},
+};
+
+impl Environment {
+    /// Clients for one pass over one cluster. With no hub, every role is the caller's own credentials.
+    pub async fn connect(&self, target: &Target, role: MemberRole, execution: &str) -> Result<Aws, CallError> {
+        let mut config = self.config.to_builder().region(Region::new(target.region.clone())).build();
+        if self.hub.is_some() {
+            let arn = role.arn(&Partition::of_region(&target.region), &target.account);
+            let credentials = SharedCredentialsProvider::new(assume(&config, &arn, execution).await?);
+            // The shared cache would keep an entry for every pass that this process ever makes.
+            config = config
+                .into_builder()
+                .credentials_provider(credentials)
+                .identity_cache(aws_config::identity::IdentityCache::no_cache())
+                .build();
+        }
+        Ok(Aws::new(self, config, target))
+    }
+}
+
+/// Afresh in each invocation, since a chained session lasts an hour at most and a run can last longer.
+async fn assume(config: &SdkConfig, arn: &str, execution: &str) -> Result<Credentials, CallError> {
+    // The session's name ties each line of the member account's CloudTrail to a run.
+    let run = run_name(execution).chars().filter(|c| c.is_ascii_alphanumeric() || "-_.".contains(*c));
+    let session: String = "fitout-".chars().chain(run).take(64).collect();
+    let request =
+        aws_sdk_sts::Client::new(config).assume_role().role_arn(arn).role_session_name(session).duration_seconds(900);
+    let granted =
+        request.send().await.or_call_error()?.credentials.ok_or_else(|| missing("sts", "AssumeRole", "credentials"))?;
+    let expiry = SystemTime::try_from(granted.expiration).ok();
+    Ok(Credentials::new(
+        granted.access_key_id,
+        granted.secret_access_key,
+        Some(granted.session_token),
+        expiry,
+        "member role",
+    ))
+}

@@ -1,0 +1,99 @@
+//! The two things that can run the state machine, and what they share.
+
+use std::time::SystemTime;
+
+use aws_config::{
+    Region,
+    environment::EnvironmentVariableRegionProvider,
+    meta::region::RegionProviderChain,
+    profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider},
+    provider_config::ProviderConfig,
+};
+use fitout_access::{Environment, Store, http_client, network, sdk_settings};
+use fitout_functions::load;
+use fitout_model::{
+    call::CallError,
+    code::Code,
+    problem::Problem,
+    report::Report,
+    request::{Command, Request},
+};
+use serde_json::{Value, json};
+
+use crate::{args::AwsArgs, display::Screen, embedded::Embedded, installation::Installation};
+
+/// A spec above this size goes through the store, since an execution's input holds 256 KiB at most.
+const LARGEST_INLINE_INPUT: usize = 128 * 1024;
+
+pub enum Engine {
+    Embedded(Embedded),
+    Deployed(Installation),
+}
+
+impl Engine {
+    pub async fn execute(&self, request: &Request, cluster: &str, screen: &mut Screen) -> Report {
+        match self {
+            Self::Embedded(embedded) => tokio::select! {
+                report = embedded.execute(request, cluster, screen) => report,
+                Ok(()) = tokio::signal::ctrl_c() => {
+                    let fix = "Run again to resume. AWS carries on with what was already requested.";
+                    Report::failed(Problem::new(Code::RunStopped, cluster, "the run was interrupted", fix))
+                }
+            },
+            Self::Deployed(installation) => installation.execute(request, cluster, screen).await,
+        }
+    }
+}
+
+/// The caller's own credentials and settings, found as the AWS CLI finds them.
+pub async fn on_the_network(args: &AwsArgs, fallback_region: Option<String>) -> Environment {
+    let connector = network();
+    let from_profile =
+        args.profile.iter().fold(ProfileFileRegionProvider::builder(), |builder, name| builder.profile_name(name));
+    let regions = RegionProviderChain::first_try(args.region.clone().map(Region::new))
+        .or_else(EnvironmentVariableRegionProvider::new())
+        .or_else(from_profile.build());
+    let region = regions.region().await.or(fallback_region.map(Region::new));
+    let mut settings = sdk_settings(&connector);
+    if let Some(profile) = &args.profile {
+        // A profile named on the command line wins over keys in the environment.
+        let provider =
+            ProviderConfig::without_region().with_http_client(http_client(&connector)).with_region(region.clone());
+        let credentials = ProfileFileCredentialsProvider::builder().configure(&provider).profile_name(profile).build();
+        settings = settings.profile_name(profile).credentials_provider(credentials);
+    }
+    let region = RegionProviderChain::first_try(region);
+    Environment {
+        config: settings.region(region).load().await,
+        connector,
+        kubernetes_in_process: false,
+        store: Store::memory(),
+        hub: None,
+    }
+}
+
+/// Such as `demo-apply-20260101T120000-3f9c`. An execution's name holds 80 characters.
+pub fn new_run_name(cluster: &str, command: Command, now: SystemTime) -> String {
+    let time: String =
+        humantime::format_rfc3339_seconds(now).to_string().chars().filter(|c| !"-:Z".contains(*c)).collect();
+    format!("{:.48}-{}-{time}-{:04x}", cluster, command.name(), fastrand::u16(..))
+}
+
+pub async fn input_for(request: &Request, store: &Store, run: &str) -> Result<Value, CallError> {
+    let (input, key) = (json!(request), format!("specs/runs/{run}.yaml"));
+    match request.spec.as_ref().and_then(Value::as_str).filter(|_| input.to_string().len() > LARGEST_INLINE_INPUT) {
+        None => Ok(input),
+        Some(text) => {
+            store.put(&key, text.into()).await?;
+            Ok(json!(Request { spec: None, spec_uri: Some(store.uri_of(&key)), ..request.clone() }))
+        }
+    }
+}
+
+/// The stored report, if the execution's output holds only part of it and the store can be read.
+pub async fn whole(report: Report, environment: &Environment) -> Report {
+    match report.report_uri.as_ref().filter(|_| report.abridged) {
+        Some(uri) => load(environment, uri).await.unwrap_or(report),
+        None => report,
+    }
+}

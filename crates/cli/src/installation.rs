@@ -1,0 +1,178 @@
+//! A deployed fitout: finding it, starting runs on it and following them.
+
+use std::time::Duration;
+
+use aws_sdk_sfn::{Client, operation::describe_execution::DescribeExecutionOutput, types::ExecutionStatus};
+use fitout_access::{Bucket, Environment, OrCallError, Store, if_found};
+use fitout_functions::{Ending, Run};
+use fitout_model::{
+    call::CallError,
+    code::Code,
+    layout::run_name,
+    problem::{Findings, Problem},
+    report::{Report, Status, internal_problem},
+    request::Request,
+};
+
+use crate::{
+    args::AwsArgs,
+    display::Screen,
+    engine::{self, input_for, whole},
+};
+
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+const BUCKET_TAG: &str = "fitout:bucket";
+
+pub struct Installation {
+    environment: Environment,
+    client: Client,
+    machine: String,
+    pub bucket: Bucket,
+    /// The flags that lead to this installation again, for commands that the user is told to run.
+    flags: String,
+}
+
+impl Installation {
+    /// `fallback_region` is used when neither a flag, a variable nor the profile gives one.
+    pub async fn find(args: &AwsArgs, fallback_region: Option<String>) -> Result<Self, Problem> {
+        let name = &args.installation;
+        let missing = |message: String| {
+            let fix = "Deploy one with infra/deploy, or point at yours with --region, --profile or --installation. \
+                       With nothing deployed, --local runs from this machine and --simulate rehearses.";
+            Problem::new(Code::NoInstallation, name, message, fix)
+        };
+        let mut environment = engine::on_the_network(args, fallback_region).await;
+        let region = environment
+            .config
+            .region()
+            .map(ToString::to_string)
+            .ok_or_else(|| missing("no AWS region is configured".into()))?;
+        let unusable = |error: CallError| error.problem(name);
+        let caller = environment.caller_arn().await.map_err(unusable)?;
+        let [partition, account] = [1, 4].map(|part| caller.split(':').nth(part).unwrap_or_default());
+        let machine = format!("arn:{partition}:states:{region}:{account}:stateMachine:{name}");
+        let client = Client::new(&environment.config);
+        let tags = if_found(client.list_tags_for_resource().resource_arn(&machine).send().await.or_call_error())
+            .map_err(unusable)?;
+        let bucket = tags
+            .into_iter()
+            .flat_map(|reply| reply.tags)
+            .flatten()
+            .find(|tag| tag.key() == Some(BUCKET_TAG))
+            .and_then(|tag| tag.value);
+        let bucket =
+            bucket.ok_or_else(|| missing(format!("account {account} has no installation named {name} in {region}")))?;
+        let bucket = Bucket::new(&environment.config, &bucket);
+        environment.store = Store::Bucket(bucket.clone());
+        let profile = args.profile.as_ref().map_or(String::new(), |profile| format!(" --profile {profile}"));
+        let named = if name == "fitout" { String::new() } else { format!(" --installation {name}") };
+        Ok(Self { environment, client, machine, bucket, flags: format!("--region {region}{profile}{named}") })
+    }
+
+    /// `run` is a run's name or its execution's ARN.
+    pub async fn describe(&self, run: &str) -> Result<Option<DescribeExecutionOutput>, CallError> {
+        let arn = format!("{}:{}", self.machine.replacen(":stateMachine:", ":execution:", 1), run_name(run));
+        if_found(self.client.describe_execution().execution_arn(arn).send().await.or_call_error())
+    }
+
+    pub async fn existing(&self, run: &str) -> Result<DescribeExecutionOutput, Problem> {
+        let unknown = || {
+            Problem::new(
+                Code::RunNotFound,
+                run,
+                "this installation has no such run",
+                "`fitout status CLUSTER` lists a cluster's runs.",
+            )
+        };
+        self.describe(run).await.map_err(|error| error.problem(run))?.ok_or_else(unknown)
+    }
+
+    pub async fn execute(&self, request: &Request, cluster: &str, screen: &mut Screen) -> Report {
+        let name = engine::new_run_name(cluster, request.action, self.environment.now());
+        let start = async {
+            let input = input_for(request, &self.environment.store, &name).await?;
+            self.client
+                .start_execution()
+                .state_machine_arn(&self.machine)
+                .name(&name)
+                .input(input.to_string())
+                .send()
+                .await
+                .or_call_error()
+        };
+        match start.await {
+            Ok(started) => {
+                screen.line(&format!("Run {name}"));
+                self.follow(&started.execution_arn, screen).await
+            }
+            // The execution may have started although its reply was lost.
+            Err(error) if error.may_pass() => Report::failed(error.problem(&name)),
+            Err(error) => Report::refused(error.problem(&name)),
+        }
+    }
+
+    /// Ctrl-C, or losing sight of the run, leaves it running.
+    pub async fn follow(&self, execution: &str, screen: &mut Screen) -> Report {
+        let mut last = Run::default();
+        let problems = tokio::select! {
+            ended = self.poll(execution, screen, &mut last) => match ended {
+                Ok(report) => return report,
+                Err(error) => vec![error.problem(run_name(execution))],
+            },
+            Ok(()) = tokio::signal::ctrl_c() => Vec::new(),
+        };
+        screen.detached(&format!("fitout watch {} {}", run_name(execution), self.flags));
+        let report = Report::without_plan(
+            Status::Running,
+            &last.target.cluster,
+            Findings { problems, notices: Vec::new() },
+            last.elapsed(&self.environment),
+        );
+        Report { execution: Some(execution.into()), ..report }
+    }
+
+    async fn poll(&self, execution: &str, screen: &mut Screen, last: &mut Run) -> Result<Report, CallError> {
+        loop {
+            match self.look(execution, screen, last).await {
+                Ok(Some(report)) => return Ok(report),
+                Err(error) if !error.may_pass() => return Err(error),
+                Ok(None) | Err(_) => tokio::time::sleep(POLL_INTERVAL).await,
+            }
+        }
+    }
+
+    /// Shows the newest output of a function, and returns the report once there is one.
+    async fn look(&self, execution: &str, screen: &mut Screen, last: &mut Run) -> Result<Option<Report>, CallError> {
+        let state = self.client.describe_execution().execution_arn(execution).send().await.or_call_error()?;
+        // Enough to reach back past a Task's retries to the output before it.
+        let request = self.client.get_execution_history().execution_arn(execution).reverse_order(true).max_results(40);
+        let history = request.send().await.or_call_error()?;
+        let outputs = || history.events().iter().filter_map(|event| event.state_exited_event_details()?.output());
+        let is_a_run = |run: &Run| !run.execution.is_empty();
+        if let Some(run) = outputs().find_map(|output| serde_json::from_str(output).ok().filter(is_a_run)) {
+            *last = run;
+        }
+        let ended = state.stop_date.filter(|_| state.status != ExecutionStatus::Running).map(|time| time.as_secs_f64());
+        let seconds = ended.unwrap_or(self.environment.seconds()) - state.start_date.as_secs_f64();
+        screen.follow(last, seconds, &self.environment).await;
+        if state.status == ExecutionStatus::Running {
+            return Ok(None);
+        }
+        if let Some(ending) = outputs().find_map(|output| serde_json::from_str::<Ending>(output).ok()) {
+            return Ok(Some(whole(ending.report, &self.environment).await));
+        }
+        let (name, why) =
+            (run_name(execution), [state.error(), state.cause()].into_iter().flatten().collect::<Vec<_>>().join(": "));
+        let problem = match state.status {
+            ExecutionStatus::Failed => {
+                internal_problem(name, format!("the execution failed before it could write a report: {why}"))
+            }
+            status => {
+                let fix = format!("`fitout retry {name} {}` resumes it; finished work is kept.", self.flags);
+                Problem::new(Code::RunStopped, name, format!("the execution is {status} {why}").trim(), fix)
+            }
+        };
+        let report = Report::without_plan(Status::Failed, &last.target.cluster, problem.into(), seconds);
+        Ok(Some(Report { execution: Some(execution.into()), ..report }))
+    }
+}

@@ -1,0 +1,65 @@
+//! Where things are in the installation's bucket. Later releases read these keys, so they never change.
+
+use serde::{Deserialize, Serialize};
+
+use crate::request::{Command, Request};
+
+/// The cluster that a run is about.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Target {
+    pub cluster: String,
+    /// Empty when the run uses whatever account its credentials are for.
+    pub account: String,
+    pub region: String,
+}
+
+/// `runs/RUN/spec.json`, format 1: what a run was asked to do, with the spec in it even if it came by URI.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredRequest {
+    pub format: u32,
+    pub target: Target,
+    pub request: Request,
+}
+
+/// The last part of an execution's ARN.
+pub fn run_name(execution: &str) -> &str {
+    execution.rsplit(':').next().unwrap_or_default()
+}
+
+pub fn run_key(execution: &str, file: &str) -> String {
+    format!("runs/{}/{file}", run_name(execution))
+}
+
+pub fn lock_key(Target { cluster, account, region }: &Target) -> String {
+    format!("locks/{account}/{region}/{cluster}.json")
+}
+
+/// An empty object whose key says that a run concerned a cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IndexEntry {
+    pub target: Target,
+    pub command: Command,
+    pub run: String,
+}
+
+impl IndexEntry {
+    pub fn prefix(cluster: &str) -> String {
+        format!("clusters/{cluster}/")
+    }
+
+    /// S3 lists in key order, so a countdown puts the newest run first.
+    pub fn key(&self, started_seconds: f64) -> String {
+        let Target { cluster, account, region } = &self.target;
+        let countdown = 9_999_999_999_999 - (started_seconds * 1000.0) as u64;
+        format!("{}{countdown:013}/{account}/{region}/{}/{}", Self::prefix(cluster), self.command.name(), self.run)
+    }
+
+    pub fn parse(key: &str) -> Option<Self> {
+        let ["clusters", cluster, _, account, region, command, run] = key.split('/').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let target = Target { cluster: cluster.into(), account: account.into(), region: region.into() };
+        Some(Self { target, command: serde_json::from_value(command.into()).ok()?, run: run.into() })
+    }
+}

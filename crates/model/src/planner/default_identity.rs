@@ -1,0 +1,127 @@
+//! Credentials for an add-on of which the file says nothing: its live ones, else eksctl's default, else the
+//! recommended policies through Pod Identity.
+
+use super::{
+    Planner,
+    addon_identity::{Current, Identity},
+    addons::ChosenAddon,
+    node_roles::NodeGrant,
+};
+use crate::{
+    arn::{PolicyArn, RoleArn},
+    code::Code,
+    comma_list,
+    desired::Grants,
+    known_addons::{self, IamNeed, VPC_CNI},
+    names::{self, ObjectName},
+    spec::Association,
+};
+
+impl Planner<'_> {
+    pub(super) fn default_identity(&mut self, addon: &ChosenAddon, current: &Current, identity: &mut Identity) {
+        let entry = &addon.entry;
+        let offers = addon.details.present().map(|details| details.pod_identity.clone()).unwrap_or_default();
+        let recommended: Vec<PolicyArn> = match addon.known.map(|known| known.iam) {
+            Some(IamNeed::Managed(names)) => {
+                names.iter().map(|name| self.cluster.partition.managed_policy(name)).collect()
+            }
+            _ => offers.values().flatten().cloned().collect(),
+        };
+        let is_asked_for =
+            entry.use_default_pod_identity_associations || self.spec.addons_config.auto_apply_pod_identity_associations;
+        let only_on_fargate = addon.name() != VPC_CNI && self.compute.fargate_serves(&addon.namespace);
+        let can_use_pod_identity = !offers.is_empty() && !only_on_fargate && entry.pod_identity_associations.is_none();
+        let has_eksctl_default =
+            self.spec.iam.with_oidc && (addon.name() == VPC_CNI || known_addons::irsa_preset(addon.name()).is_some());
+
+        // A role that fitout made earlier stays in the plan, so that it is kept in repair. Any other is left alone.
+        let is_ours = |mechanism: &str, account: &ObjectName, role: Option<&RoleArn>| {
+            let generated =
+                names::generated(&self.cluster.name, &self.cluster.region, &format!("{mechanism}/{account}"));
+            role.is_some_and(|role| role.name() == generated) && !recommended.is_empty()
+        };
+        let use_pod_identity = if !current.pod_identity.is_empty() {
+            identity.uses_pod_identity = true;
+            if !addon
+                .accounts
+                .iter()
+                .any(|account| is_ours("pod-identity", account, current.pod_identity.get(&account.name)))
+            {
+                return;
+            }
+            true
+        } else if current.irsa.is_some() {
+            if !addon.accounts.first().is_some_and(|account| is_ours("irsa", account, current.irsa.as_ref())) {
+                if is_asked_for {
+                    self.findings.notice(
+                        Code::LiveRoleKept,
+                        addon.name(),
+                        "keeps the IRSA role that it runs with; list `podIdentityAssociations` to move it",
+                    );
+                }
+                return;
+            }
+            false
+        } else if is_asked_for && can_use_pod_identity {
+            true
+        } else {
+            if addon.known.is_some_and(|known| known.iam == IamNeed::Optional) {
+                return;
+            }
+            if recommended.is_empty() {
+                let message = "needs IAM permissions that fitout cannot choose; give it `attachPolicyARNs`, `attachPolicy` or `podIdentityAssociations`";
+                return self.findings.notice(Code::AddonNeedsIam, addon.name(), message);
+            }
+            let from_nodes = self.node_roles_grant(&recommended);
+            let may_be_running = addon.installed().is_some() || !addon.copy.is_absent();
+            if may_be_running
+                && self.compute.may_be_foreign()
+                && (from_nodes != NodeGrant::No || current.account.error().is_some())
+            {
+                if has_eksctl_default {
+                    self.findings.notice(
+                        Code::LiveRoleKept,
+                        addon.name(),
+                        "keeps using the node role; give it `attachPolicyARNs` to move it to a role of its own",
+                    );
+                }
+                return;
+            }
+            if !has_eksctl_default {
+                if from_nodes == NodeGrant::Yes {
+                    return;
+                }
+                let mechanism =
+                    if can_use_pod_identity { "Pod Identity" } else { "IRSA, since Pod Identity cannot work for it" };
+                let policies = comma_list(recommended.iter().map(PolicyArn::name));
+                let message = format!(
+                    "the file gives it no credentials, so it gets the recommended {policies} through {mechanism}"
+                );
+                self.findings.notice(Code::IdentityChosen, addon.name(), message);
+            }
+            !has_eksctl_default && can_use_pod_identity
+        };
+
+        if use_pod_identity {
+            let association = |(name, policies): (&String, &Vec<PolicyArn>)| {
+                let mut grants = Grants { boundary: entry.permissions.boundary.clone(), ..Grants::default() };
+                self.grant_recommended(&mut grants, if policies.is_empty() { &recommended } else { policies });
+                let (namespace, path) = (addon.namespace.clone(), entry.path.clone());
+                (
+                    Association { namespace, service_account_name: name.clone(), path, ..Association::default() },
+                    Some(grants),
+                )
+            };
+            let wanted = offers.iter().map(association).collect();
+            return self.bind_pod_identity(addon, wanted, identity);
+        }
+        let mut grants = Grants::default();
+        match known_addons::irsa_preset(addon.name()).filter(|_| has_eksctl_default) {
+            Some(preset) => self.grant_preset(&mut grants, preset),
+            None => self.grant_recommended(&mut grants, &recommended),
+        }
+        if let Some(role) = self.addon_irsa_role(addon, grants, current.irsa.as_ref()) {
+            self.set_irsa(addon, role, current, identity);
+        }
+    }
+}

@@ -1,0 +1,502 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: The fitout hub - its functions, state machine and bucket. Deploy it with infra/deploy.
+
+# The functions hold no rights over clusters themselves. Each may assume only the roles of member.yaml that its
+# stage needs, in the hub's own account too.
+
+Parameters:
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+    Description: Must match the zips that were built.
+  MemberAccounts:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(\d{12}(,\d{12})*)?$
+    Description: Accounts besides this one that runs may work in, separated by commas.
+  OrganizationId:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(o-[a-z0-9]{10,32})?$
+    Description: Lets runs work in every account of this organization.
+  SubnetIds:
+    Type: String
+    Default: ""
+    Description: For private cluster endpoints, subnets for the functions that call Kubernetes, separated by commas.
+  SecurityGroupIds:
+    Type: String
+    Default: ""
+    Description: Their security groups, separated by commas.
+  FunctionTimeout:
+    Type: Number
+    Default: 120
+    MinValue: 60
+    MaxValue: 900
+    Description: Seconds. Also how long the lock of a stopped run is left alone.
+  LogRetentionDays:
+    Type: Number
+    Default: 90
+    AllowedValues: [7, 14, 30, 60, 90, 180, 365, 731, 1827, 3653]
+  RunRetentionDays:
+    Type: Number
+    Default: 400
+    MinValue: 2
+    Description: How long the bucket keeps each run's spec, plan and report.
+  AlarmTopicArn:
+    Type: String
+    Default: ""
+    Description: An SNS topic to notify when a run fails.
+
+Rules:
+  SubnetsNeedSecurityGroups:
+    RuleCondition: {Fn::Not: [{Fn::Equals: [{Ref: SubnetIds}, ""]}]}
+    Assertions:
+      - Assert: {Fn::Not: [{Fn::Equals: [{Ref: SecurityGroupIds}, ""]}]}
+        AssertDescription: SubnetIds needs SecurityGroupIds.
+
+Conditions:
+  HasMembers: {Fn::Not: [{Fn::Equals: [{Ref: MemberAccounts}, ""]}]}
+  HasOrganization: {Fn::Not: [{Fn::Equals: [{Ref: OrganizationId}, ""]}]}
+  HasTopic: {Fn::Not: [{Fn::Equals: [{Ref: AlarmTopicArn}, ""]}]}
+  InVpc: {Fn::Not: [{Fn::Equals: [{Ref: SubnetIds}, ""]}]}
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [{Ref: Architecture}]
+    MemorySize: 256
+    Timeout: {Ref: FunctionTimeout}
+    Tracing: Active
+    LoggingConfig: {LogGroup: {Ref: FunctionLogs}}
+    Environment:
+      Variables:
+        FITOUT_BUCKET: {Ref: Bucket}
+        FITOUT_ACCOUNT: {Ref: AWS::AccountId}
+        FITOUT_MEMBER_ACCOUNTS: {Ref: MemberAccounts}
+        FITOUT_ORGANIZATION: {Ref: OrganizationId}
+        FITOUT_FUNCTION_TIMEOUT: {Ref: FunctionTimeout}
+
+Resources:
+  Bucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BucketEncryption:
+        ServerSideEncryptionConfiguration: [{ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}}]
+      PublicAccessBlockConfiguration:
+        {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
+      VersioningConfiguration: {Status: Enabled}
+      LifecycleConfiguration:
+        Rules:
+          - {Id: runs, Status: Enabled, Prefix: runs/, ExpirationInDays: {Ref: RunRetentionDays}}
+          - {Id: index, Status: Enabled, Prefix: clusters/, ExpirationInDays: {Ref: RunRetentionDays}}
+          - {Id: large-specs, Status: Enabled, Prefix: specs/runs/, ExpirationInDays: {Ref: RunRetentionDays}}
+          - Id: old-versions
+            Status: Enabled
+            ExpiredObjectDeleteMarker: true
+            NoncurrentVersionExpiration: {NoncurrentDays: 30}
+
+  BucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    Properties:
+      Bucket: {Ref: Bucket}
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            Principal: "*"
+            Action: s3:*
+            Resource: [{Fn::Sub: "${Bucket.Arn}"}, {Fn::Sub: "${Bucket.Arn}/*"}]
+            Condition: {Bool: {aws:SecureTransport: "false"}}
+
+  FunctionLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: {Fn::Sub: "/fitout/${AWS::StackName}/functions"}
+      RetentionInDays: {Ref: LogRetentionDays}
+
+  StateMachineLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: {Fn::Sub: "/aws/vendedlogs/states/${AWS::StackName}"}
+      RetentionInDays: {Ref: LogRetentionDays}
+
+  StateMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: {Ref: AWS::StackName}
+      DefinitionUri: ../statemachine/cluster.asl.json
+      DefinitionSubstitutions:
+        PlanFunction: {Fn::GetAtt: [PlanFunction, Arn]}
+        AccessFunction: {Fn::GetAtt: [AccessFunction, Arn]}
+        RolesFunction: {Fn::GetAtt: [RolesFunction, Arn]}
+        ServiceAccountsFunction: {Fn::GetAtt: [ServiceAccountsFunction, Arn]}
+        AddonsBeforeNodesFunction: {Fn::GetAtt: [AddonsBeforeNodesFunction, Arn]}
+        NodeGroupsFunction: {Fn::GetAtt: [NodeGroupsFunction, Arn]}
+        AddonsAfterNodesFunction: {Fn::GetAtt: [AddonsAfterNodesFunction, Arn]}
+        RestFunction: {Fn::GetAtt: [RestFunction, Arn]}
+        FinishFunction: {Fn::GetAtt: [FinishFunction, Arn]}
+      Role: {Fn::GetAtt: [StateMachineRole, Arn]}
+      Tracing: {Enabled: true}
+      Logging:
+        Level: ALL
+        # An add-on's configuration can hold secrets.
+        IncludeExecutionData: false
+        Destinations: [{CloudWatchLogsLogGroup: {LogGroupArn: {Fn::GetAtt: [StateMachineLogs, Arn]}}}]
+      # How the CLI finds the bucket.
+      Tags: {"fitout:bucket": {Ref: Bucket}}
+
+  StateMachineRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: states.amazonaws.com}
+            Action: sts:AssumeRole
+            Condition: {StringEquals: {aws:SourceAccount: {Ref: AWS::AccountId}}}
+      Policies:
+        - PolicyName: run
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource:
+                  - {Fn::GetAtt: [PlanFunction, Arn]}
+                  - {Fn::GetAtt: [AccessFunction, Arn]}
+                  - {Fn::GetAtt: [RolesFunction, Arn]}
+                  - {Fn::GetAtt: [ServiceAccountsFunction, Arn]}
+                  - {Fn::GetAtt: [AddonsBeforeNodesFunction, Arn]}
+                  - {Fn::GetAtt: [NodeGroupsFunction, Arn]}
+                  - {Fn::GetAtt: [AddonsAfterNodesFunction, Arn]}
+                  - {Fn::GetAtt: [RestFunction, Arn]}
+                  - {Fn::GetAtt: [FinishFunction, Arn]}
+              # Logging and tracing; none of these actions can be limited to a resource.
+              - Effect: Allow
+                Action: [logs:CreateLogDelivery, logs:CreateLogStream, logs:DeleteLogDelivery, logs:DescribeLogGroups,
+                  logs:DescribeResourcePolicies, logs:GetLogDelivery, logs:ListLogDeliveries, logs:PutLogEvents,
+                  logs:PutResourcePolicy, logs:UpdateLogDelivery, xray:GetSamplingRules, xray:GetSamplingTargets,
+                  xray:PutTelemetryRecords, xray:PutTraceSegments]
+                Resource: "*"
+
+  FailedRunsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A fitout run failed or was refused. Its execution's cause says why.
+      Namespace: AWS/States
+      MetricName: ExecutionsFailed
+      Dimensions: [{Name: StateMachineArn, Value: {Ref: StateMachine}}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: {Fn::If: [HasTopic, [{Ref: AlarmTopicArn}], {Ref: AWS::NoValue}]}
+
+  EveryFunctionPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Path: /fitout/
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: Runtime
+            Effect: Allow
+            Action: [logs:CreateLogStream, logs:PutLogEvents]
+            Resource: {Fn::GetAtt: [FunctionLogs, Arn]}
+          - {Sid: RuntimeTracing, Effect: Allow, Action: [xray:PutTelemetryRecords, xray:PutTraceSegments], Resource: "*"}
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: [{Fn::Sub: "${Bucket.Arn}/runs/*"}, {Fn::Sub: "${Bucket.Arn}/locks/*"}]
+          # Without this, S3 answers 403 rather than 404 for a lock that nobody holds.
+          - {Effect: Allow, Action: s3:ListBucket, Resource: {Fn::Sub: "${Bucket.Arn}"}}
+          - Sid: OnlyAllowedAccounts
+            Effect: Deny
+            Action: sts:AssumeRole
+            Resource: "*"
+            Condition:
+              StringNotEquals:
+                aws:ResourceAccount:
+                  Fn::If: [HasMembers, {Fn::Split: [",", {Fn::Sub: "${AWS::AccountId},${MemberAccounts}"}]}, {Ref: AWS::AccountId}]
+                aws:ResourceOrgID: {Fn::If: [HasOrganization, {Ref: OrganizationId}, none]}
+
+  PlanFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-plan/bootstrap.zip
+      Role: {Fn::GetAtt: [PlanRole, Arn]}
+      VpcConfig:
+        SubnetIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SubnetIds}]}, []]}
+        SecurityGroupIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SecurityGroupIds}]}, []]}
+
+  PlanRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/plan/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+        - Fn::If:
+            - InVpc
+            - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
+            - {Ref: AWS::NoValue}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-read"}
+              - {Effect: Allow, Action: s3:GetObject, Resource: {Fn::Sub: "${Bucket.Arn}/specs/*"}}
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource:
+                  - {Fn::Sub: "${Bucket.Arn}/runs/*"}
+                  - {Fn::Sub: "${Bucket.Arn}/locks/*"}
+                  - {Fn::Sub: "${Bucket.Arn}/clusters/*"}
+              - Effect: Allow
+                Action: states:DescribeExecution
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}:*"}
+
+  AccessFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-access/bootstrap.zip
+      Role: {Fn::GetAtt: [AccessRole, Arn]}
+      VpcConfig:
+        SubnetIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SubnetIds}]}, []]}
+        SecurityGroupIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SecurityGroupIds}]}, []]}
+
+  AccessRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/access/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+        - Fn::If:
+            - InVpc
+            - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
+            - {Ref: AWS::NoValue}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-access"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-read"}
+
+  RolesFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-roles/bootstrap.zip
+      Role: {Fn::GetAtt: [RolesRole, Arn]}
+
+  RolesRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/roles/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-roles"}
+
+  ServiceAccountsFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-service-accounts/bootstrap.zip
+      Role: {Fn::GetAtt: [ServiceAccountsRole, Arn]}
+      VpcConfig:
+        SubnetIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SubnetIds}]}, []]}
+        SecurityGroupIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SecurityGroupIds}]}, []]}
+
+  ServiceAccountsRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/service-accounts/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+        - Fn::If:
+            - InVpc
+            - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
+            - {Ref: AWS::NoValue}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-service-accounts"}
+
+  AddonsBeforeNodesFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-addons-before-nodes/bootstrap.zip
+      Role: {Fn::GetAtt: [AddonsBeforeNodesRole, Arn]}
+
+  AddonsBeforeNodesRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/addons-before-nodes/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-addons"}
+
+  NodeGroupsFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-node-groups/bootstrap.zip
+      Role: {Fn::GetAtt: [NodeGroupsRole, Arn]}
+
+  NodeGroupsRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/node-groups/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-node-groups"}
+
+  AddonsAfterNodesFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-addons-after-nodes/bootstrap.zip
+      Role: {Fn::GetAtt: [AddonsAfterNodesRole, Arn]}
+
+  AddonsAfterNodesRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/addons-after-nodes/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-addons"}
+
+  RestFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-rest/bootstrap.zip
+      Role: {Fn::GetAtt: [RestRole, Arn]}
+      VpcConfig:
+        SubnetIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SubnetIds}]}, []]}
+        SecurityGroupIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SecurityGroupIds}]}, []]}
+
+  RestRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/rest/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+        - Fn::If:
+            - InVpc
+            - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
+            - {Ref: AWS::NoValue}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-roles"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-service-accounts"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-addons"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-node-groups"}
+
+  FinishFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-finish/bootstrap.zip
+      Role: {Fn::GetAtt: [FinishRole, Arn]}
+
+  FinishRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/finish/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: s3:PutObject, Resource: {Fn::Sub: "${Bucket.Arn}/runs/*"}}
+              - {Effect: Allow, Action: s3:DeleteObject, Resource: {Fn::Sub: "${Bucket.Arn}/locks/*"}}
+              - Effect: Allow
+                Action: events:PutEvents
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default"}
+                Condition: {StringEquals: {events:source: fitout}}
+
+Outputs:
+  StateMachineArn: {Value: {Ref: StateMachine}}
+  BucketName: {Value: {Ref: Bucket}}

@@ -1,0 +1,258 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Description: >-
+  The roles that a fitout hub assumes in this account, one for each kind of work. They are global, so deploy this
+  in one region of each account, directly or as a StackSet.
+
+Parameters:
+  HubAccountId:
+    Type: String
+    AllowedPattern: ^\d{12}$
+  PermissionsBoundaryName:
+    Type: String
+    Default: ""
+    Description: >-
+      The name, with any path, of a policy in this account. IAM then refuses to let fitout create or change a role
+      that does not have it as its permissions boundary.
+  PassableRoles:
+    Type: CommaDelimitedList
+    Default: "*"
+    Description: Patterns for the ARNs of the roles that a run may give to nodes, add-ons and pods.
+
+Conditions:
+  HasBoundary: {Fn::Not: [{Fn::Equals: [{Ref: PermissionsBoundaryName}, ""]}]}
+
+Resources:
+  Guardrails:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Path: /fitout/
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: NeverChangeOrPassFitoutsOwnRoles
+            Effect: Deny
+            NotAction: [iam:Get*, iam:List*]
+            Resource:
+              - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/*"}
+              - {Fn::Sub: "arn:${AWS::Partition}:iam::*:policy/fitout/*"}
+          - Fn::If:
+              - HasBoundary
+              - Sid: OnlyRolesWithTheBoundary
+                Effect: Deny
+                Action: [iam:AttachRolePolicy, iam:CreateRole, iam:PutRolePermissionsBoundary, iam:PutRolePolicy,
+                  iam:UpdateAssumeRolePolicy]
+                Resource: "*"
+                Condition:
+                  StringNotEquals:
+                    iam:PermissionsBoundary: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundaryName}"}
+              - {Ref: AWS::NoValue}
+
+  ReadRole:
+    Type: AWS::IAM::Role
+    Properties:
+      RoleName: fitout-read
+      Path: /fitout/
+      # How a run learns which boundary to put on the roles that it creates.
+      Tags:
+        Fn::If:
+          - HasBoundary
+          - - Key: fitout:boundary
+              Value: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundaryName}"}
+          - {Ref: AWS::NoValue}
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {AWS: {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:root"}}
+            Action: sts:AssumeRole
+            Condition:
+              ArnLike:
+                aws:PrincipalArn:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/plan/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/access/*"}
+      ManagedPolicyArns: [{Ref: Guardrails}]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [eks:DescribeAccessEntry, eks:DescribeAddon, eks:DescribeAddonConfiguration,
+                  eks:DescribeAddonVersions, eks:DescribeCluster, eks:DescribeFargateProfile, eks:DescribeNodegroup,
+                  eks:DescribePodIdentityAssociation, eks:ListAddons, eks:ListAssociatedAccessPolicies,
+                  eks:ListFargateProfiles, eks:ListNodegroups, eks:ListPodIdentityAssociations,
+                  iam:GetOpenIDConnectProvider, iam:GetPolicy, iam:GetRole, iam:GetRolePolicy,
+                  iam:ListAttachedRolePolicies, iam:ListRolePolicies,
+                  ec2:DescribeInstances, ec2:DescribeInstanceTypes, ec2:DescribeLaunchTemplateVersions, ec2:DescribeSubnets]
+                Resource: "*"
+
+  AccessRole:
+    Type: AWS::IAM::Role
+    Properties:
+      RoleName: fitout-access
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {AWS: {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:root"}}
+            Action: sts:AssumeRole
+            Condition:
+              ArnLike:
+                aws:PrincipalArn:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/access/*"}
+      ManagedPolicyArns: [{Ref: Guardrails}]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: eks:CreateAccessEntry
+                Resource: "*"
+                Condition:
+                  ArnEquals:
+                    eks:principalArn:
+                      - {Fn::GetAtt: [ReadRole, Arn]}
+                      - {Fn::GetAtt: [ServiceAccountsRole, Arn]}
+              - Effect: Allow
+                Action: [eks:DescribeAccessEntry, eks:ListAssociatedAccessPolicies, eks:TagResource]
+                Resource: "*"
+              - Effect: Allow
+                Action: eks:AssociateAccessPolicy
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/fitout-read/*"}
+                Condition: {ArnLike: {eks:policyArn: {Fn::Sub: "arn:${AWS::Partition}:eks::aws:cluster-access-policy/AmazonEKSViewPolicy"}}}
+              - Effect: Allow
+                Action: eks:AssociateAccessPolicy
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/fitout-service-accounts/*"}
+
+  RolesRole:
+    Type: AWS::IAM::Role
+    Properties:
+      RoleName: fitout-roles
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {AWS: {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:root"}}
+            Action: sts:AssumeRole
+            Condition:
+              ArnLike:
+                aws:PrincipalArn:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/roles/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
+      ManagedPolicyArns: [{Ref: Guardrails}]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [iam:CreateRole, iam:TagRole, iam:CreateOpenIDConnectProvider, iam:TagOpenIDConnectProvider,
+                  iam:AddClientIDToOpenIDConnectProvider, iam:GetOpenIDConnectProvider, iam:GetRole, iam:GetRolePolicy,
+                  iam:ListAttachedRolePolicies, iam:ListRolePolicies,
+                  eks:CreatePodIdentityAssociation, eks:DescribePodIdentityAssociation, eks:ListPodIdentityAssociations,
+                  eks:UpdatePodIdentityAssociation, eks:TagResource]
+                Resource: "*"
+              # A guard against mistakes, not against attack, since this role can also tag.
+              - Effect: Allow
+                Action: [iam:AttachRolePolicy, iam:PutRolePermissionsBoundary, iam:PutRolePolicy, iam:UpdateAssumeRolePolicy]
+                Resource: "*"
+                Condition: {"Null": {"aws:ResourceTag/fitout:cluster": "false"}}
+              - Effect: Allow
+                Action: iam:PassRole
+                Resource: {Ref: PassableRoles}
+                Condition: {StringEqualsIfExists: {iam:PassedToService: [pods.eks.amazonaws.com]}}
+
+  # It calls no AWS API. It is only an identity for the Kubernetes API.
+  ServiceAccountsRole:
+    Type: AWS::IAM::Role
+    Properties:
+      RoleName: fitout-service-accounts
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {AWS: {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:root"}}
+            Action: sts:AssumeRole
+            Condition:
+              ArnLike:
+                aws:PrincipalArn:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/service-accounts/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
+      ManagedPolicyArns: [{Ref: Guardrails}]
+
+  AddonsRole:
+    Type: AWS::IAM::Role
+    Properties:
+      RoleName: fitout-addons
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {AWS: {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:root"}}
+            Action: sts:AssumeRole
+            Condition:
+              ArnLike:
+                aws:PrincipalArn:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/addons-before-nodes/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/addons-after-nodes/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
+      ManagedPolicyArns: [{Ref: Guardrails}]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [eks:CreateAddon, eks:DeleteAddon, eks:DescribeAddon, eks:DescribeUpdate, eks:UpdateAddon,
+                  eks:TagResource, eks:CreatePodIdentityAssociation, eks:DeletePodIdentityAssociation,
+                  eks:DescribePodIdentityAssociation, eks:ListPodIdentityAssociations, eks:UpdatePodIdentityAssociation,
+                  iam:GetRole]
+                Resource: "*"
+              - Effect: Allow
+                Action: iam:PassRole
+                Resource: {Ref: PassableRoles}
+                Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, pods.eks.amazonaws.com]}}
+
+  NodeGroupsRole:
+    Type: AWS::IAM::Role
+    Properties:
+      RoleName: fitout-node-groups
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {AWS: {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:root"}}
+            Action: sts:AssumeRole
+            Condition:
+              ArnLike:
+                aws:PrincipalArn:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/node-groups/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
+      ManagedPolicyArns: [{Ref: Guardrails}]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              # EKS checks most of these on the caller's behalf when it creates a group.
+              - Effect: Allow
+                Action: [eks:CreateNodegroup, eks:DescribeNodegroup, eks:TagResource,
+                  ec2:CreateLaunchTemplate, ec2:CreateLaunchTemplateVersion, ec2:CreateTags, ec2:DeleteTags,
+                  ec2:DescribeKeyPairs, ec2:DescribeLaunchTemplates, ec2:DescribeLaunchTemplateVersions,
+                  ec2:DescribeRouteTables, ec2:DescribeSecurityGroups, ec2:DescribeSubnets, ec2:DescribeVpcs,
+                  ec2:RunInstances, iam:GetRole, iam:ListAttachedRolePolicies]
+                Resource: "*"
+              - Effect: Allow
+                Action: iam:CreateServiceLinkedRole
+                Resource: "*"
+                Condition: {StringEquals: {iam:AWSServiceName: eks-nodegroup.amazonaws.com}}
+              - Effect: Allow
+                Action: iam:PassRole
+                Resource: {Ref: PassableRoles}
+                Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, eks-nodegroup.amazonaws.com]}}
