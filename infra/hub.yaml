@@ -22,11 +22,11 @@ Parameters:
     AllowedPattern: ^(o-[a-z0-9]{10,32})?$
     Description: Lets runs work in every account of this organization.
   SubnetIds:
-    Type: String
+    Type: CommaDelimitedList
     Default: ""
     Description: For private cluster endpoints, subnets for the functions that call Kubernetes, separated by commas.
   SecurityGroupIds:
-    Type: String
+    Type: CommaDelimitedList
     Default: ""
     Description: Their security groups, separated by commas.
   FunctionTimeout:
@@ -49,18 +49,11 @@ Parameters:
     Default: ""
     Description: An SNS topic to notify when a run fails.
 
-Rules:
-  SubnetsNeedSecurityGroups:
-    RuleCondition: {Fn::Not: [{Fn::Equals: [{Ref: SubnetIds}, ""]}]}
-    Assertions:
-      - Assert: {Fn::Not: [{Fn::Equals: [{Ref: SecurityGroupIds}, ""]}]}
-        AssertDescription: SubnetIds needs SecurityGroupIds.
-
 Conditions:
   HasMembers: {Fn::Not: [{Fn::Equals: [{Ref: MemberAccounts}, ""]}]}
   HasOrganization: {Fn::Not: [{Fn::Equals: [{Ref: OrganizationId}, ""]}]}
   HasTopic: {Fn::Not: [{Fn::Equals: [{Ref: AlarmTopicArn}, ""]}]}
-  InVpc: {Fn::Not: [{Fn::Equals: [{Ref: SubnetIds}, ""]}]}
+  InVpc: {Fn::Not: [{Fn::Equals: [{Fn::Join: ["", {Ref: SubnetIds}]}, ""]}]}
 
 Globals:
   Function:
@@ -234,8 +227,8 @@ Resources:
       CodeUri: ../dist/fitout-plan/bootstrap.zip
       Role: {Fn::GetAtt: [PlanRole, Arn]}
       VpcConfig:
-        SubnetIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SubnetIds}]}, []]}
-        SecurityGroupIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SecurityGroupIds}]}, []]}
+        SubnetIds: {Fn::If: [InVpc, {Ref: SubnetIds}, []]}
+        SecurityGroupIds: {Fn::If: [InVpc, {Ref: SecurityGroupIds}, []]}
 
   PlanRole:
     Type: AWS::IAM::Role
@@ -276,8 +269,8 @@ Resources:
       CodeUri: ../dist/fitout-access/bootstrap.zip
       Role: {Fn::GetAtt: [AccessRole, Arn]}
       VpcConfig:
-        SubnetIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SubnetIds}]}, []]}
-        SecurityGroupIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SecurityGroupIds}]}, []]}
+        SubnetIds: {Fn::If: [InVpc, {Ref: SubnetIds}, []]}
+        SecurityGroupIds: {Fn::If: [InVpc, {Ref: SecurityGroupIds}, []]}
 
   AccessRole:
     Type: AWS::IAM::Role
@@ -334,8 +327,8 @@ Resources:
       CodeUri: ../dist/fitout-service-accounts/bootstrap.zip
       Role: {Fn::GetAtt: [ServiceAccountsRole, Arn]}
       VpcConfig:
-        SubnetIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SubnetIds}]}, []]}
-        SecurityGroupIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SecurityGroupIds}]}, []]}
+        SubnetIds: {Fn::If: [InVpc, {Ref: SubnetIds}, []]}
+        SecurityGroupIds: {Fn::If: [InVpc, {Ref: SecurityGroupIds}, []]}
 
   ServiceAccountsRole:
     Type: AWS::IAM::Role
@@ -441,8 +434,8 @@ Resources:
       CodeUri: ../dist/fitout-rest/bootstrap.zip
       Role: {Fn::GetAtt: [RestRole, Arn]}
       VpcConfig:
-        SubnetIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SubnetIds}]}, []]}
-        SecurityGroupIds: {Fn::If: [InVpc, {Fn::Split: [",", {Ref: SecurityGroupIds}]}, []]}
+        SubnetIds: {Fn::If: [InVpc, {Ref: SubnetIds}, []]}
+        SecurityGroupIds: {Fn::If: [InVpc, {Ref: SecurityGroupIds}, []]}
 
   RestRole:
     Type: AWS::IAM::Role

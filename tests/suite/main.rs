@@ -5,12 +5,16 @@
 
 mod addons;
 mod cli;
+mod hub;
 mod identity;
+mod installed;
 mod judge;
 mod lab;
 mod node_groups;
+mod privileges;
 mod reading;
 mod resilience;
 mod running_clusters;
 mod scenarios;
 mod service_accounts;
+mod template;

@@ -69,6 +69,9 @@ records! {
         auto_mode: bool,
         subnets: String = "both",
         issuer: Option<String>,
+        /// A real Kubernetes API server to use instead of the simulated one.
+        endpoint: Option<String>,
+        certificate_authority: Option<String>,
     }
     Role {
         name: String,

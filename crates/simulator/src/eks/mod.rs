@@ -135,7 +135,8 @@ impl State {
         json!({"cluster": {
             "name": cluster.name, "arn": self.eks_arn("cluster", ""), "status": cluster.status, "version": self.version(),
             "createdAt": EPOCH, "tags": cluster.tags, "roleArn": self.iam_arn("role/cluster-role"),
-            "endpoint": is_up.then(|| format!("{}/kubernetes/{}", call.origin, self.cluster_name())),
+            "endpoint": is_up.then(|| cluster.endpoint.clone().unwrap_or(format!("{}/kubernetes/{}", call.origin, self.cluster_name()))),
+            "certificateAuthority": {"data": cluster.certificate_authority},
             "identity": is_up.then(|| json!({"oidc": {"issuer": cluster.issuer}})),
             "resourcesVpcConfig": {
                 "vpcId": "vpc-0123456789abcdef0", "clusterSecurityGroupId": "sg-0123456789abcdef0",

@@ -1,0 +1,86 @@
+"""One installation on MiniStack, made by infra/deploy from the real zips, with the served simulator as the member."""
+
+import contextlib
+import json
+import os
+import subprocess
+import urllib.request
+
+import pytest
+import yaml
+from servers import FITOUT, ROOT, client, free_port, serving, url
+
+MEMBER = "111122223333"
+# Short, so that a test can wait out the lock of a stopped run.
+FUNCTION_TIMEOUT = 8
+
+
+class Hub:
+    def __init__(self, folder):
+        self.folder = folder
+        self.port = free_port()
+        self.member_port = free_port()
+        self.environment = {"AWS_ENDPOINT_URL": url(self.port)}
+
+    def deploy(self, *parameters):
+        command = [ROOT / "infra" / "deploy", *parameters]
+        return subprocess.run(command, env={**os.environ, **self.environment}, capture_output=True, text=True, check=False)
+
+    def point_functions_at_the_simulator(self):
+        """MiniStack's own EKS accepts anything at once, so it could not judge a run."""
+        functions = client("lambda", self.port)
+        for function in functions.list_functions()["Functions"]:
+            variables = function["Environment"]["Variables"]
+            variables |= {f"AWS_ENDPOINT_URL_{name}": url(self.member_port) for name in ("EKS", "IAM", "STS", "EC2")}
+            variables |= {"AWS_EC2_METADATA_DISABLED": "true", "FITOUT_FUNCTION_TIMEOUT": str(FUNCTION_TIMEOUT)}
+            functions.update_function_configuration(FunctionName=function["FunctionName"], Environment={"Variables": variables})
+
+    @contextlib.contextmanager
+    def member(self, world=None, speed=100):
+        """Serves a member account. The list that it yields holds the trace once the block has ended."""
+        roles = client("iam", self.port).list_roles()["Roles"]
+        members = [{"name": role["RoleName"], "path": role["Path"]} for role in roles if role["Path"] == "/fitout/"]
+        world = dict(world or {})
+        world["roles"] = world.get("roles", []) + members
+        (self.folder / "world.yaml").write_text(yaml.safe_dump(world))
+        command = [FITOUT, "sim", "serve", "--port", self.member_port, "--speed", speed, "--world", "world.yaml", "--trace", "trace"]
+        trace = []
+        with serving(command, self.member_port, self.folder / "simulator.log"):
+            yield trace
+        trace.extend(json.loads(line) for line in (self.folder / "trace").read_text().splitlines())
+
+    @property
+    def machine(self):
+        machines = client("stepfunctions", self.port)
+        return machines.describe_state_machine(stateMachineArn=machines.list_state_machines()["stateMachines"][0]["stateMachineArn"])
+
+
+@pytest.fixture(scope="session")
+def hub(tmp_path_factory):
+    hub = Hub(tmp_path_factory.mktemp("hub"))
+    settings = {
+        "BIND_HOST": "127.0.0.1",
+        "MINISTACK_HOST": "127.0.0.1",
+        "GATEWAY_PORT": str(hub.port),
+        "SFTP_ENABLED": "0",
+        "IOT_MTLS_ENABLED": "0",
+        "SFN_WAIT_SCALE": "0.2",
+        **hub.environment,
+    }
+    with serving(["ministack"], hub.port, hub.folder / "ministack.log", **settings):
+        deployed = hub.deploy(f"MemberAccounts={MEMBER}")
+        assert deployed.returncode == 0, deployed.stdout + deployed.stderr
+        hub.point_functions_at_the_simulator()
+        yield hub
+
+
+@pytest.fixture(scope="session")
+def moto(hub):
+    """moto's port. It sends its Lambda calls to MOTO_PORT, which is MiniStack."""
+    port = free_port()
+    command = ["moto_server", "-H", "127.0.0.1", "-p", port]
+    with serving(command, port, hub.folder / "moto.log", MOTO_PORT=str(hub.port), **hub.environment):
+        settings = json.dumps({"stepfunctions": {"execute_state_machine": True}}).encode()
+        request = urllib.request.Request(f"{url(port)}/moto-api/config", settings, {"Content-Type": "application/json"})
+        urllib.request.urlopen(request).close()
+        yield port

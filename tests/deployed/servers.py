@@ -1,0 +1,76 @@
+"""Starting and stopping the loopback servers that these suites use."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import boto3
+
+ROOT = Path(__file__).resolve().parents[2]
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
+FITOUT = TARGET / "debug" / "fitout"
+SCENARIOS = ROOT / "tests" / "scenarios"
+REGION = "us-east-1"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def url(port):
+    return f"http://127.0.0.1:{port}"
+
+
+def client(service, port):
+    return boto3.client(service, endpoint_url=url(port), region_name=REGION)
+
+
+def wait_until(check, what, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.2)
+    return result
+
+
+@contextlib.contextmanager
+def serving(command, port, log, **environment):
+    """Runs a server in its own process group, and ends that group afterwards."""
+    with open(log, "ab") as output:
+        process = subprocess.Popen(
+            [str(word) for word in command],
+            env={**os.environ, **environment},
+            stdout=output,
+            stderr=output,
+            cwd=log.parent,
+            start_new_session=True,
+        )
+
+    def is_listening():
+        assert process.poll() is None, log.read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    try:
+        wait_until(is_listening, command[0])
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, signal.SIGTERM)
+            process.wait(5)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def fitout(*arguments, **environment):
+    command = [FITOUT, *map(str, arguments)]
+    return subprocess.run(
+        command, env={**os.environ, **environment}, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    )
