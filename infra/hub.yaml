@@ -129,6 +129,7 @@ Resources:
         RolesFunction: {Fn::GetAtt: [RolesFunction, Arn]}
         ServiceAccountsFunction: {Fn::GetAtt: [ServiceAccountsFunction, Arn]}
         AddonsBeforeNodesFunction: {Fn::GetAtt: [AddonsBeforeNodesFunction, Arn]}
+        NodeNetworkingFunction: {Fn::GetAtt: [NodeNetworkingFunction, Arn]}
         NodeGroupsFunction: {Fn::GetAtt: [NodeGroupsFunction, Arn]}
         AddonsAfterNodesFunction: {Fn::GetAtt: [AddonsAfterNodesFunction, Arn]}
         RestFunction: {Fn::GetAtt: [RestFunction, Arn]}
@@ -167,6 +168,7 @@ Resources:
                   - {Fn::GetAtt: [RolesFunction, Arn]}
                   - {Fn::GetAtt: [ServiceAccountsFunction, Arn]}
                   - {Fn::GetAtt: [AddonsBeforeNodesFunction, Arn]}
+                  - {Fn::GetAtt: [NodeNetworkingFunction, Arn]}
                   - {Fn::GetAtt: [NodeGroupsFunction, Arn]}
                   - {Fn::GetAtt: [AddonsAfterNodesFunction, Arn]}
                   - {Fn::GetAtt: [RestFunction, Arn]}
@@ -377,6 +379,38 @@ Resources:
                 Action: sts:AssumeRole
                 Resource:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-addons"}
+
+  NodeNetworkingFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-node-networking/bootstrap.zip
+      Role: {Fn::GetAtt: [NodeNetworkingRole, Arn]}
+      VpcConfig:
+        SubnetIds: {Fn::If: [InVpc, {Ref: SubnetIds}, []]}
+        SecurityGroupIds: {Fn::If: [InVpc, {Ref: SecurityGroupIds}, []]}
+
+  NodeNetworkingRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/node-networking/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+        - Fn::If:
+            - InVpc
+            - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
+            - {Ref: AWS::NoValue}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-service-accounts"}
 
   NodeGroupsFunction:
     Type: AWS::Serverless::Function

@@ -83,7 +83,9 @@ Resources:
                   eks:ListFargateProfiles, eks:ListNodegroups, eks:ListPodIdentityAssociations,
                   iam:GetOpenIDConnectProvider, iam:GetPolicy, iam:GetRole, iam:GetRolePolicy,
                   iam:ListAttachedRolePolicies, iam:ListRolePolicies,
-                  ec2:DescribeInstances, ec2:DescribeInstanceTypes, ec2:DescribeLaunchTemplateVersions, ec2:DescribeSubnets]
+                  ec2:DescribeInstances, ec2:DescribeInstanceTypes, ec2:DescribeLaunchTemplateVersions, ec2:DescribeSubnets,
+                  ec2:DescribeKeyPairs, ec2:DescribeRouteTables, ec2:DescribeSecurityGroups, ec2:DescribeVpcEndpoints,
+                  ec2:DescribeVpcs]
                 Resource: "*"
 
   AccessRole:
@@ -153,7 +155,8 @@ Resources:
                   iam:AddClientIDToOpenIDConnectProvider, iam:GetOpenIDConnectProvider, iam:GetRole, iam:GetRolePolicy,
                   iam:ListAttachedRolePolicies, iam:ListRolePolicies,
                   eks:CreatePodIdentityAssociation, eks:DescribePodIdentityAssociation, eks:ListPodIdentityAssociations,
-                  eks:UpdatePodIdentityAssociation, eks:TagResource]
+                  eks:UpdatePodIdentityAssociation, eks:TagResource, eks:AssociateAccessPolicy, eks:CreateAccessEntry,
+                  eks:DescribeAccessEntry, eks:ListAssociatedAccessPolicies, eks:UpdateAccessEntry]
                 Resource: "*"
               # A guard against mistakes, not against attack, since this role can also tag.
               - Effect: Allow
@@ -163,7 +166,7 @@ Resources:
               - Effect: Allow
                 Action: iam:PassRole
                 Resource: {Ref: PassableRoles}
-                Condition: {StringEqualsIfExists: {iam:PassedToService: [pods.eks.amazonaws.com]}}
+                Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, pods.eks.amazonaws.com]}}
 
   # It calls no AWS API. It is only an identity for the Kubernetes API.
   ServiceAccountsRole:
@@ -181,6 +184,7 @@ Resources:
               ArnLike:
                 aws:PrincipalArn:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/service-accounts/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/node-networking/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
 
@@ -243,6 +247,8 @@ Resources:
               # EKS checks most of these on the caller's behalf when it creates a group.
               - Effect: Allow
                 Action: [eks:CreateNodegroup, eks:DescribeNodegroup, eks:TagResource,
+                  eks:CreateFargateProfile, eks:DescribeFargateProfile,
+                  ec2:AuthorizeSecurityGroupIngress, ec2:CreateSecurityGroup, ec2:ImportKeyPair,
                   ec2:CreateLaunchTemplate, ec2:CreateLaunchTemplateVersion, ec2:CreateTags, ec2:DeleteTags,
                   ec2:DescribeKeyPairs, ec2:DescribeLaunchTemplates, ec2:DescribeLaunchTemplateVersions,
                   ec2:DescribeRouteTables, ec2:DescribeSecurityGroups, ec2:DescribeSubnets, ec2:DescribeVpcs,
@@ -251,8 +257,8 @@ Resources:
               - Effect: Allow
                 Action: iam:CreateServiceLinkedRole
                 Resource: "*"
-                Condition: {StringEquals: {iam:AWSServiceName: eks-nodegroup.amazonaws.com}}
+                Condition: {StringEquals: {iam:AWSServiceName: [eks-nodegroup.amazonaws.com, eks-fargate.amazonaws.com]}}
               - Effect: Allow
                 Action: iam:PassRole
                 Resource: {Ref: PassableRoles}
-                Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, eks-nodegroup.amazonaws.com]}}
+                Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, eks-nodegroup.amazonaws.com, eks-fargate-pods.amazonaws.com]}}

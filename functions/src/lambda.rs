@@ -3,18 +3,37 @@
 use std::env;
 
 use fitout_access::{Bucket, Environment, Store, network, sdk_settings};
-use fitout_model::{hub::Hub, report::Status};
+use fitout_model::{hub::Hub, plan::Stage, report::Status};
 use lambda_runtime::{LambdaEvent, service_fn};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::{Instrument, Level};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::{Ending, Function, FunctionError};
+use crate::{Ending, Function, FunctionError, handle_finish, handle_plan, handle_stage};
 
-/// The whole of each binary's `main`.
+// Each binary's `main` is one of these three, so that it links no handler but its own.
+
+pub fn serve_plan() -> Result<(), lambda_runtime::Error> {
+    serve(Function::Plan, handle_plan)
+}
+
+pub fn serve_stage(stage: Stage) -> Result<(), lambda_runtime::Error> {
+    serve(Function::Stage(stage), async |environment: &Environment, payload| {
+        handle_stage(stage, environment, payload).await
+    })
+}
+
+pub fn serve_finish() -> Result<(), lambda_runtime::Error> {
+    serve(Function::Finish, handle_finish)
+}
+
+trait Handler: AsyncFn(&Environment, Value) -> Result<Value, FunctionError> {}
+
+impl<F: AsyncFn(&Environment, Value) -> Result<Value, FunctionError>> Handler for F {}
+
 #[tokio::main(flavor = "current_thread")]
-pub async fn serve(function: Function) -> Result<(), lambda_runtime::Error> {
+async fn serve(function: Function, handler: impl Handler) -> Result<(), lambda_runtime::Error> {
     // Only fitout's own lines are logged: the SDK's can hold requests, and so credentials.
     let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_target(false);
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("fitout", Level::INFO)).init();
@@ -34,14 +53,20 @@ pub async fn serve(function: Function) -> Result<(), lambda_runtime::Error> {
     let config = sdk_settings(&connector).load().await;
     let store = Store::Bucket(Bucket::new(&config, &setting("FITOUT_BUCKET")?));
     let environment = Environment { config, connector, kubernetes_in_process: false, store, hub: Some(hub) };
-    lambda_runtime::run(service_fn(|event: LambdaEvent<Value>| handle(function, &environment, event.payload))).await
+    lambda_runtime::run(service_fn(|event: LambdaEvent<Value>| handle(function, &handler, &environment, event.payload)))
+        .await
 }
 
-async fn handle(function: Function, environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
+async fn handle(
+    function: Function,
+    handler: &impl Handler,
+    environment: &Environment,
+    payload: Value,
+) -> Result<Value, FunctionError> {
     let run = payload.get("run").unwrap_or(&payload);
     let (execution, cluster) = (run["execution"].as_str(), run["target"]["cluster"].as_str());
     let span = tracing::info_span!("pass", stage = function.name(), execution, cluster);
-    let outcome = function.invoke(environment, payload).instrument(span.clone()).await;
+    let outcome = handler(environment, payload).instrument(span.clone()).await;
     match &outcome {
         Err(error) => span.in_scope(|| tracing::error!(error = error.name(), "{error}")),
         Ok(output) if function == Function::Finish => {

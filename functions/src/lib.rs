@@ -16,7 +16,7 @@ pub use error::FunctionError;
 pub use finish::Ending;
 use fitout_access::Environment;
 use fitout_model::plan::Stage;
-pub use lambda::serve;
+pub use lambda::{serve_finish, serve_plan, serve_stage};
 pub use run::{Next, Run, load};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -29,12 +29,13 @@ pub enum Function {
 }
 
 impl Function {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Plan,
         Self::Stage(Stage::Access),
         Self::Stage(Stage::Roles),
         Self::Stage(Stage::ServiceAccounts),
         Self::Stage(Stage::AddonsBeforeNodes),
+        Self::Stage(Stage::NodeNetworking),
         Self::Stage(Stage::NodeGroups),
         Self::Stage(Stage::AddonsAfterNodes),
         Self::Stage(Stage::Rest),
@@ -55,11 +56,23 @@ impl Function {
 
     pub async fn invoke(self, environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
         match self {
-            Self::Plan => reply(Box::pin(plan::plan(environment, parse(payload)?)).await?),
-            Self::Stage(stage) => reply(Box::pin(pass::pass(environment, stage, parse(payload)?)).await?),
-            Self::Finish => reply(Box::pin(finish::finish(environment, parse(payload)?)).await?),
+            Self::Plan => handle_plan(environment, payload).await,
+            Self::Stage(stage) => handle_stage(stage, environment, payload).await,
+            Self::Finish => handle_finish(environment, payload).await,
         }
     }
+}
+
+async fn handle_plan(environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
+    reply(Box::pin(plan::plan(environment, parse(payload)?)).await?)
+}
+
+async fn handle_stage(stage: Stage, environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
+    reply(Box::pin(pass::pass(environment, stage, parse(payload)?)).await?)
+}
+
+async fn handle_finish(environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
+    reply(Box::pin(finish::finish(environment, parse(payload)?)).await?)
 }
 
 fn parse<T: DeserializeOwned>(payload: Value) -> Result<T, FunctionError> {

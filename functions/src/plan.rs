@@ -130,6 +130,7 @@ async fn make_plan(
         let inputs = Inputs {
             spec,
             options: &request.options,
+            public_keys: &request.public_keys,
             inventory: &inventory,
             lookups: &lookups,
             may_request_access: run.plans == 0,

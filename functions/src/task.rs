@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use fitout_access::{Aws, Environment, perform};
 use fitout_model::{
     call::{CallError, Fault},
-    decide::{self, AddonView, Decision, Nodes, Reaction, Situation},
-    desired::{Desired, DesiredAddon},
+    decide::{self, AddonView, Decision, GroupView, Nodes, Reaction, Situation},
+    desired::{Desired, DesiredAddon, DesiredTemplate, Template},
     hub::MemberRole,
     live::TemplateVersion,
     names::{ObjectName, request_token},
@@ -19,8 +19,8 @@ use tokio::sync::OnceCell;
 
 use crate::Run;
 
-/// Enough to write a launch template, see it, and request the node group.
-const MOST_ROUNDS: usize = 3;
+/// Enough for a key, a security group, its rule, a launch template and the node group.
+const MOST_ROUNDS: usize = 5;
 
 pub(crate) struct Worker<'a> {
     environment: &'a Environment,
@@ -78,7 +78,7 @@ impl<'w> Worker<'w> {
 
     /// Returns `Act` only when steps that were accepted still appear to be needed.
     async fn work(&self, task: &Task, memory: &mut TaskProgress, nodes: Nodes, findings: &mut Findings) -> Decision {
-        let aws = match Box::pin(self.acting_as(MemberRole::that_writes(task.id.kind))).await {
+        let aws = match Box::pin(self.acting_as(MemberRole::that_writes(task))).await {
             Ok(aws) => aws,
             Err(error) => return self.react(task, memory, nodes, None, &error),
         };
@@ -145,7 +145,7 @@ impl<'w> Worker<'w> {
         let situation = self.situation(task, memory, nodes);
         let decision = match &task.desired {
             Desired::AccessEntry(wanted) => {
-                let live = aws.access_entry(&wanted.principal).await?;
+                let live = aws.access_entry(&wanted.entry.principal).await?;
                 let admitted = !wanted.must_read || (live.is_some() && self.plan_is_admitted().await?);
                 decide::access_entry(wanted, live.as_ref(), admitted)
             }
@@ -167,11 +167,17 @@ impl<'w> Worker<'w> {
             Desired::Addon(wanted) => return look_at_addon(aws, wanted, &situation).await,
             Desired::NodeGroup(wanted) => {
                 let live = aws.node_group(&task.id.name).await?;
-                let template = match wanted.as_ref().filter(|_| live.is_none()) {
-                    Some(group) => aws.template(&TemplateVersion::latest(&group.template.name)).await?,
-                    None => None,
+                let view = match wanted.as_ref().map(|group| &group.template) {
+                    Some(Template::Generated(template)) if live.is_none() => look_at_launch(aws, template).await?,
+                    _ => GroupView::default(),
                 };
-                decide::node_group(wanted.as_deref(), live.as_ref(), template.as_ref(), &situation)
+                decide::node_group(wanted.as_deref(), live.as_ref(), &view, &situation)
+            }
+            Desired::FargateProfile(wanted) => {
+                decide::fargate_profile(wanted.as_ref(), aws.fargate_profile(&task.id.name).await?.as_ref(), &situation)
+            }
+            Desired::EniConfig(wanted) => {
+                decide::eni_config(wanted, kubernetes.eni_config(&wanted.name).await?.as_ref())
             }
         };
         Ok((decision, None))
@@ -203,4 +209,16 @@ async fn look_at_addon(
         leftovers.extend(association.map(|association| (name.clone(), association)));
     }
     Ok(decide::addon(wanted, &AddonView { live: live.as_ref(), update: update.as_ref(), leftovers }, situation))
+}
+
+async fn look_at_launch(aws: &Aws, template: &DesiredTemplate) -> Result<GroupView, CallError> {
+    let mut view =
+        GroupView { template: aws.template(&TemplateVersion::latest(&template.name)).await?, ..GroupView::default() };
+    if let Some(key) = &template.key {
+        view.has_key = aws.key_pair(&key.name).await?.is_some();
+    }
+    if let Some(group) = &template.ssh_group {
+        view.ssh_group = aws.security_group(&group.vpc, &group.name).await?;
+    }
+    Ok(view)
 }

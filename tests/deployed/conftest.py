@@ -24,7 +24,9 @@ class Hub:
 
     def deploy(self, *parameters):
         command = [ROOT / "infra" / "deploy", *parameters]
-        return subprocess.run(command, env={**os.environ, **self.environment}, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            command, env={**os.environ, **self.environment}, capture_output=True, text=True, check=False
+        )
 
     def point_functions_at_the_simulator(self):
         """MiniStack's own EKS accepts anything at once, so it could not judge a run."""
@@ -33,7 +35,9 @@ class Hub:
             variables = function["Environment"]["Variables"]
             variables |= {f"AWS_ENDPOINT_URL_{name}": url(self.member_port) for name in ("EKS", "IAM", "STS", "EC2")}
             variables |= {"AWS_EC2_METADATA_DISABLED": "true", "FITOUT_FUNCTION_TIMEOUT": str(FUNCTION_TIMEOUT)}
-            functions.update_function_configuration(FunctionName=function["FunctionName"], Environment={"Variables": variables})
+            functions.update_function_configuration(
+                FunctionName=function["FunctionName"], Environment={"Variables": variables}
+            )
 
     @contextlib.contextmanager
     def member(self, world=None, speed=100):
@@ -43,7 +47,19 @@ class Hub:
         world = dict(world or {})
         world["roles"] = world.get("roles", []) + members
         (self.folder / "world.yaml").write_text(yaml.safe_dump(world))
-        command = [FITOUT, "sim", "serve", "--port", self.member_port, "--speed", speed, "--world", "world.yaml", "--trace", "trace"]
+        command = [
+            FITOUT,
+            "sim",
+            "serve",
+            "--port",
+            self.member_port,
+            "--speed",
+            speed,
+            "--world",
+            "world.yaml",
+            "--trace",
+            "trace",
+        ]
         trace = []
         with serving(command, self.member_port, self.folder / "simulator.log"):
             yield trace
@@ -52,7 +68,9 @@ class Hub:
     @property
     def machine(self):
         machines = client("stepfunctions", self.port)
-        return machines.describe_state_machine(stateMachineArn=machines.list_state_machines()["stateMachines"][0]["stateMachineArn"])
+        return machines.describe_state_machine(
+            stateMachineArn=machines.list_state_machines()["stateMachines"][0]["stateMachineArn"]
+        )
 
 
 @pytest.fixture(scope="session")

@@ -72,5 +72,10 @@ def serving(command, port, log, **environment):
 def fitout(*arguments, **environment):
     command = [FITOUT, *map(str, arguments)]
     return subprocess.run(
-        command, env={**os.environ, **environment}, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+        command,
+        env={**os.environ, **environment},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
     )

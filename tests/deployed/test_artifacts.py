@@ -28,7 +28,11 @@ def test_statelint_is_clean_on_the_definition_as_deployed(hub, tmp_path):
 
 def test_each_zip_is_small_and_starts_on_amazon_linux_2023():
     resources = yaml.safe_load((ROOT / "infra" / "hub.yaml").read_text())["Resources"].values()
-    zips = {(ROOT / "infra" / it["Properties"]["CodeUri"]).resolve() for it in resources if it["Type"] == "AWS::Serverless::Function"}
+    zips = {
+        (ROOT / "infra" / it["Properties"]["CodeUri"]).resolve()
+        for it in resources
+        if it["Type"] == "AWS::Serverless::Function"
+    }
     assert zips == set((ROOT / "dist").glob("*/bootstrap.zip")) != set()
     for path in zips:
         binary = zipfile.ZipFile(path).read("bootstrap")
@@ -44,12 +48,18 @@ def test_cargo_install_gives_a_cli_that_works_outside_the_checkout(tmp_path, sou
         if (ROOT / name).exists():
             (checkout / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, checkout / name)
-    for step in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "test"]):
+    for step in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "test"],
+    ):
         run("git", *step, cwd=checkout)
     where = ["--git", checkout.as_uri(), "fitout"] if source == "git" else ["--path", checkout]
     # A debug build in the shared target folder reuses the SDK that is already compiled.
     run("cargo", "install", *where, "--locked", "--debug", "--target-dir", TARGET, "--root", tmp_path)
     shutil.move(checkout / "examples" / "cluster.yaml", tmp_path)
     shutil.rmtree(checkout)
-    report = json.loads(run(tmp_path / "bin" / "fitout", "apply", "cluster.yaml", "--simulate", "--output", "json", cwd=tmp_path))
+    report = json.loads(
+        run(tmp_path / "bin" / "fitout", "apply", "cluster.yaml", "--simulate", "--output", "json", cwd=tmp_path)
+    )
     assert report["status"] == "Succeeded"

@@ -13,10 +13,14 @@ from servers import SCENARIOS, client, fitout, wait_until
 def execute(hub, moto):
     machines = client("stepfunctions", moto)
     deployed = hub.machine
-    arn = machines.create_state_machine(name="fitout", definition=deployed["definition"], roleArn=deployed["roleArn"])["stateMachineArn"]
+    arn = machines.create_state_machine(name="fitout", definition=deployed["definition"], roleArn=deployed["roleArn"])[
+        "stateMachineArn"
+    ]
 
     def execute(spec):
-        started = machines.start_execution(stateMachineArn=arn, name=uuid.uuid4().hex, input=json.dumps({"spec": spec, "account": MEMBER}))
+        started = machines.start_execution(
+            stateMachineArn=arn, name=uuid.uuid4().hex, input=json.dumps({"spec": spec, "account": MEMBER})
+        )
         which = {"executionArn": started["executionArn"]}
         wait_until(lambda: machines.describe_execution(**which)["status"] != "RUNNING", "the execution")
         return machines.describe_execution(**which), machines.get_execution_history(**which)["events"]
@@ -32,7 +36,9 @@ def rehearse(folder, spec, world):
 
 
 def outcome(report):
-    resources = [[resource[key] for key in ("kind", "name", "stage", "action", "status")] for resource in report["resources"]]
+    resources = [
+        [resource[key] for key in ("kind", "name", "stage", "action", "status")] for resource in report["resources"]
+    ]
     return report["status"], resources, report["problems"], report["notices"]
 
 
@@ -43,7 +49,9 @@ def order(trace, report):
     for line in trace:
         if line.get("write") and line["status"] == 200:
             name = line["request"].get("addonName") or line["request"].get("RoleName") or ""
-            stage = stage_of.get(name) or {"iam": "Roles", "kubernetes": "ServiceAccounts"}.get(line["service"], "NodeGroups")
+            stage = stage_of.get(name) or {"iam": "Roles", "kubernetes": "ServiceAccounts"}.get(
+                line["service"], "NodeGroups"
+            )
             if not stages or stages[-1][0] != stage:
                 stages.append((stage, []))
             stages[-1][1].append((line["operation"], name))
@@ -55,7 +63,9 @@ def world_of(scenario, name="world"):
     return yaml.safe_load(path.read_text()) if path.exists() else {}
 
 
-@pytest.mark.parametrize("scenario", ["role-before-addon", "adopt-self-managed", "update-keeps-role", "every-addon", "no-cycle"])
+@pytest.mark.parametrize(
+    "scenario", ["role-before-addon", "adopt-self-managed", "update-keeps-role", "every-addon", "no-cycle"]
+)
 def test_the_report_and_the_order_match_the_embedded_runners(hub, execute, tmp_path, scenario):
     spec, world = SCENARIOS / scenario / "cluster.yaml", world_of(scenario)
     with hub.member(world) as trace:
@@ -81,5 +91,9 @@ def test_a_transient_error_is_retried_by_the_state_machine(hub, execute):
     world = world_of("update-keeps-role") | {"behaviour": {"faults": [{"operation": "ListAddons", "times": 9}]}}
     with hub.member(world):
         execution, history = execute((SCENARIOS / "update-keeps-role" / "cluster.yaml").read_text())
-    errors = [event["lambdaFunctionFailedEventDetails"]["error"] for event in history if event["type"] == "LambdaFunctionFailed"]
+    errors = [
+        event["lambdaFunctionFailedEventDetails"]["error"]
+        for event in history
+        if event["type"] == "LambdaFunctionFailed"
+    ]
     assert (execution["status"], errors) == ("SUCCEEDED", ["Fitout.Transient"])

@@ -22,7 +22,10 @@ def report_of(hub, *arguments):
 def test_a_run_succeeds_with_its_event_logs_and_metrics(hub):
     queues, events = client("sqs", hub.port), client("events", hub.port)
     queue = queues.create_queue(QueueName="finished")["QueueUrl"]
-    events.put_rule(Name="finished", EventPattern=json.dumps({"source": ["fitout"], "detail": {"action": ["apply"], "cluster": ["demo"]}}))
+    events.put_rule(
+        Name="finished",
+        EventPattern=json.dumps({"source": ["fitout"], "detail": {"action": ["apply"], "cluster": ["demo"]}}),
+    )
     queue_arn = queues.get_queue_attributes(QueueUrl=queue, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
     events.put_targets(Rule="finished", Targets=[{"Id": "queue", "Arn": queue_arn}])
 
@@ -34,7 +37,10 @@ def test_a_run_succeeds_with_its_event_logs_and_metrics(hub):
     assert "node group general: ready" in applied.stdout and "15 ready." in applied.stdout
 
     runs = report_of(hub, "status", "demo")["runs"]
-    assert [(run["action"], run["status"], run["account"]) for run in runs] == [("apply", "Succeeded", MEMBER), ("plan", "Succeeded", MEMBER)]
+    assert [(run["action"], run["status"], run["account"]) for run in runs] == [
+        ("apply", "Succeeded", MEMBER),
+        ("plan", "Succeeded", MEMBER),
+    ]
     message = wait_until(lambda: queues.receive_message(QueueUrl=queue).get("Messages"), "the event")[0]
     detail = json.loads(message["Body"])["detail"]
     assert detail["status"] == "Succeeded" and detail["execution"].endswith(runs[0]["run"])
@@ -55,7 +61,9 @@ def test_a_cluster_config_pasted_into_the_console_runs_in_the_hubs_account(hub):
     machines = client("stepfunctions", hub.port)
     arn = hub.machine["stateMachineArn"]
     with hub.member({"account": arn.split(":")[4]}):
-        machines.start_execution(stateMachineArn=arn, name="pasted", input=json.dumps(yaml.safe_load(EVERY_ADDON.read_text())))
+        machines.start_execution(
+            stateMachineArn=arn, name="pasted", input=json.dumps(yaml.safe_load(EVERY_ADDON.read_text()))
+        )
         report = report_of(hub, "watch", "pasted")
     assert report["status"] == "Succeeded" and len(report["resources"]) == 5, report
 
@@ -72,7 +80,9 @@ def test_ctrl_c_detaches_and_a_stopped_run_can_be_retried_once_its_lock_has_aged
     machines = client("stepfunctions", hub.port)
     with hub.member({"behaviour": {"nodeGroups": {"general": {"createSeconds": 1500}}}}):
         command = [FITOUT, "apply", EVERY_ADDON, "--account", MEMBER, "--yes"]
-        with subprocess.Popen(command, env={**os.environ, **hub.environment}, stdout=subprocess.PIPE, text=True) as following:
+        with subprocess.Popen(
+            command, env={**os.environ, **hub.environment}, stdout=subprocess.PIPE, text=True
+        ) as following:
             assert any("node group general: CREATING" in line for line in following.stdout)
             following.send_signal(signal.SIGINT)
             run = re.search(r"fitout watch (\S+) --region us-east-1", following.stdout.read())[1]
@@ -85,7 +95,11 @@ def test_ctrl_c_detaches_and_a_stopped_run_can_be_retried_once_its_lock_has_aged
         retried = fitout("retry", run, "--yes", **hub.environment)
     assert retried.returncode == 0, retried
     assert f"Waiting for the run {run}" in retried.stdout
-    newest = hub.machine["stateMachineArn"].replace("stateMachine", "execution") + ":" + report_of(hub, "status", "lab")["runs"][0]["run"]
+    newest = (
+        hub.machine["stateMachineArn"].replace("stateMachine", "execution")
+        + ":"
+        + report_of(hub, "status", "lab")["runs"][0]["run"]
+    )
     stopped_at, ended_at = (machines.describe_execution(executionArn=which)["stopDate"] for which in (arn, newest))
     assert (ended_at - stopped_at).total_seconds() >= FUNCTION_TIMEOUT
 
@@ -98,12 +112,19 @@ def test_a_profile_supplies_the_region_and_credentials(hub, tmp_path):
         del environment[name]
 
     def status(*flags):
-        return subprocess.run([FITOUT, "status", "none", *flags], env=environment, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            [FITOUT, "status", "none", *flags], env=environment, capture_output=True, text=True, check=False
+        )
 
     assert status("--profile", "ops").stdout == "No runs of none are on record.\n"
-    for flags, code in [(["--profile", "ops", "--installation", "other"], "no-installation"), (["--region", "us-east-1"], "no-credentials")]:
+    for flags, code in [
+        (["--profile", "ops", "--installation", "other"], "no-installation"),
+        (["--region", "us-east-1"], "no-credentials"),
+    ]:
         refused = status(*flags)
-        assert refused.returncode == 2 and all(word in refused.stderr for word in (code, "--local", "--simulate")), refused
+        assert refused.returncode == 2 and all(word in refused.stderr for word in (code, "--local", "--simulate")), (
+            refused
+        )
 
 
 def test_deploy_refuses_a_misspelt_parameter(hub):

@@ -65,12 +65,20 @@ def api(tmp_path):
             "current-context": "it",
         }
         (tmp_path / "webhook.json").write_text(json.dumps({"apiVersion": "v1", "kind": "Config", **settings}))
-        store = [f"{BIN}/etcd", f"--listen-client-urls={url(etcd)}", f"--advertise-client-urls={url(etcd)}", f"--listen-peer-urls={url(peers)}"]
+        store = [
+            f"{BIN}/etcd",
+            f"--listen-client-urls={url(etcd)}",
+            f"--advertise-client-urls={url(etcd)}",
+            f"--listen-peer-urls={url(peers)}",
+        ]
         flags = f"""--etcd-servers={url(etcd)} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port}
             --endpoint-reconciler-type=none --cert-dir=certs --authorization-mode=RBAC --token-auth-file=tokens.csv
             --authentication-token-webhook-config-file=webhook.json --service-account-issuer=https://127.0.0.1
             --service-account-key-file=key.pem --service-account-signing-key-file=key.pem"""
-        with serving(store, etcd, tmp_path / "etcd.log"), serving([f"{BIN}/kube-apiserver", *flags.split()], port, tmp_path / "api.log"):
+        with (
+            serving(store, etcd, tmp_path / "etcd.log"),
+            serving([f"{BIN}/kube-apiserver", *flags.split()], port, tmp_path / "api.log"),
+        ):
             yield f"https://127.0.0.1:{port}", tmp_path / "certs" / "apiserver.crt"
         webhook.shutdown()
 
@@ -80,7 +88,9 @@ def test_a_foreign_annotation_survives_and_a_second_apply_changes_nothing(api, t
 
     def call(path, body=None):
         headers = {"Authorization": "Bearer admin-token", "Content-Type": "application/json"}
-        request = urllib.request.Request(f"{endpoint}/api/v1/namespaces/{path}", body and json.dumps(body).encode(), headers)
+        request = urllib.request.Request(
+            f"{endpoint}/api/v1/namespaces/{path}", body and json.dumps(body).encode(), headers
+        )
         try:
             with urllib.request.urlopen(request, context=ssl.create_default_context(cafile=authority)) as reply:
                 return json.load(reply)["metadata"]
@@ -95,8 +105,14 @@ def test_a_foreign_annotation_survives_and_a_second_apply_changes_nothing(api, t
     (tmp_path / "world.json").write_text(json.dumps({"cluster": cluster}))
     (tmp_path / "cluster.yaml").write_text(SPEC)
     port = free_port()
-    with serving([FITOUT, "sim", "serve", "--port", port, "--speed", 50, "--world", "world.json"], port, tmp_path / "simulator.log"):
-        first, second = (fitout("apply", tmp_path / "cluster.yaml", "--local", "--yes", AWS_ENDPOINT_URL=url(port)) for _ in range(2))
+    with serving(
+        [FITOUT, "sim", "serve", "--port", port, "--speed", 50, "--world", "world.json"],
+        port,
+        tmp_path / "simulator.log",
+    ):
+        first, second = (
+            fitout("apply", tmp_path / "cluster.yaml", "--local", "--yes", AWS_ENDPOINT_URL=url(port)) for _ in range(2)
+        )
     assert first.returncode == 0, first
     assert "Nothing to change." in second.stdout, second
 

@@ -5,12 +5,18 @@
 
 mod addons;
 mod cli;
+mod fields;
+mod fuzzing;
 mod hub;
 mod identity;
+mod importing;
 mod installed;
 mod judge;
 mod lab;
+mod launching;
+mod networking;
 mod node_groups;
+mod preflight;
 mod privileges;
 mod reading;
 mod resilience;

@@ -11,6 +11,9 @@ use crate::{
     template::*,
 };
 
+const VIEW: &str =
+    "{policyARN: 'arn:aws:eks::aws:cluster-access-policy/AmazonEKSViewPolicy', accessScope: {type: cluster}}";
+
 fn principals(hub: Value, member: Value) -> Vec<Principal> {
     [Template::hub(hub).principals(), Template::member(member).principals()].concat()
 }
@@ -34,7 +37,8 @@ fn implied(operation: &str) -> &'static str {
         "CreateAccessEntry" => "eks:TagResource",
         "CreateRole" => "iam:TagRole",
         "CreateOpenIDConnectProvider" => "iam:TagOpenIDConnectProvider",
-        "CreateLaunchTemplate" => "ec2:CreateTags",
+        "CreateFargateProfile" => "eks:TagResource iam:GetRole iam:CreateServiceLinkedRole",
+        "CreateLaunchTemplate" | "ImportKeyPair" | "CreateSecurityGroup" => "ec2:CreateTags",
         "CreateNodegroup" => {
             "eks:TagResource iam:GetRole iam:ListAttachedRolePolicies iam:CreateServiceLinkedRole ec2:DescribeSubnets ec2:DescribeVpcs \
              ec2:DescribeSecurityGroups ec2:DescribeKeyPairs ec2:DescribeRouteTables ec2:DescribeLaunchTemplates \
@@ -72,7 +76,9 @@ fn asks(line: &Value, world: &World) -> Vec<Ask> {
     asks.extend(
         (service == "s3" && line["status"] == 404).then(|| ask("s3:ListBucket", "arn:aws:s3:::bucket", json!({}))),
     );
-    for (passed, to) in [("serviceAccountRoleArn", "eks"), ("nodeRole", "eks"), ("roleArn", "pods.eks")] {
+    for (passed, to) in
+        [("serviceAccountRoleArn", "eks"), ("nodeRole", "eks"), ("podExecutionRoleArn", "eks"), ("roleArn", "pods.eks")]
+    {
         let roles =
             [&request[passed], &request["podIdentityAssociations"][0][passed]].into_iter().filter_map(Value::as_str);
         asks.extend(
@@ -91,12 +97,17 @@ async fn exercise(member: &Value) -> Vec<(String, Ask)> {
   serviceAccounts: [{{metadata: {{name: cart, namespace: shop}}, subjectPattern: '{subjects}', wellKnownPolicies: {{autoScaler: true}}}}]
   podIdentityAssociations: [{{namespace: shop, serviceAccountName: jobs, roleName: {pods_role}, permissionPolicyARNs: ['{MANAGED}/AmazonSQSFullAccess']}}]
 addons: [{{name: vpc-cni, version: {version}}}, {{name: kube-proxy}}, {{name: aws-ebs-csi-driver, useDefaultPodIdentityAssociations: true}}]
-managedNodeGroups: [{{name: general, volumeSize: {volume}}}]"
+managedNodeGroups: [{{name: general, volumeSize: {volume}, privateNetworking: true, ssh: {{publicKey: ssh-rsa AAAA}}}}]
+fargateProfiles: [{{name: web, selectors: [{{namespace: web}}]}}]
+accessConfig: {{accessEntries: [{{principalARN: '{ACCOUNT}:user/dev', kubernetesGroups: [{pods_role}], accessPolicies: [{VIEW}]}}]}}
+---
+{{kind: ENIConfig, metadata: {{name: default}}, spec: {{subnet: subnet-private-a}}}}"
         );
         file(&body).replace("us-east-1", "eu-west-1")
     };
     let world = format!(
-        "cluster: {{kubernetesApi: needsAccessEntry}}
+        "cluster: {{kubernetesApi: needsAccessEntry, privateRoute: none}}
+vpcEndpoints: [ec2, ecr.api, ecr.dkr, s3]
 policies: ['{ACCOUNT}:policy/limit']
 fargateProfiles: [{{name: batch, namespaces: [batch]}}]
 addons: [{{name: kube-proxy, status: CREATE_FAILED}}]

@@ -129,7 +129,7 @@ fn any_match(patterns: &Value, text: &str) -> bool {
 
 pub fn applies(statement: &Value, ask: &Ask) -> bool {
     let holds = |operator: &str, key: &str, values: &Value| match (operator, ask.context[key].as_str()) {
-        ("Null", actual) => *values == actual.is_none().to_string(),
+        ("Null", actual) => (*values == "true") == actual.is_none(),
         ("StringNotEquals", actual) => !actual.is_some_and(|actual| any_match(values, actual)),
         ("StringEqualsIfExists", actual) => actual.is_none_or(|actual| any_match(values, actual)),
         ("StringEquals" | "ArnEquals" | "ArnLike", actual) => actual.is_some_and(|actual| any_match(values, actual)),

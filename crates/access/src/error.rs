@@ -30,7 +30,9 @@ pub(crate) fn classify(status: u16, code: &str) -> Fault {
     } else if says(&["LimitExceeded"]) {
         // IAM answers a full quota with 409, but waiting does not help.
         Fault::Rejected
-    } else if matches!(status, 409 | 412) || says(&["AlreadyExists", "ResourceInUse", "ConcurrentModification"]) {
+    } else if matches!(status, 409 | 412)
+        || says(&["AlreadyExists", ".Duplicate", "ResourceInUse", "ConcurrentModification"])
+    {
         Fault::Conflict
     } else {
         Fault::Rejected

@@ -14,6 +14,7 @@ use fitout_model::{
     live::{Cluster, DaemonSets, LiveObject},
     names::ObjectName,
     observed::Answer,
+    spec::EniConfig,
 };
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment},
@@ -21,7 +22,7 @@ use k8s_openapi::api::{
 };
 use kube::{
     Api, Client,
-    api::{ListParams, ObjectMeta, Patch, PatchParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams},
 };
 use tokio::sync::OnceCell;
 use tower::BoxError;
@@ -107,6 +108,22 @@ impl Kubernetes<'_> {
         }
     }
 
+    pub async fn eni_config(&self, name: &str) -> Answer<EniConfig> {
+        let live = if_found(self.call("GetENIConfig", async |client| eni_configs(client).get(name).await).await)?;
+        Ok(live.map(|DynamicObject { data, .. }| EniConfig {
+            name: name.into(),
+            subnet: data["spec"]["subnet"].as_str().unwrap_or_default().into(),
+            security_groups: serde_json::from_value(data["spec"]["securityGroups"].clone()).unwrap_or_default(),
+        }))
+    }
+
+    pub(crate) async fn apply_eni_config(&self, wanted: &EniConfig) -> Result<(), CallError> {
+        let (patch, parameters) = (Patch::Apply(wanted.manifest()), PatchParams::apply(FIELD_MANAGER).force());
+        self.call("ApplyENIConfig", async |client| eni_configs(client).patch(&wanted.name, &parameters, &patch).await)
+            .await
+            .map(drop)
+    }
+
     pub(crate) async fn create_namespace(&self, name: &str) -> Result<(), CallError> {
         let patch = Patch::Apply(Namespace {
             metadata: ObjectMeta { name: Some(name.into()), ..Default::default() },
@@ -154,6 +171,10 @@ impl Kubernetes<'_> {
         };
         let attempt = async || match tokio::time::timeout(PATIENCE, send(client.clone())).await {
             Ok(Ok(reply)) => Ok(reply),
+            // A kind that is not defined yet gets a 404 with no reason.
+            Ok(Err(kube::Error::Api(status))) if status.code == 404 => {
+                Err(failure(Fault::NotFound, "NotFound".into(), status.message.clone()))
+            }
             Ok(Err(kube::Error::Api(status))) => {
                 Err(failure(classify(status.code, &status.reason), status.reason.clone(), status.message.clone()))
             }
@@ -178,6 +199,11 @@ impl Kubernetes<'_> {
         };
         client.map_err(|error| CallError { fault: Fault::Unreachable, ..unsendable(KUBERNETES, "Connect", &*error) })
     }
+}
+
+fn eni_configs(client: Client) -> Api<DynamicObject> {
+    let kind = GroupVersionKind::gvk("crd.k8s.amazonaws.com", "v1alpha1", "ENIConfig");
+    Api::all_with(client, &ApiResource::from_gvk_with_plural(&kind, "eniconfigs"))
 }
 
 fn over_the_network(cluster: &Cluster, token: String) -> Result<Client, BoxError> {

@@ -13,7 +13,8 @@ pub async fn perform(
 ) -> Result<Option<String>, CallError> {
     match step {
         Step::CreateAccessEntry(entry) => aws.create_access_entry(entry, token).await,
-        Step::AssociateAccessPolicy(entry) => aws.associate_access_policy(entry).await,
+        Step::UpdateAccessEntry(entry) => aws.update_access_entry(entry, token).await,
+        Step::AssociateAccessPolicy { principal, policy } => aws.associate_access_policy(principal, policy).await,
         Step::CreateOidcProvider { issuer, tags } => aws.create_oidc_provider(issuer, tags).await,
         Step::AddOidcAudience { provider } => aws.add_oidc_audience(provider).await,
         Step::CreateRole { arn, trust, boundary, tags, .. } => {
@@ -32,8 +33,14 @@ pub async fn perform(
         Step::UpdateAddon(update) => return aws.update_addon(update, token).await.map(Some),
         Step::ForgetAddon(name) => aws.forget_addon(name).await,
         Step::TagEksResource { arn, tags } => aws.tag_eks_resource(arn, tags).await,
-        Step::CreateTemplate(template) => aws.write_template(template, true, token).await,
-        Step::CreateTemplateVersion(template) => aws.write_template(template, false, token).await,
+        Step::ApplyEniConfig(config) => kubernetes.apply_eni_config(config).await,
+        Step::CreateFargateProfile(profile) => aws.create_fargate_profile(profile, token).await,
+        Step::ImportKey { key, tags } => aws.import_key(key, tags).await,
+        Step::CreateSshGroup { group, tags } => aws.create_ssh_group(group, tags).await,
+        Step::OpenSsh { group_id, sources } => aws.open_ssh(group_id, sources).await,
+        Step::WriteTemplate { name, description, data, tags, is_new } => {
+            aws.write_template(name, description, data, is_new.then_some(tags), token).await
+        }
         Step::CreateNodeGroup { group, template } => aws.create_node_group(group, template, token).await,
     }
     .map(|()| None)

@@ -7,7 +7,8 @@ use fitout_model::{
     arn::is_account_id,
     code::{Class, Code},
     comma_list,
-    options::{KubernetesUse, Options, Timeouts, Wait},
+    options::{Cni, KubernetesUse, Options, Timeouts, Wait, parse_stage},
+    plan::Stage,
     spec::variables,
 };
 
@@ -40,6 +41,12 @@ pub enum Command {
     Plan(RunArgs),
     /// Bring the cluster into line with a file, and wait until everything is ACTIVE
     Apply(Apply),
+    /// Write a good starting file
+    Init(InitArgs),
+    /// Print a ClusterConfig made from Cluster API manifests or a terraform-aws-eks module block
+    Import(ImportArgs),
+    /// Print a JSON Schema of the file, for editors
+    Schema,
     /// List an installation's recent runs of a cluster
     Status(StatusArgs),
     /// Follow a run, or show how it ended
@@ -97,6 +104,12 @@ pub struct RunArgs {
     /// With skip, never call the Kubernetes API, and put the manifests in the report
     #[arg(long, value_name = "apply|skip", default_value = "apply", value_parser = named::<KubernetesUse>)]
     pub kubernetes: KubernetesUse,
+    /// With external, leave out vpc-cni and ignore start-up taints, as for Cilium
+    #[arg(long, value_name = "vpc-cni|external", default_value = "vpc-cni", value_parser = named::<Cni>)]
+    pub cni: Cni,
+    /// Stop after roles, service-accounts, addons-before-nodes, node-networking, node-groups or addons-after-nodes
+    #[arg(long, value_name = "STAGE", value_parser = parse_stage)]
+    pub until: Option<Stage>,
     #[command(flatten)]
     pub aws: AwsArgs,
     #[command(flatten)]
@@ -115,6 +128,32 @@ pub struct AwsArgs {
     /// The name of the installation's stack
     #[arg(long, value_name = "NAME", default_value = "fitout", env = "FITOUT_INSTALLATION")]
     pub installation: String,
+}
+
+#[derive(Debug, Args)]
+pub struct InitArgs {
+    /// It must not exist yet; - prints it
+    #[arg(default_value = "cluster.yaml")]
+    pub file: PathBuf,
+    /// The cluster's name
+    #[arg(long, default_value = "my-cluster")]
+    pub name: String,
+    /// The cluster's region
+    #[arg(long, default_value = "us-east-1", env = "AWS_REGION")]
+    pub region: String,
+}
+
+#[derive(Debug, Args)]
+pub struct ImportArgs {
+    /// YAML manifests, or .tf files with their variables and locals; - reads standard input
+    #[arg(required = true)]
+    pub files: Vec<PathBuf>,
+    /// The cluster's name, where the files do not tell it
+    #[arg(long)]
+    pub name: Option<String>,
+    /// The cluster's region, where the files do not tell it
+    #[arg(long)]
+    pub region: Option<String>,
 }
 
 #[derive(Debug, Args)]
@@ -187,7 +226,7 @@ impl RunArgs {
                 *timeouts.slot(wait) = seconds;
             }
         }
-        Options { timeouts, kubernetes: self.kubernetes, ..self.file.options() }
+        Options { timeouts, kubernetes: self.kubernetes, cni: self.cni, until: self.until, ..self.file.options() }
     }
 }
 

@@ -56,3 +56,14 @@ pub fn unreadable(path: &Path, error: &io::Error) -> Problem {
         "Check the path and its permissions.",
     )
 }
+
+/// Only ever a public key, since what this returns is sent to AWS and stored with the run.
+pub fn public_key_at(path: &str) -> Option<String> {
+    let path = match path.strip_prefix("~/") {
+        Some(in_home) => std::env::home_dir()?.join(in_home),
+        None => path.into(),
+    };
+    let mut text = String::new();
+    File::open(path).ok()?.take(16 * 1024).read_to_string(&mut text).ok()?;
+    Some(text).filter(|text| spec::is_public_key(text))
+}

@@ -6,6 +6,8 @@ mod embedded;
 mod engine;
 mod file;
 mod history;
+mod import;
+mod init;
 mod installation;
 mod run;
 mod serve;
@@ -54,6 +56,12 @@ pub fn main() -> ExitCode {
             Command::Validate(file) => validate::validate(&file, cli.output),
             Command::Plan(args) => run::run(request::Command::Plan, &args, true, cli.output).await,
             Command::Apply(args) => run::run(request::Command::Apply, &args.run, args.yes, cli.output).await,
+            Command::Init(args) => unless_refused(init::init(&args, cli.output), cli.output),
+            Command::Import(args) => import::import(&args, cli.output),
+            Command::Schema => {
+                Screen::new(cli.output).json(&fitout_model::spec::schema());
+                ExitCode::SUCCESS
+            }
             Command::Status(args) => unless_refused(history::status(&args, cli.output).await, cli.output),
             Command::Watch(args) => followed(async |screen| history::watch(&args, screen).await, cli.output).await,
             Command::Retry(args) => followed(async |screen| history::retry(&args, screen).await, cli.output).await,

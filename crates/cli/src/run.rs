@@ -7,7 +7,7 @@ use fitout_model::{
     problem::Problem,
     report::{Report, Status},
     request::{Command, Request},
-    spec::Reading,
+    spec::{Reading, Spec},
 };
 
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     embedded::Embedded,
     engine::{self, Engine},
     exit_code,
-    file::SourceFile,
+    file::{SourceFile, public_key_at},
     installation::Installation,
     simulation::Simulation,
 };
@@ -45,13 +45,18 @@ pub async fn run(command: Command, args: &RunArgs, is_confirmed: bool, output: O
 }
 
 async fn in_chosen_mode(
-    request: Request,
+    mut request: Request,
     args: &RunArgs,
     is_confirmed: bool,
     screen: &mut Screen,
 ) -> Result<Report, Problem> {
     let Reading { spec, cluster, findings, .. } = request.read_spec();
     let cluster = cluster.unwrap_or_default();
+    request.public_keys = spec
+        .iter()
+        .flat_map(Spec::public_key_paths)
+        .filter_map(|path| Some((path.clone(), public_key_at(path)?)))
+        .collect();
     if args.simulate {
         let simulation = Simulation::start(&args.simulation, spec.as_ref(), request.account.as_deref())?;
         screen.is_simulated = true;

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use fitout_model::{
+    code::Code,
     report::{API_VERSION, Status},
     spec::{Origin, Reading, Spec},
 };
@@ -10,7 +11,7 @@ use serde_json::json;
 
 use crate::{
     args::{FileArgs, Output},
-    display::{Screen, count},
+    display::{Screen, count, without_nulls},
     exit_code,
     file::SourceFile,
 };
@@ -18,14 +19,19 @@ use crate::{
 pub fn validate(args: &FileArgs, output: Output) -> ExitCode {
     let file = SourceFile::read(&args.file);
     let Reading { spec, findings, .. } = match &file {
-        Ok(file) => file.request(args).read_spec(),
+        Ok(file) => {
+            // The file is sound even if fitout cannot apply all of it.
+            let mut request = file.request(args);
+            request.options.allow.insert(Code::UnsupportedField);
+            request.read_spec()
+        }
         Err(problem) => Reading { findings: problem.clone().into(), ..Reading::default() },
     };
     let status = if spec.is_some() { Status::Succeeded } else { Status::Refused };
     let screen = Screen::new(output);
     if output == Output::Json {
         let (problems, notices) = (&findings.problems, &findings.notices);
-        screen.json(&json!({"apiVersion": API_VERSION, "status": status, "problems": problems, "notices": notices, "spec": spec}));
+        screen.json(&json!({"apiVersion": API_VERSION, "status": status, "problems": problems, "notices": notices, "spec": without_nulls(json!(spec))}));
     } else {
         screen.notices(&findings.notices);
         screen.problems(&findings.problems, file.as_ref().ok());

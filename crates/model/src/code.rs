@@ -81,6 +81,16 @@ codes! {
         KubernetesDenied = "kubernetes-denied",
         UnknownInstanceType = "unknown-instance-type",
         MixedInstanceTypes = "mixed-instance-types",
+        InvalidConfiguration = "invalid-configuration",
+        IamLimit = "iam-limit",
+        ImageNotOffered = "image-not-offered",
+        BootstrapUnusable = "bootstrap-unusable",
+        LaunchTemplateUnusable = "launch-template-unusable",
+        SshKeyUnavailable = "ssh-key-unavailable",
+        NoSubnet = "no-subnet",
+        NoWayOut = "no-way-out",
+        NoEniConfig = "no-eni-config",
+        AccessEntryUnusable = "access-entry-unusable",
         NodeGroupChanged = "node-group-changed",
     }
     Failure {
@@ -124,6 +134,8 @@ codes! {
         RestartPods = "restart-pods",
         ManifestsNotApplied = "manifests-not-applied",
         EventNotSent = "event-not-sent",
+        StoppedEarly = "stopped-early",
+        NotImported = "not-imported",
         NotChecked = "not-checked",
     }
 }

@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 use crate::{
     TextMap,
     arn::{PolicyArn, RoleArn},
+    live::TemplateVersion,
     names::{ObjectName, digest},
+    plan::TaskId,
     policy::trust::Trustee,
-    spec::{ResolveConflicts, Sizes, Taint, Volume},
+    spec::{AccessEntry, EniConfig, Repair, ResolveConflicts, Selector, Sizes, Taint, UpdateConfig},
     version::Version,
 };
 
@@ -26,6 +28,8 @@ pub enum Desired {
     Addon(Box<DesiredAddon>),
     /// With nothing to create if the group existed when the plan was made.
     NodeGroup(Option<Box<DesiredGroup>>),
+    FargateProfile(Option<DesiredProfile>),
+    EniConfig(EniConfig),
 }
 
 /// A field of something that may exist already.
@@ -54,8 +58,7 @@ impl<T> Field<T> {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DesiredAccessEntry {
-    pub principal: String,
-    pub policy: String,
+    pub entry: AccessEntry,
     /// Whether the run cannot go on until Plan's own role is seen to be let in.
     pub must_read: bool,
     pub tags: TextMap,
@@ -141,8 +144,8 @@ pub struct DesiredAddon {
 pub enum Placement {
     /// On compute that exists, or it needs none.
     Anywhere,
-    /// On any one of these node groups, once it is ACTIVE.
-    OnGroups(Vec<String>),
+    /// On any one of these node groups or Fargate profiles, once it is ACTIVE.
+    On(Vec<TaskId>),
     Nowhere,
 }
 
@@ -151,14 +154,46 @@ pub struct DesiredGroup {
     pub name: String,
     pub role: RoleArn,
     pub subnets: Vec<String>,
-    pub ami_type: String,
+    pub ami_type: Option<String>,
+    pub release_version: Option<String>,
     pub instance_types: Vec<String>,
-    pub spot: bool,
+    pub capacity_type: String,
+    pub update_config: Option<UpdateConfig>,
+    pub repair: Option<Repair>,
     pub sizes: Sizes,
     pub labels: TextMap,
     pub taints: Vec<Taint>,
     pub tags: TextMap,
-    pub template: DesiredTemplate,
+    pub template: Template,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Template {
+    Generated(DesiredTemplate),
+    Existing(TemplateVersion),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DesiredKey {
+    pub name: String,
+    pub material: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DesiredSshGroup {
+    pub name: String,
+    pub vpc: String,
+    /// Security group ids and address ranges.
+    pub sources: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DesiredProfile {
+    pub name: String,
+    pub role: RoleArn,
+    pub subnets: Vec<String>,
+    pub selectors: Vec<Selector>,
+    pub tags: TextMap,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -167,44 +202,19 @@ pub struct DesiredTemplate {
     pub tags: TextMap,
     /// The members of EC2's `LaunchTemplateData`, flattened as its query protocol does.
     pub data: TextMap,
+    pub key: Option<DesiredKey>,
+    pub ssh_group: Option<DesiredSshGroup>,
 }
 
 impl DesiredTemplate {
     /// The version's description, which lets a later pass recognise the content without comparing it.
     pub fn description(&self) -> String {
-        let parts: Vec<&str> = self.data.iter().flat_map(|(key, value)| [key.as_str(), value.as_str()]).collect();
+        let parts: Vec<&str> = self
+            .data
+            .iter()
+            .flat_map(|(key, value)| [key.as_str(), value.as_str()])
+            .chain(self.ssh_group.iter().flat_map(|group| &group.sources).map(String::as_str))
+            .collect();
         format!("fitout:1:{}", digest(&parts, 16))
     }
-
-    pub fn data_for(volume: &Volume, instance_tags: &TextMap) -> TextMap {
-        let number = |value: Option<i32>| value.map(|value| value.to_string());
-        let settings = [
-            ("BlockDeviceMapping.1.DeviceName", Some(volume.device.clone())),
-            ("BlockDeviceMapping.1.Ebs.VolumeSize", number(Some(volume.size))),
-            ("BlockDeviceMapping.1.Ebs.VolumeType", Some(volume.kind.clone())),
-            ("BlockDeviceMapping.1.Ebs.Iops", number(volume.iops)),
-            ("BlockDeviceMapping.1.Ebs.Throughput", number(volume.throughput)),
-            ("BlockDeviceMapping.1.Ebs.Encrypted", volume.encrypted.map(|on| on.to_string())),
-            ("BlockDeviceMapping.1.Ebs.KmsKeyId", volume.kms_key_id.clone()),
-            ("MetadataOptions.HttpTokens", Some("required".into())),
-            // As eksctl does, so that pods can still reach the node role.
-            ("MetadataOptions.HttpPutResponseHopLimit", Some("2".into())),
-        ];
-        let mut data: TextMap =
-            settings.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
-        for (index, resource) in ["instance", "volume", "network-interface"].into_iter().enumerate() {
-            data.extend(tag_specification(index + 1, resource, instance_tags));
-        }
-        data
-    }
-}
-
-/// One `TagSpecification` of an EC2 request.
-pub fn tag_specification(number: usize, resource_type: &str, tags: &TextMap) -> TextMap {
-    let mut members = TextMap::from([(format!("TagSpecification.{number}.ResourceType"), resource_type.to_owned())]);
-    for (index, (key, value)) in tags.iter().enumerate() {
-        members.insert(format!("TagSpecification.{number}.Tag.{}.Key", index + 1), key.clone());
-        members.insert(format!("TagSpecification.{number}.Tag.{}.Value", index + 1), value.clone());
-    }
-    members
 }

@@ -1,6 +1,11 @@
 //! An installation: which accounts it may work in, and which role it takes there for each kind of work.
 
-use crate::{arn::Partition, code::Code, plan::Kind, problem::Problem};
+use crate::{
+    arn::Partition,
+    code::Code,
+    plan::{Kind, Stage, Task},
+    problem::Problem,
+};
 
 /// The tag on a member account's read role that names the boundary for every role that fitout creates there.
 pub const BOUNDARY_TAG: &str = "fitout:boundary";
@@ -28,13 +33,13 @@ pub enum MemberRole {
 impl MemberRole {
     pub const COUNT: usize = Self::NodeGroups as usize + 1;
 
-    pub fn that_writes(kind: Kind) -> Self {
-        match kind {
-            Kind::AccessEntry => Self::Access,
-            Kind::OidcProvider | Kind::Role | Kind::PodIdentityAssociation => Self::Roles,
-            Kind::ServiceAccount => Self::ServiceAccounts,
+    pub fn that_writes(task: &Task) -> Self {
+        match task.id.kind {
+            _ if task.stage == Stage::Access => Self::Access,
+            Kind::AccessEntry | Kind::OidcProvider | Kind::Role | Kind::PodIdentityAssociation => Self::Roles,
+            Kind::ServiceAccount | Kind::EniConfig => Self::ServiceAccounts,
             Kind::Addon => Self::Addons,
-            Kind::NodeGroup => Self::NodeGroups,
+            Kind::NodeGroup | Kind::FargateProfile => Self::NodeGroups,
         }
     }
 

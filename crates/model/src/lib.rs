@@ -28,6 +28,8 @@ pub mod request;
 pub mod schedule;
 pub mod spec;
 pub mod step;
+pub mod template_data;
+pub mod user_data;
 pub mod version;
 
 /// Tags, labels and annotations, sorted so that plans and requests are reproducible.

@@ -10,7 +10,7 @@ use crate::{
     arn::{Partition, PolicyArn, RoleArn},
     names::ObjectName,
     ownership::Owner,
-    spec::{Sizes, Taint},
+    spec::{AccessPolicy, Selector, Sizes, Taint},
     version::{Offered, Version},
 };
 
@@ -31,6 +31,9 @@ pub struct Cluster {
     pub ipv6: bool,
     pub auto_mode: bool,
     pub accepts_access_entries: bool,
+    pub vpc_id: String,
+    pub security_group: Option<String>,
+    pub service_cidr: Option<String>,
     pub subnet_ids: Vec<String>,
     /// The addresses that may reach the public endpoint, or `None` if there is no public endpoint.
     pub public_cidrs: Option<Vec<String>>,
@@ -69,6 +72,9 @@ impl Cluster {
             ipv6: false,
             auto_mode: false,
             accepts_access_entries: true,
+            vpc_id: String::new(),
+            security_group: None,
+            service_cidr: None,
             subnet_ids: Vec::new(),
             public_cidrs: None,
         }
@@ -167,6 +173,7 @@ impl Catalogue {
 pub struct AddonDetails {
     /// Recommended policies by service account. Empty if the version cannot use Pod Identity.
     pub pod_identity: BTreeMap<String, Vec<PolicyArn>>,
+    pub schema: Option<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -200,35 +207,76 @@ impl LiveGroup {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TemplateVersion {
+    /// Or its id, which starts with `lt-`.
     pub name: String,
     /// A number, or `$Latest`.
     pub version: String,
 }
 
 impl TemplateVersion {
+    pub fn is_by_id(&self) -> bool {
+        self.name.starts_with("lt-")
+    }
+
     pub fn latest(name: &str) -> Self {
         Self { name: name.into(), version: "$Latest".into() }
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct LiveTemplate {
     pub number: String,
     pub description: String,
+    pub has_image: bool,
+    pub instance_type: Option<String>,
+    /// Settings that EKS does not allow in a node group's template.
+    pub refused_by_eks: Vec<&'static str>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct FargateProfile {
-    /// Patterns, which may hold `*` and `?`.
-    pub namespaces: Vec<String>,
+pub struct LiveSecurityGroup {
+    pub id: String,
+    pub has_rules: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveProfile {
+    pub status: Status,
+    pub issues: Vec<Issue>,
+    /// Sorted.
+    pub selectors: Vec<Selector>,
+    pub tags: TextMap,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Subnet {
     pub id: String,
+    pub name: Option<String>,
+    pub zone: String,
+    pub zone_id: String,
+    pub cidr: String,
     pub assigns_public_addresses: bool,
+    pub exit: Exit,
+}
+
+/// Where a subnet's default route leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    InternetGateway,
+    /// NAT, a transit gateway, a firewall or the like.
+    Other,
+    None,
+    /// The route tables cannot be read, as in a VPC that another account shares.
+    Unknown,
+}
+
+impl Subnet {
+    /// One that hands out public addresses behind a firewall is public too.
+    pub fn is_public(&self) -> bool {
+        self.exit == Exit::InternetGateway || (self.assigns_public_addresses && self.exit != Exit::None)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -261,8 +309,10 @@ pub struct LiveRole {
 #[derive(Clone, Debug, PartialEq)]
 pub struct LiveAccessEntry {
     pub tags: TextMap,
-    /// The ARNs of the access policies that cover the whole cluster.
-    pub policies: BTreeSet<String>,
+    pub kind: String,
+    pub groups: Vec<String>,
+    pub username: Option<String>,
+    pub policies: Vec<AccessPolicy>,
 }
 
 /// The metadata of a Kubernetes object.

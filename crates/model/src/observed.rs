@@ -13,10 +13,12 @@ use crate::{
     arn::PolicyArn,
     call::CallError,
     live::{
-        AddonDetails, Catalogue, Cluster, DaemonSets, FargateProfile, InstanceKind, LiveAccessEntry, LiveAddon,
-        LiveAssociation, LiveGroup, LiveObject, LiveProvider, LiveRole, LiveTemplate, Subnet, TemplateVersion,
+        AddonDetails, Catalogue, Cluster, DaemonSets, InstanceKind, LiveAccessEntry, LiveAddon, LiveAssociation,
+        LiveGroup, LiveObject, LiveProfile, LiveProvider, LiveRole, LiveSecurityGroup, LiveTemplate, Subnet,
+        TemplateVersion,
     },
     names::ObjectName,
+    spec::EniConfig,
     version::Version,
 };
 
@@ -111,7 +113,7 @@ pub struct Lookups {
     pub catalogues: Questions<String, Catalogue>,
     pub addon_details: Questions<(String, Version), AddonDetails>,
     pub associations: Questions<ObjectName, LiveAssociation>,
-    pub fargate_profiles: Questions<(), Vec<FargateProfile>>,
+    pub fargate_profiles: Questions<(), BTreeMap<String, LiveProfile>>,
     /// By principal ARN.
     pub access_entries: Questions<String, LiveAccessEntry>,
     pub oidc_provider: Questions<(), LiveProvider>,
@@ -120,7 +122,15 @@ pub struct Lookups {
     pub policies: Questions<PolicyArn, ()>,
     /// How many of the cluster's instances are in no managed node group.
     pub unmanaged_instances: Questions<(), usize>,
+    /// Every subnet of the cluster's VPC.
     pub subnets: Questions<(), Vec<Subnet>>,
+    pub vpc_cidr: Questions<(), String>,
+    /// The names of the services that the VPC has endpoints for.
+    pub vpc_endpoints: Questions<(), Vec<String>>,
+    pub key_pairs: Questions<String, ()>,
+    /// By name.
+    pub security_groups: Questions<String, LiveSecurityGroup>,
+    pub eni_configs: Questions<String, EniConfig>,
     pub instance_types: Questions<String, InstanceKind>,
     pub templates: Questions<TemplateVersion, LiveTemplate>,
     pub service_accounts: Questions<ObjectName, LiveObject>,

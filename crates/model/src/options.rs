@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::code::Code;
+use crate::{code::Code, plan::Stage};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -12,6 +12,54 @@ pub struct Options {
     pub allow: BTreeSet<Code>,
     pub timeouts: Timeouts,
     pub kubernetes: KubernetesUse,
+    pub cni: Cni,
+    /// The last stage to run.
+    #[serde(skip_serializing_if = "Option::is_none", with = "stage_name")]
+    pub until: Option<Stage>,
+}
+
+/// As `--until` and the envelope spell them.
+pub const STAGE_NAMES: [(&str, Stage); 6] = [
+    ("roles", Stage::Roles),
+    ("service-accounts", Stage::ServiceAccounts),
+    ("addons-before-nodes", Stage::AddonsBeforeNodes),
+    ("node-networking", Stage::NodeNetworking),
+    ("node-groups", Stage::NodeGroups),
+    ("addons-after-nodes", Stage::AddonsAfterNodes),
+];
+
+/// Also takes a stage as the plan titles it or the report names it.
+pub fn parse_stage(text: &str) -> Result<Stage, String> {
+    let letters = |text: &str| text.to_lowercase().replace(['-', '_', ' '], "");
+    let found = STAGE_NAMES.iter().find(|(name, _)| letters(name) == letters(text));
+    found
+        .map(|(_, stage)| *stage)
+        .ok_or(format!("`{text}` is not one of {}", crate::comma_list(STAGE_NAMES.map(|(name, _)| name))))
+}
+
+mod stage_name {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+    use super::{STAGE_NAMES, Stage, parse_stage};
+
+    pub fn serialize<S: Serializer>(stage: &Option<Stage>, serializer: S) -> Result<S::Ok, S::Error> {
+        STAGE_NAMES.iter().find(|(_, known)| Some(*known) == *stage).map(|(name, _)| name).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Stage>, D::Error> {
+        Option::<String>::deserialize(deserializer)?
+            .map(|text| parse_stage(&text).map_err(D::Error::custom))
+            .transpose()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cni {
+    #[default]
+    VpcCni,
+    /// Something else, such as Cilium, provides pod networking.
+    External,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -59,7 +59,10 @@ pub enum Kind {
     PodIdentityAssociation,
     ServiceAccount,
     Addon,
+    #[serde(rename = "ENIConfig")]
+    EniConfig,
     NodeGroup,
+    FargateProfile,
 }
 
 impl Kind {
@@ -75,27 +78,34 @@ impl Kind {
             Self::PodIdentityAssociation => "association",
             Self::ServiceAccount => "service account",
             Self::Addon => "add-on",
+            Self::EniConfig => "ENIConfig",
             Self::NodeGroup => "node group",
+            Self::FargateProfile => "Fargate profile",
         }
+    }
+
+    pub fn is_in_kubernetes(self) -> bool {
+        matches!(self, Self::ServiceAccount | Self::EniConfig)
     }
 
     pub fn wait(self) -> Wait {
         match self {
             Self::OidcProvider | Self::Role | Self::PodIdentityAssociation => Wait::Iam,
-            Self::AccessEntry | Self::ServiceAccount => Wait::Kubernetes,
+            Self::AccessEntry | Self::ServiceAccount | Self::EniConfig => Wait::Kubernetes,
             Self::Addon => Wait::Addon,
-            Self::NodeGroup => Wait::NodeGroup,
+            Self::NodeGroup | Self::FargateProfile => Wait::NodeGroup,
         }
     }
 }
 
-/// The stages that do work. The state machine decides their order; this one is only for display.
+/// The stages that do work. The state machine decides their order; this one is for display and `--until`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Stage {
     Access,
     Roles,
     ServiceAccounts,
     AddonsBeforeNodes,
+    NodeNetworking,
     NodeGroups,
     AddonsAfterNodes,
     /// Has no tasks of its own: it finishes what the other stages did not wait for.
@@ -109,6 +119,7 @@ impl Stage {
             Self::Roles => "Roles",
             Self::ServiceAccounts => "Service accounts",
             Self::AddonsBeforeNodes => "Add-ons before nodes",
+            Self::NodeNetworking => "Node networking",
             Self::NodeGroups => "Node groups",
             Self::AddonsAfterNodes => "Add-ons after nodes",
             Self::Rest => "The rest",
@@ -119,13 +130,21 @@ impl Stage {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Need {
     pub task: TaskId,
+    pub until: Until,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Until {
+    Ready,
     /// Before the nodes exist, an add-on that lacks only a node is as far along as it can get.
-    pub installed_is_enough: bool,
+    Installed,
+    /// However it ends: the two only have to take turns.
+    Settled,
 }
 
 impl Need {
     pub fn ready(task: TaskId) -> Self {
-        Self { task, installed_is_enough: false }
+        Self { task, until: Until::Ready }
     }
 }
 

@@ -132,7 +132,10 @@ impl TaskProgress {
                 (self.replaced, self.overwrote, self.rebuild) = (creation.replaces, creation.overwrite, false);
             }
             Step::UpdateAddon(update) => (self.update_id, self.last_update) = (update_id, Some(update.fingerprint())),
-            Step::CreateAssociation(_) | Step::UpdateAssociation { .. } | Step::CreateNodeGroup { .. } => {}
+            Step::CreateAssociation(_)
+            | Step::UpdateAssociation { .. }
+            | Step::CreateNodeGroup { .. }
+            | Step::CreateFargateProfile(_) => {}
             Step::ForgetAddon(_) => {
                 (self.requested_at, self.update_id) = (None, None);
                 return;

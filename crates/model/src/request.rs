@@ -45,6 +45,9 @@ pub struct Request {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<String>,
     pub variables: TextMap,
+    /// SSH public keys by the `publicKeyPath` that names them, since a function cannot read the caller's files.
+    #[serde(skip_serializing_if = "TextMap::is_empty")]
+    pub public_keys: TextMap,
     pub options: Options,
 }
 

@@ -6,7 +6,7 @@ use crate::{
     code::Code,
     decide::Nodes,
     desired::{Desired, Placement},
-    plan::{Action, Kind, Plan, Stage, Task, TaskId},
+    plan::{Action, Kind, Plan, Stage, Task, TaskId, Until},
     problem::Notice,
     progress::{Progress, State, TaskProgress},
 };
@@ -72,9 +72,9 @@ impl<'a> Schedule<'a> {
         let groups = match &addon.placement {
             Placement::Anywhere => return Nodes::Available,
             Placement::Nowhere => return Nodes::None,
-            Placement::OnGroups(groups) => groups,
+            Placement::On(groups) => groups,
         };
-        let states: Vec<State> = groups.iter().map(|name| self.state_of(&Kind::NodeGroup.named(name))).collect();
+        let states: Vec<State> = groups.iter().map(|id| self.state_of(id)).collect();
         if states.contains(&State::Ready) {
             Nodes::Available
         } else if states.iter().all(|state| state.is_settled()) {
@@ -89,7 +89,8 @@ impl<'a> Schedule<'a> {
         for need in &task.needs {
             match self.state_of(&need.task) {
                 State::Ready => {}
-                State::Installed | State::Pending if need.installed_is_enough => {}
+                State::Installed | State::Pending if need.until == Until::Installed => {}
+                state if state.is_settled() && need.until == Until::Settled => {}
                 State::Waiting | State::Installed => gate = Gate::Closed,
                 State::Pending => {
                     return Gate::Barred(State::Pending, format!("it needs {}, which waits for nodes", need.task));
@@ -105,7 +106,7 @@ impl<'a> Schedule<'a> {
             _ if task.stage != Stage::AddonsAfterNodes => gate,
             Nodes::Coming => Gate::Closed,
             Nodes::None if addon.placement != Placement::Nowhere => {
-                Gate::Barred(State::Skipped, "no node group that it can run on came up".into())
+                Gate::Barred(State::Skipped, "nothing that it can run on came up".into())
             }
             Nodes::None | Nodes::Available => gate,
         }
@@ -151,8 +152,10 @@ impl<'a> Schedule<'a> {
                 Stage::AddonsBeforeNodes | Stage::AddonsAfterNodes => {
                     progress.state == State::Installed && self.nodes_for(task) == Nodes::Coming
                 }
-                Stage::Roles | Stage::ServiceAccounts => !is_in_grace && !self.nodes_wait_for(&task.id),
-                Stage::NodeGroups => !is_in_grace && !self.addons_wait_for(&task.id.name),
+                Stage::Roles | Stage::ServiceAccounts | Stage::NodeNetworking => {
+                    !is_in_grace && !self.nodes_wait_for(&task.id)
+                }
+                Stage::NodeGroups => !is_in_grace && !self.addons_wait_for(&task.id) && !self.nodes_wait_for(&task.id),
             }
         })
     }
@@ -168,10 +171,10 @@ impl<'a> Schedule<'a> {
     }
 
     /// Whether `group` could be the first place to run for some add-on.
-    fn addons_wait_for(&self, group: &str) -> bool {
+    fn addons_wait_for(&self, group: &TaskId) -> bool {
         self.unsettled().any(|(_, task)| match &task.desired {
             Desired::Addon(addon) => {
-                matches!(&addon.placement, Placement::OnGroups(groups) if groups.iter().any(|name| name == group))
+                matches!(&addon.placement, Placement::On(groups) if groups.contains(group))
                     && self.nodes_for(task) == Nodes::Coming
             }
             _ => false,

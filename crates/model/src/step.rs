@@ -9,18 +9,25 @@ use crate::{
     TextMap,
     arn::{PolicyArn, RoleArn},
     comma_list,
-    desired::{DesiredAccessEntry, DesiredAccount, DesiredAssociation, DesiredGroup, DesiredTemplate},
+    desired::{
+        DesiredAccessEntry, DesiredAccount, DesiredAssociation, DesiredGroup, DesiredKey, DesiredProfile,
+        DesiredSshGroup,
+    },
     live::{Status, TemplateVersion},
     names::{ROLE_ANNOTATION, digest},
     ownership,
-    spec::ResolveConflicts,
+    spec::{AccessEntry, AccessPolicy, AccessScope, EniConfig, ResolveConflicts, Sizes},
     version::Version,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Step {
     CreateAccessEntry(DesiredAccessEntry),
-    AssociateAccessPolicy(DesiredAccessEntry),
+    UpdateAccessEntry(AccessEntry),
+    AssociateAccessPolicy {
+        principal: String,
+        policy: AccessPolicy,
+    },
     CreateOidcProvider {
         issuer: String,
         tags: TextMap,
@@ -72,8 +79,28 @@ pub enum Step {
         arn: String,
         tags: TextMap,
     },
-    CreateTemplate(DesiredTemplate),
-    CreateTemplateVersion(DesiredTemplate),
+    ApplyEniConfig(EniConfig),
+    CreateFargateProfile(DesiredProfile),
+    ImportKey {
+        key: DesiredKey,
+        tags: TextMap,
+    },
+    CreateSshGroup {
+        group: DesiredSshGroup,
+        tags: TextMap,
+    },
+    OpenSsh {
+        group_id: String,
+        sources: Vec<String>,
+    },
+    /// `data` is the template's, with the SSH group's id added.
+    WriteTemplate {
+        name: String,
+        description: String,
+        data: TextMap,
+        tags: TextMap,
+        is_new: bool,
+    },
     CreateNodeGroup {
         group: Box<DesiredGroup>,
         template: TemplateVersion,
@@ -111,7 +138,9 @@ impl Step {
     /// The status that follows a step that only starts EKS's work, after which looking again at once is pointless.
     pub fn leads_to(&self) -> Option<Status> {
         match self {
-            Self::CreateAddon(_) | Self::CreateNodeGroup { .. } => Some(Status::Creating),
+            Self::CreateAddon(_) | Self::CreateNodeGroup { .. } | Self::CreateFargateProfile(_) => {
+                Some(Status::Creating)
+            }
             Self::UpdateAddon(_) => Some(Status::Updating),
             Self::ForgetAddon(_) => Some(Status::Deleting),
             _ => None,
@@ -126,6 +155,7 @@ impl Step {
                 | Self::CreateRole { .. }
                 | Self::CreateAssociation(_)
                 | Self::CreateAddon(_)
+                | Self::CreateFargateProfile(_)
                 | Self::CreateNodeGroup { .. }
         )
     }
@@ -133,9 +163,16 @@ impl Step {
     /// What the plan shows for this step, a line each.
     pub fn describe(&self) -> Vec<String> {
         let line = match self {
-            Self::CreateAccessEntry(entry) => format!("for {}", entry.principal),
-            Self::AssociateAccessPolicy(entry) => {
-                format!("grant {}", entry.policy.rsplit('/').next().unwrap_or_default())
+            Self::CreateAccessEntry(DesiredAccessEntry { entry, .. }) | Self::UpdateAccessEntry(entry) => comma_list(
+                [format!("type {}", entry.kind)]
+                    .into_iter()
+                    .chain(entry.kubernetes_groups.iter().map(|name| format!("group {name}"))),
+            ),
+            Self::AssociateAccessPolicy { policy, .. } => {
+                match (policy.arn.rsplit('/').next().unwrap_or_default(), &policy.access_scope) {
+                    (name, AccessScope::Cluster) => format!("grant {name}"),
+                    (name, AccessScope::Namespace(namespaces)) => format!("grant {name} in {}", comma_list(namespaces)),
+                }
             }
             Self::CreateOidcProvider { issuer, .. } => format!("for {issuer}"),
             Self::AddOidcAudience { .. } => "add the audience sts.amazonaws.com".into(),
@@ -157,17 +194,24 @@ impl Step {
             Self::CreateAddon(creation) => return creation.describe(),
             Self::UpdateAddon(update) => return update.differences.clone(),
             Self::ForgetAddon(_) => "remove the failed add-on from EKS, leaving its software running".into(),
-            Self::CreateTemplate(template) => format!("create the launch template {}", template.name),
-            Self::CreateTemplateVersion(template) => format!("add a version to the launch template {}", template.name),
-            Self::CreateNodeGroup { group, .. } => format!(
-                "{} × {}{} ({} to {}), {}",
-                group.sizes.desired,
-                group.instance_types.join(" or "),
-                if group.spot { ", spot" } else { "" },
-                group.sizes.min,
-                group.sizes.max,
-                group.ami_type
-            ),
+            Self::ApplyEniConfig(config) => format!("pods in {}", config.subnet),
+            Self::CreateFargateProfile(profile) => {
+                format!("for {}", comma_list(profile.selectors.iter().map(|it| &it.namespace)))
+            }
+            Self::ImportKey { key, .. } => format!("import the key pair {}", key.name),
+            Self::CreateSshGroup { group, .. } => format!("create the security group {}", group.name),
+            Self::OpenSsh { sources, .. } => format!("open SSH to {}", comma_list(sources)),
+            Self::WriteTemplate { name, is_new: true, .. } => format!("create the launch template {name}"),
+            Self::WriteTemplate { name, .. } => format!("add a version to the launch template {name}"),
+            Self::CreateNodeGroup { group, .. } => {
+                let Sizes { min, desired, max } = group.sizes;
+                let types = Some(group.instance_types.join(" or "))
+                    .filter(|types| !types.is_empty())
+                    .unwrap_or("the template's type".into());
+                let image = group.ami_type.as_deref().unwrap_or("a custom image");
+                let size = format!("{desired} × {types} ({min} to {max}), {}, {image}", group.capacity_type);
+                return vec![size, format!("in {}", comma_list(&group.subnets))];
+            }
         };
         vec![line]
     }

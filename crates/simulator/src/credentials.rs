@@ -126,12 +126,14 @@ impl State {
                 && allows(role, &["AmazonEKSWorkerNodePolicy"], &["ec2:DescribeInstances".into()])
                 && allows(role, &registry.each_ref().map(String::as_str), &["ecr:BatchGetImage".into()])
         });
-        if !can_join {
+        if !can_join || !self.can_reach_the_cluster(group) {
             return Some("Instances failed to join the kubernetes cluster");
         }
         let has_other_cni = self.world.self_managed.iter().any(|copy| catalogue::is_other_cni(&copy.name));
-        let has_cni =
-            has_other_cni || (self.is_running("vpc-cni") && self.vpc_cni_has_credentials(self.node_role(group)));
+        let has_cni = has_other_cni
+            || (self.is_running("vpc-cni")
+                && self.has_eni_configs(group)
+                && self.vpc_cni_has_credentials(self.node_role(group)));
         (!has_cni).then_some("Unhealthy nodes in the kubernetes cluster")
     }
 }

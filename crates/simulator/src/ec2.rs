@@ -1,4 +1,4 @@
-//! EC2: subnets, instances, instance types and launch templates.
+//! EC2: instances, instance types and launch templates.
 
 use serde_json::{Value, json};
 
@@ -10,12 +10,6 @@ use crate::{
     world::{LaunchTemplate, TemplateVersion, TextMap},
 };
 
-pub struct Subnet {
-    pub id: String,
-    pub zone: String,
-    pub is_public: bool,
-}
-
 pub fn template_id(name: &str) -> String {
     format!("lt-{:017x}", hash(name))
 }
@@ -25,7 +19,7 @@ fn tag_set(tags: &TextMap) -> Vec<Value> {
 }
 
 /// The values of the request's filter with this name, if it has one.
-fn filter<'a>(call: &'a Call, name: &str) -> Option<Vec<&'a str>> {
+pub fn filter<'a>(call: &'a Call, name: &str) -> Option<Vec<&'a str>> {
     list(&call.request["Filters"]).iter().find(|filter| filter["Name"] == name).map(|filter| texts(&filter["Values"]))
 }
 
@@ -42,42 +36,26 @@ impl LaunchTemplate {
 }
 
 impl State {
-    pub fn subnets(&self) -> Vec<Subnet> {
-        let kinds = ["public", "private"]
-            .into_iter()
-            .filter(|kind| ["both", kind].contains(&self.world.cluster.subnets.as_str()));
-        let subnet = |kind: &str, zone: char| Subnet {
-            id: format!("subnet-{kind}-{zone}"),
-            zone: format!("{}{zone}", self.region()),
-            is_public: kind == "public",
-        };
-        kinds.flat_map(|kind| ['a', 'b', 'c'].map(|zone| subnet(kind, zone))).collect()
-    }
-
     pub fn template(&self, name: Option<&str>, id: Option<&str>) -> Option<&LaunchTemplate> {
-        self.world.launch_templates.iter().find(|it| name == Some(&it.name) || id == Some(&template_id(&it.name)))
+        self.world
+            .launch_templates
+            .iter()
+            .find(|it| name == Some(&it.name) || id == Some(&it.id.clone().unwrap_or(template_id(&it.name))))
     }
 
     pub fn ec2(&mut self, call: &Call) -> Reply {
         let (member, items) = match call.operation.as_str() {
-            "DescribeSubnets" => ("subnetSet", self.describe_subnets(call)?),
             "DescribeInstances" => ("reservationSet", self.describe_instances(call)),
             "DescribeInstanceTypes" => ("instanceTypeSet", describe_instance_types(call)),
             "DescribeLaunchTemplateVersions" => ("launchTemplateVersionSet", self.describe_template_versions(call)?),
             "CreateLaunchTemplate" | "CreateLaunchTemplateVersion" => return self.write_template(call),
-            _ => return not_simulated(call),
+            "ImportKeyPair" | "CreateSecurityGroup" | "AuthorizeSecurityGroupIngress" => {
+                return self.change_network(call);
+            }
+            _ => self.describe_network(call).map_or_else(|| not_simulated(call), Ok)?,
         };
         let (page, next) = self.page(items, &call.request["NextToken"], &call.request["MaxResults"]);
         Ok(json!({member: page, "nextToken": next}))
-    }
-
-    fn describe_subnets(&self, call: &Call) -> Result<Vec<Value>, Fault> {
-        let (wanted, all) = (texts(&call.request["SubnetIds"]), self.subnets());
-        if let Some(id) = wanted.iter().find(|id| !all.iter().any(|subnet| subnet.id == **id)) {
-            return fault(400, "InvalidSubnetID.NotFound", format!("The subnet ID '{id}' does not exist"));
-        }
-        let chosen = all.iter().filter(|subnet| wanted.is_empty() || wanted.contains(&subnet.id.as_str()));
-        Ok(chosen.map(|it| json!({"subnetId": it.id, "vpcId": "vpc-0123456789abcdef0", "availabilityZone": it.zone, "mapPublicIpOnLaunch": it.is_public})).collect())
     }
 
     fn describe_instances(&self, call: &Call) -> Vec<Value> {
@@ -121,6 +99,10 @@ impl State {
             Some((number, version)) => Ok(json!({
                 "launchTemplateId": template_id(&template.name), "launchTemplateName": template.name,
                 "versionNumber": number, "versionDescription": version.description, "defaultVersion": number == 1,
+                "launchTemplateData": {
+                    "imageId": version.data["ImageId"], "instanceType": version.data["InstanceType"],
+                    "iamInstanceProfile": version.data.get("IamInstanceProfile").map(|_| json!({"name": "profile"})),
+                },
             })),
             None => fault(
                 400,
@@ -149,6 +131,7 @@ impl State {
             }
             let tags = text_map(&call.request["TagSpecifications"][0]["Tags"]);
             self.world.launch_templates.push(LaunchTemplate {
+                id: None,
                 name: call.text("LaunchTemplateName").into(),
                 tags,
                 versions: Vec::new(),

@@ -17,6 +17,8 @@ const ROUTES: &str = "
     PATCH /kubernetes/{cluster}/api/v1/namespaces/{name} ApplyNamespace
     GET   /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} GetServiceAccount
     PATCH /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} ApplyServiceAccount
+    GET   /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs/{name} GetENIConfig
+    PATCH /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs/{name} ApplyENIConfig
     GET   /kubernetes/{cluster}/apis/apps/v1/daemonsets ListDaemonSets
     GET   /kubernetes/{cluster}/apis/apps/v1/namespaces/{namespace}/deployments/{name} GetDeployment";
 
@@ -70,6 +72,15 @@ impl State {
                 let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
                 if self.has_namespace(name) { Ok(object) } else { not_found("namespaces", name) }
             }
+            // Their definition comes with vpc-cni.
+            "GetENIConfig" | "ApplyENIConfig" if !self.is_running("vpc-cni") => not_found("the resource", "eniconfigs"),
+            "GetENIConfig" | "ApplyENIConfig" => {
+                self.world
+                    .eni_configs
+                    .extend(call.is_write().then(|| (name.into(), call.request["body"]["spec"].clone())));
+                let object = |spec: &Value| json!({"apiVersion": "crd.k8s.amazonaws.com/v1alpha1", "kind": "ENIConfig", "metadata": {"name": name}, "spec": spec});
+                self.world.eni_configs.get(name).map(object).map_or_else(|| not_found("eniconfigs", name), Ok)
+            }
             "GetServiceAccount" => self.service_account(namespace, name),
             "ApplyServiceAccount" => self.apply_service_account(call),
             "GetDeployment" => {
@@ -103,7 +114,9 @@ impl State {
             return unauthorized();
         };
         let has = |name: &str| entry.policies.iter().any(|arn| arn.ends_with(&format!("/{name}")));
-        match has("AmazonEKSClusterAdminPolicy") || (has("AmazonEKSViewPolicy") && !call.is_write()) {
+        match has("AmazonEKSClusterAdminPolicy")
+            || (has("AmazonEKSViewPolicy") && !call.is_write() && !call.operation.ends_with("ENIConfig"))
+        {
             true => Ok(()),
             false => fault(403, "Forbidden", format!("User \"{caller}\" cannot {}", call.operation)),
         }

@@ -2,6 +2,7 @@
 //!
 //! It is the product's judge, so it shares no code or table with it, and it punishes what AWS punishes.
 
+mod booting;
 mod callers;
 mod catalogue;
 mod credentials;
@@ -12,6 +13,7 @@ mod instance_types;
 mod kubernetes;
 mod lifecycle;
 mod managed_policies;
+mod network;
 mod s3;
 mod scheduling;
 mod server;

@@ -38,6 +38,7 @@ impl State {
             launches.flat_map(|launch| [Some(launch.booted_at), launch.issue_at, Some(launch.gives_up_at)]).flatten();
         addons
             .chain(groups)
+            .chain(self.world.fargate_profiles.iter().filter_map(|profile| profile.active_at))
             .chain(self.cluster_due())
             .filter(|moment| *moment > self.world.clock)
             .min_by(f64::total_cmp)
@@ -51,6 +52,12 @@ impl State {
             let name = self.cluster_name().to_owned();
             self.became("Cluster", &name, "ACTIVE");
         }
+        let finished = self
+            .world
+            .fargate_profiles
+            .iter_mut()
+            .filter_map(|it| it.active_at.take_if(|at| *at <= now).map(|_| it.name.clone()));
+        finished.collect::<Vec<_>>().iter().for_each(|name| self.became("FargateProfile", name, "ACTIVE"));
         self.finish_due_addons();
         for name in self
             .world

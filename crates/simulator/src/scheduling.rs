@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     catalogue,
     state::State,
-    world::{Addon, NodeGroup, Taint},
+    world::{Addon, NodeGroup, Selector, Taint},
 };
 
 pub fn has_nodes(group: &NodeGroup) -> bool {
@@ -49,8 +49,19 @@ impl State {
                 || (taint.key == "node.cilium.io/agent-not-ready" && self.is_running("cilium"))
                 || configured.unwrap_or(&shipped).iter().any(|toleration| tolerates(toleration, taint))
         };
-        let on_fargate =
-            self.world.fargate_profiles.iter().any(|profile| profile.namespaces.contains(&addon.namespace));
+        let is_coredns = addon.name == "coredns";
+        let selects = |it: &Selector| {
+            it.namespace == addon.namespace
+                && it.labels.iter().all(|(key, value)| is_coredns && key == "k8s-app" && value == "kube-dns")
+        };
+        // As shipped, coredns is annotated for EC2.
+        let on_fargate = self
+            .world
+            .fargate_profiles
+            .iter()
+            .any(|profile| profile.active_at.is_none() && profile.selectors.iter().any(selects))
+            && (!is_coredns
+                || configuration["computeType"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("fargate")));
         let has_room = self.world.foreign_nodes > 0
             || self.world.cluster.auto_mode
             || on_fargate

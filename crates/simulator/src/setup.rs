@@ -7,7 +7,7 @@ use crate::{
     lifecycle::{SHORT_OF_REPLICAS, issue},
     state::{CALLER, DEFAULT_NODE_ROLE, State, hash},
     wire::{list, texts},
-    world::{Launch, Pending, Role, World},
+    world::{Launch, Pending, Role, Selector, World},
 };
 
 impl State {
@@ -33,6 +33,11 @@ impl State {
         }
         self.set_up_roles();
         self.set_up_addons();
+        for profile in &mut self.world.fargate_profiles {
+            profile
+                .selectors
+                .extend(profile.namespaces.drain(..).map(|namespace| Selector { namespace, ..Selector::default() }));
+        }
         let now = self.world.clock;
         for group in &mut self.world.node_groups {
             for taint in &mut group.taints {

@@ -121,7 +121,10 @@ pub fn unflatten(form: &[u8]) -> Value {
                     if !slot.is_object() {
                         *slot = json!({});
                     }
-                    &mut slot[format!("{part}{}", if position(index + 1).is_some() { "s" } else { "" })]
+                    &mut slot[format!(
+                        "{part}{}",
+                        if position(index + 1).is_some() && !part.ends_with('s') { "s" } else { "" }
+                    )]
                 }
             };
         }

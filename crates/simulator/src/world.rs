@@ -50,6 +50,13 @@ records! {
         updates: Vec<Update>,
         pod_identity_associations: Vec<Association>,
         access_entries: Vec<AccessEntry>,
+        /// Subnets of the VPC besides the control plane's.
+        subnets: Vec<Subnet>,
+        /// Such as `ecr.api`.
+        vpc_endpoints: Vec<String>,
+        key_pairs: Vec<KeyPair>,
+        security_groups: Vec<SecurityGroup>,
+        eni_configs: BTreeMap<String, Value>,
         launch_templates: Vec<LaunchTemplate>,
         node_groups: Vec<NodeGroup>,
         fargate_profiles: Vec<FargateProfile>,
@@ -68,7 +75,11 @@ records! {
         authentication_mode: String = "API_AND_CONFIG_MAP",
         auto_mode: bool,
         subnets: String = "both",
+        private_route: String = "nat",
         issuer: Option<String>,
+        vpc_id: String = crate::network::VPC,
+        /// The control plane's subnets, where another server is EC2.
+        subnet_ids: Option<Vec<String>>,
         /// A real Kubernetes API server to use instead of the simulated one.
         endpoint: Option<String>,
         certificate_authority: Option<String>,
@@ -148,11 +159,37 @@ records! {
     }
     AccessEntry {
         principal_arn: String,
+        r#type: String = "STANDARD",
+        kubernetes_groups: Vec<String>,
+        username: Option<String>,
         policies: Vec<String>,
+        /// The namespaces of those policies that do not cover the whole cluster.
+        scopes: BTreeMap<String, Vec<String>>,
         tags: TextMap,
         changed_at: Option<f64>,
     }
+    Subnet {
+        id: String,
+        name: String,
+        zone: String,
+        cidr: String,
+        /// Where its default route leads: internet, nat or none.
+        route: String = "nat",
+        /// By default, whether the route is to the internet.
+        map_public_ip: Option<bool>,
+    }
+    KeyPair {
+        name: String,
+        tags: TextMap,
+    }
+    SecurityGroup {
+        id: String,
+        name: String,
+        ssh_from: Vec<String>,
+        tags: TextMap,
+    }
     LaunchTemplate {
+        id: Option<String>,
         name: String,
         tags: TextMap,
         versions: Vec<TemplateVersion>,
@@ -197,7 +234,16 @@ records! {
     }
     FargateProfile {
         name: String,
+        /// Short for selectors with no labels.
         namespaces: Vec<String>,
+        selectors: Vec<Selector>,
+        tags: TextMap,
+        /// When it becomes ACTIVE, if it is still CREATING.
+        active_at: Option<f64>,
+    }
+    Selector {
+        namespace: String,
+        labels: TextMap,
     }
     Offer {
         default: Option<String>,
@@ -218,6 +264,8 @@ records! {
         refuse_while_cluster_updating: bool = true,
         unscheduled_status: String = "DEGRADED",
         service_linked_role_race: bool,
+        /// Off where another server is EC2, and so holds the templates.
+        check_launch_templates: bool = true,
         faults: Vec<InjectedFault>,
         addons: BTreeMap<String, AddonFate>,
         node_groups: BTreeMap<String, GroupFate>,
@@ -275,6 +323,10 @@ impl World {
         one_of("cluster.kubernetesApi", &cluster.kubernetes_api, "open, needsAccessEntry, unreachable")?;
         one_of("cluster.authenticationMode", &cluster.authentication_mode, "API, API_AND_CONFIG_MAP, CONFIG_MAP")?;
         one_of("cluster.subnets", &cluster.subnets, "both, public, private")?;
+        [&cluster.private_route]
+            .into_iter()
+            .chain(self.subnets.iter().map(|it| &it.route))
+            .try_for_each(|it| one_of("a route", it, "internet, nat, none"))?;
         one_of("behaviour.unscheduledStatus", &behaviour.unscheduled_status, "DEGRADED, CREATING")?;
         let statuses = "CREATING, ACTIVE, DEGRADED, CREATE_FAILED, UPDATING, DELETING, DELETE_FAILED";
         self.node_groups.iter().try_for_each(|group| one_of("a node group's status", &group.status, statuses))?;

@@ -1,6 +1,3 @@
-use fitout_functions::{Function, serve};
-use fitout_model::plan::Stage;
-
 fn main() -> Result<(), lambda_runtime::Error> {
-    serve(Function::Stage(Stage::AddonsAfterNodes))
+    fitout_functions::serve_stage(fitout_model::plan::Stage::AddonsAfterNodes)
 }

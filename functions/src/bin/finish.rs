@@ -1,5 +1,3 @@
-use fitout_functions::{Function, serve};
-
 fn main() -> Result<(), lambda_runtime::Error> {
-    serve(Function::Finish)
+    fitout_functions::serve_finish()
 }

@@ -1,24 +1,19 @@
-//! Subnets, instances, instance types and launch templates.
+//! Instances, instance types and launch templates.
 
+mod network;
 mod query;
 
 use fitout_model::{
+    TextMap,
     call::CallError,
-    desired::{DesiredTemplate, tag_specification},
-    live::{Accelerator, InstanceKind, LiveTemplate, Subnet, TemplateVersion},
+    live::{Accelerator, InstanceKind, LiveTemplate, TemplateVersion},
     observed::Answer,
+    template_data::tag_specification,
 };
 use serde::{Deserialize, de::IgnoredAny};
 
-use self::query::{Items, numbered, parameters};
+use self::query::{Items, filters, parameters};
 use crate::{Aws, error::if_found};
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct SubnetItem {
-    subnet_id: String,
-    map_public_ip_on_launch: bool,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -36,6 +31,7 @@ struct Instance {
 #[serde(default)]
 struct Tag {
     key: String,
+    value: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -70,21 +66,55 @@ struct Gpu {
 struct TemplateVersionItem {
     version_number: String,
     version_description: String,
+    launch_template_data: TemplateData,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TemplateData {
+    image_id: String,
+    instance_type: String,
+    iam_instance_profile: Option<IgnoredAny>,
+    hibernation_options: Option<IgnoredAny>,
+    instance_initiated_shutdown_behavior: Option<IgnoredAny>,
+    instance_market_options: Market,
+    network_interface_set: Items<Interface>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Market {
+    market_type: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Interface {
+    subnet_id: String,
+}
+
+impl From<TemplateVersionItem> for LiveTemplate {
+    fn from(
+        TemplateVersionItem { version_number, version_description, launch_template_data: data }: TemplateVersionItem,
+    ) -> Self {
+        let refused = [
+            ("an instance profile", data.iam_instance_profile.is_some()),
+            ("hibernation", data.hibernation_options.is_some()),
+            ("a shutdown behaviour", data.instance_initiated_shutdown_behavior.is_some()),
+            ("a spot request", data.instance_market_options.market_type == "spot"),
+            ("a subnet", data.network_interface_set.item.iter().any(|interface| !interface.subnet_id.is_empty())),
+        ];
+        Self {
+            number: version_number,
+            description: version_description,
+            has_image: !data.image_id.is_empty(),
+            instance_type: Some(data.instance_type).filter(|name| !name.is_empty()),
+            refused_by_eks: refused.into_iter().filter_map(|(what, is_set)| is_set.then_some(what)).collect(),
+        }
+    }
 }
 
 impl Aws {
-    pub(crate) async fn subnets(&self, ids: &[String]) -> Result<Vec<Subnet>, CallError> {
-        if ids.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut items: Vec<SubnetItem> = self.ec2_list("DescribeSubnets", numbered("SubnetId", ids)).await?;
-        items.sort_by(|a, b| a.subnet_id.cmp(&b.subnet_id));
-        Ok(items
-            .into_iter()
-            .map(|item| Subnet { id: item.subnet_id, assigns_public_addresses: item.map_public_ip_on_launch })
-            .collect())
-    }
-
     pub(crate) async fn unmanaged_instances(&self) -> Result<usize, CallError> {
         let filters = parameters([
             ("Filter.1.Name", "tag-key"),
@@ -103,7 +133,7 @@ impl Aws {
 
     pub(crate) async fn instance_kind(&self, name: &str) -> Answer<InstanceKind> {
         // Asking by filter makes an unknown type an empty answer rather than an error.
-        let filter = parameters([("Filter.1.Name", "instance-type"), ("Filter.1.Value.1", name)]);
+        let filter = filters([("instance-type", name)]);
         let types: Vec<InstanceType> = self.ec2_list("DescribeInstanceTypes", filter).await?;
         Ok(types.iter().find(|found| found.instance_type == name).map(|found| {
             let has_nvidia = found.gpu_info.gpus.item.iter().any(|gpu| gpu.manufacturer.eq_ignore_ascii_case("nvidia"));
@@ -122,32 +152,27 @@ impl Aws {
     }
 
     pub async fn template(&self, wanted: &TemplateVersion) -> Answer<LiveTemplate> {
-        let which = parameters([("LaunchTemplateName", &wanted.name), ("LaunchTemplateVersion.1", &wanted.version)]);
+        let member = if wanted.is_by_id() { "LaunchTemplateId" } else { "LaunchTemplateName" };
+        let which = parameters([(member, &wanted.name), ("LaunchTemplateVersion.1", &wanted.version)]);
         let versions: Option<Vec<TemplateVersionItem>> =
             if_found(self.ec2_list("DescribeLaunchTemplateVersions", which).await)?;
-        Ok(versions
-            .into_iter()
-            .flatten()
-            .next()
-            .map(|item| LiveTemplate { number: item.version_number, description: item.version_description }))
+        Ok(versions.into_iter().flatten().next().map(LiveTemplate::from))
     }
 
+    /// With `tags` it creates the template, and without them a new version of it.
     pub(crate) async fn write_template(
         &self,
-        template: &DesiredTemplate,
-        is_new: bool,
+        name: &str,
+        description: &str,
+        data: &TextMap,
+        tags: Option<&TextMap>,
         token: &str,
     ) -> Result<(), CallError> {
-        let mut request = parameters([
-            ("LaunchTemplateName", &template.name),
-            ("VersionDescription", &template.description()),
-            ("ClientToken", token),
-        ]);
-        request.extend(template.data.iter().map(|(key, value)| (format!("LaunchTemplateData.{key}"), value.clone())));
-        if is_new {
-            request.extend(tag_specification(1, "launch-template", &template.tags));
-        }
-        self.ec2_call(if is_new { "CreateLaunchTemplate" } else { "CreateLaunchTemplateVersion" }, &request)
+        let mut request =
+            parameters([("LaunchTemplateName", name), ("VersionDescription", description), ("ClientToken", token)]);
+        request.extend(data.iter().map(|(key, value)| (format!("LaunchTemplateData.{key}"), value.clone())));
+        request.extend(tags.into_iter().flat_map(|tags| tag_specification(1, "launch-template", tags)));
+        self.ec2_call(if tags.is_some() { "CreateLaunchTemplate" } else { "CreateLaunchTemplateVersion" }, &request)
             .await
             .map(drop)
     }

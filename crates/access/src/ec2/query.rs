@@ -40,6 +40,11 @@ struct Page<T> {
     #[serde(
         default = "Items::default",
         alias = "subnetSet",
+        alias = "routeTableSet",
+        alias = "vpcSet",
+        alias = "vpcEndpointSet",
+        alias = "keySet",
+        alias = "securityGroupInfo",
         alias = "reservationSet",
         alias = "instanceTypeSet",
         alias = "launchTemplateVersionSet"
@@ -61,13 +66,13 @@ pub fn parameters<const N: usize>(pairs: [(&str, &str); N]) -> TextMap {
     pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
-/// `prefix.1`, `prefix.2` and so on.
-pub fn numbered<T: ToString>(prefix: &str, values: impl IntoIterator<Item = T>) -> TextMap {
-    values
-        .into_iter()
-        .enumerate()
-        .map(|(index, value)| (format!("{prefix}.{}", index + 1), value.to_string()))
-        .collect()
+/// Filters with one value each.
+pub fn filters<const N: usize>(pairs: [(&str, &str); N]) -> TextMap {
+    let members = |(index, (name, value)): (usize, (&str, &str))| {
+        [("Name", name), ("Value.1", value)]
+            .map(|(member, text)| (format!("Filter.{}.{member}", index + 1), text.to_owned()))
+    };
+    pairs.into_iter().enumerate().flat_map(members).collect()
 }
 
 impl Aws {

@@ -100,7 +100,10 @@ impl Aws {
                 let policies = offer.recommended_managed_policies().iter().filter_map(|arn| arn.parse().ok());
                 Some((offer.service_account.clone()?, policies.collect()))
             });
-            AddonDetails { pod_identity: offers.collect() }
+            AddonDetails {
+                pod_identity: offers.collect(),
+                schema: reply.configuration_schema().and_then(|text| serde_json::from_str(text).ok()),
+            }
         }))
     }
 

@@ -1,6 +1,6 @@
 //! Pod Identity associations and access entries.
 
-use aws_sdk_eks::types::{AccessScope, AccessScopeType};
+use aws_sdk_eks::types::{self, AccessScopeType, AssociatedAccessPolicy};
 use fitout_model::{
     arn::RoleArn,
     call::CallError,
@@ -8,6 +8,7 @@ use fitout_model::{
     live::{LiveAccessEntry, LiveAssociation},
     names::ObjectName,
     observed::Answer,
+    spec::{AccessEntry, AccessPolicy, AccessScope},
 };
 
 use super::{sorted, unsorted};
@@ -88,23 +89,68 @@ impl Aws {
         };
         let request = self.eks.list_associated_access_policies().cluster_name(&self.cluster).principal_arn(principal);
         let policies = request.into_paginator().items().send().try_collect().await.or_call_error()?;
-        let whole_cluster = policies
-            .into_iter()
-            .filter(|policy| policy.access_scope().and_then(AccessScope::r#type) == Some(&AccessScopeType::Cluster));
+        let policy = |live: AssociatedAccessPolicy| {
+            let mut namespaces = live.access_scope.and_then(|scope| scope.namespaces).unwrap_or_default();
+            namespaces.sort();
+            let access_scope =
+                if namespaces.is_empty() { AccessScope::Cluster } else { AccessScope::Namespace(namespaces) };
+            Some(AccessPolicy { arn: live.policy_arn?, access_scope })
+        };
         Ok(Some(LiveAccessEntry {
             tags: sorted(entry.tags()),
-            policies: whole_cluster.filter_map(|policy| policy.policy_arn).collect(),
+            kind: entry.r#type.unwrap_or("STANDARD".into()),
+            groups: entry.kubernetes_groups.unwrap_or_default(),
+            username: entry.username,
+            policies: policies.into_iter().filter_map(policy).collect(),
         }))
     }
 
-    pub(crate) async fn create_access_entry(&self, entry: &DesiredAccessEntry, token: &str) -> Result<(), CallError> {
+    pub(crate) async fn create_access_entry(
+        &self,
+        DesiredAccessEntry { entry, tags, .. }: &DesiredAccessEntry,
+        token: &str,
+    ) -> Result<(), CallError> {
         let request = self.eks.create_access_entry().cluster_name(&self.cluster).client_request_token(token);
-        request.principal_arn(&entry.principal).set_tags(unsorted(&entry.tags)).send().await.or_call_error().map(drop)
+        request
+            .principal_arn(&entry.principal)
+            .r#type(&entry.kind)
+            .set_kubernetes_groups(Some(entry.kubernetes_groups.clone()).filter(|groups| !groups.is_empty()))
+            .set_username(entry.kubernetes_username.clone())
+            .set_tags(unsorted(tags))
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
     }
 
-    pub(crate) async fn associate_access_policy(&self, entry: &DesiredAccessEntry) -> Result<(), CallError> {
-        let scope = AccessScope::builder().r#type(AccessScopeType::Cluster).build();
-        let request = self.eks.associate_access_policy().cluster_name(&self.cluster).principal_arn(&entry.principal);
-        request.policy_arn(&entry.policy).access_scope(scope).send().await.or_call_error().map(drop)
+    pub(crate) async fn update_access_entry(&self, entry: &AccessEntry, token: &str) -> Result<(), CallError> {
+        let request = self
+            .eks
+            .update_access_entry()
+            .cluster_name(&self.cluster)
+            .principal_arn(&entry.principal)
+            .client_request_token(token);
+        request
+            .set_kubernetes_groups(Some(entry.kubernetes_groups.clone()))
+            .set_username(entry.kubernetes_username.clone())
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
+    }
+
+    pub(crate) async fn associate_access_policy(
+        &self,
+        principal: &str,
+        policy: &AccessPolicy,
+    ) -> Result<(), CallError> {
+        let scope = match &policy.access_scope {
+            AccessScope::Cluster => types::AccessScope::builder().r#type(AccessScopeType::Cluster),
+            AccessScope::Namespace(names) => {
+                types::AccessScope::builder().r#type(AccessScopeType::Namespace).set_namespaces(Some(names.clone()))
+            }
+        };
+        let request = self.eks.associate_access_policy().cluster_name(&self.cluster).principal_arn(principal);
+        request.policy_arn(&policy.arn).access_scope(scope.build()).send().await.or_call_error().map(drop)
     }
 }

@@ -45,6 +45,11 @@ impl Aws {
             ipv6: live.kubernetes_network_config().and_then(|network| network.ip_family()) == Some(&IpFamily::Ipv6),
             auto_mode: live.compute_config().and_then(|compute| compute.enabled()).unwrap_or(false),
             accepts_access_entries: mode.is_some_and(|mode| *mode != AuthenticationMode::ConfigMap),
+            vpc_id: vpc.and_then(|vpc| vpc.vpc_id.clone()).unwrap_or_default(),
+            security_group: vpc.and_then(|vpc| vpc.cluster_security_group_id.clone()),
+            service_cidr: live
+                .kubernetes_network_config()
+                .and_then(|network| network.service_ipv6_cidr.clone().or(network.service_ipv4_cidr.clone())),
             subnet_ids: vpc.map(|vpc| vpc.subnet_ids().to_vec()).unwrap_or_default(),
             public_cidrs: vpc.filter(|vpc| vpc.endpoint_public_access()).map(|vpc| vpc.public_access_cidrs().to_vec()),
         }))

@@ -17,6 +17,7 @@ use fitout_model::{
     request::Command,
 };
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use self::progress::Tracker;
 use crate::{args::Output, file::SourceFile};
@@ -152,4 +153,24 @@ pub fn count(number: usize, noun: &str) -> String {
 
 fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+pub fn without_nulls(value: Value) -> Value {
+    pruned(value, &Value::is_null)
+}
+
+pub fn without_empty_values(value: Value) -> Value {
+    pruned(value, &|value| value.is_null() || *value == json!({}) || *value == json!([]))
+}
+
+fn pruned(value: Value, is_unwanted: &dyn Fn(&Value) -> bool) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(|item| pruned(item, is_unwanted)).collect(),
+        Value::Object(members) => members
+            .into_iter()
+            .map(|(key, member)| (key, pruned(member, is_unwanted)))
+            .filter(|(_, member)| !is_unwanted(member))
+            .collect(),
+        other => other,
+    }
 }

@@ -1,4 +1,4 @@
-//! The small resources around a role: the OIDC provider, associations, service accounts and fitout's own access.
+//! The resources that are simply there or not: the OIDC provider, associations, access entries and Kubernetes objects.
 
 use super::{Decision, Situation};
 use crate::{
@@ -7,6 +7,7 @@ use crate::{
     live::{LiveAccessEntry, LiveAssociation, LiveObject, LiveProvider},
     missing_entries,
     policy::{same_meaning, trust::AUDIENCE},
+    spec::EniConfig,
     step::Step,
 };
 
@@ -63,12 +64,29 @@ pub fn service_account(desired: &DesiredAccount, live: Option<&LiveObject>, name
 
 /// `admitted` is whether the Kubernetes API has answered a request.
 pub fn access_entry(desired: &DesiredAccessEntry, live: Option<&LiveAccessEntry>, admitted: bool) -> Decision {
+    let mut entry = desired.entry.clone();
     let mut steps = Vec::from_iter(live.is_none().then(|| Step::CreateAccessEntry(desired.clone())));
-    if !live.is_some_and(|live| live.policies.contains(&desired.policy)) {
-        steps.push(Step::AssociateAccessPolicy(desired.clone()));
+    if let Some(live) = live {
+        let lacks_a_group = entry.kubernetes_groups.iter().any(|group| !live.groups.contains(group));
+        if lacks_a_group || (entry.kubernetes_username.is_some() && entry.kubernetes_username != live.username) {
+            // An update replaces the list, and groups that others added must stay.
+            entry.kubernetes_groups.retain(|group| !live.groups.contains(group));
+            entry.kubernetes_groups.extend(live.groups.clone());
+            entry.kubernetes_username = entry.kubernetes_username.or(live.username.clone());
+            steps.push(Step::UpdateAccessEntry(entry.clone()));
+        }
+    }
+    for policy in
+        entry.access_policies.into_iter().filter(|policy| !live.is_some_and(|live| live.policies.contains(policy)))
+    {
+        steps.push(Step::AssociateAccessPolicy { principal: entry.principal.clone(), policy });
     }
     if steps.is_empty() && !admitted {
         return Decision::Wait("the Kubernetes API does not accept the entry yet".into());
     }
     Decision::act_or_ready(steps)
+}
+
+pub fn eni_config(desired: &EniConfig, live: Option<&EniConfig>) -> Decision {
+    Decision::act_or_ready(Vec::from_iter((live != Some(desired)).then(|| Step::ApplyEniConfig(desired.clone()))))
 }

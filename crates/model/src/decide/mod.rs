@@ -8,8 +8,8 @@ mod refusal;
 mod role;
 
 pub use addon::{AddonView, addon};
-pub use identity::{access_entry, association, oidc_provider, service_account};
-pub use node_group::node_group;
+pub use identity::{access_entry, association, eni_config, oidc_provider, service_account};
+pub use node_group::{GroupView, fargate_profile, node_group};
 pub use refusal::{Reaction, on_error};
 pub use role::role;
 

@@ -1,22 +1,78 @@
-//! Creating a node group, and knowing early that it is lost.
+//! Creating a node group or a Fargate profile, and knowing early that it is lost.
 
 use super::{Decision, STALE_SECONDS, Situation};
 use crate::{
     code::Code,
-    desired::DesiredGroup,
-    live::{Issue, LiveGroup, LiveTemplate, Status, TemplateVersion, describe_issues},
+    desired::{DesiredGroup, DesiredProfile, Template},
+    live::{Issue, LiveGroup, LiveProfile, LiveSecurityGroup, LiveTemplate, Status, TemplateVersion, describe_issues},
     problem::Problem,
     step::Step,
+    template_data::add_security_group,
 };
 
 /// Health codes that EKS can get past by itself. Any other means that the group will not come up.
 const PASSING: [&str; 5] =
     ["InternalFailure", "ClusterUnreachable", "IamThrottling", "AutoScalingGroupRateLimitExceeded", "Unknown"];
 
+/// What exists of the things that a new group launches from.
+#[derive(Clone, Debug, Default)]
+pub struct GroupView {
+    pub template: Option<LiveTemplate>,
+    pub has_key: bool,
+    pub ssh_group: Option<LiveSecurityGroup>,
+}
+
+impl GroupView {
+    /// Every step from here to the group itself. A pass takes one at a time, since each needs the last one's result.
+    pub fn all_steps(mut self, desired: &DesiredGroup) -> Vec<Step> {
+        let mut steps = Vec::new();
+        loop {
+            let step = next_creation_step(desired, &self);
+            match &step {
+                Step::ImportKey { .. } => self.has_key = true,
+                Step::CreateSshGroup { .. } => {
+                    self.ssh_group = Some(LiveSecurityGroup { id: String::new(), has_rules: false })
+                }
+                Step::OpenSsh { .. } => self.ssh_group.iter_mut().for_each(|group| group.has_rules = true),
+                Step::WriteTemplate { description, .. } => {
+                    self.template = Some(LiveTemplate { description: description.clone(), ..LiveTemplate::default() })
+                }
+                _ => return [steps, vec![step]].concat(),
+            }
+            steps.push(step);
+        }
+    }
+}
+
+pub fn fargate_profile(
+    desired: Option<&DesiredProfile>,
+    live: Option<&LiveProfile>,
+    situation: &Situation,
+) -> Decision {
+    let fail = |message: String| {
+        let fix = "Correct what the message names, delete the profile if it still exists, and run again.";
+        Decision::Fail(Problem::new(Code::NodeGroupFailed, &situation.id.name, message, fix))
+    };
+    match (live, desired) {
+        (Some(live), _) if live.status == Status::Active => Decision::Ready,
+        (Some(live), _) if matches!(live.status, Status::CreateFailed | Status::DeleteFailed) => {
+            fail(format!("the Fargate profile is {}. {}", live.status.name(), describe_issues(&live.issues)))
+        }
+        (Some(live), _) => Decision::Wait(live.status.name().into()),
+        (None, _) if situation.memory.requested_within(STALE_SECONDS, situation.now) => {
+            Decision::Wait("CREATING".into())
+        }
+        (None, Some(desired)) if situation.memory.attempts == 0 => {
+            Decision::Act(vec![Step::CreateFargateProfile(desired.clone())])
+        }
+        (None, _) => fail("the Fargate profile was deleted while this run waited for it".into()),
+    }
+}
+
 pub fn node_group(
     desired: Option<&DesiredGroup>,
     live: Option<&LiveGroup>,
-    template: Option<&LiveTemplate>,
+    view: &GroupView,
     situation: &Situation,
 ) -> Decision {
     let fail = |message: String, fix: String| {
@@ -25,9 +81,7 @@ pub fn node_group(
     let Some(live) = live else {
         return match desired {
             _ if situation.memory.requested_within(STALE_SECONDS, situation.now) => Decision::Wait("CREATING".into()),
-            Some(desired) if situation.memory.attempts == 0 => {
-                Decision::Act(vec![next_creation_step(desired, template)])
-            }
+            Some(desired) if situation.memory.attempts == 0 => Decision::Act(vec![next_creation_step(desired, view)]),
             _ => {
                 fail("the node group was deleted while this run waited for it".into(), "Run again to create it.".into())
             }
@@ -61,16 +115,28 @@ pub fn node_group(
     }
 }
 
-fn next_creation_step(desired: &DesiredGroup, template: Option<&LiveTemplate>) -> Step {
-    match template {
-        None => Step::CreateTemplate(desired.template.clone()),
-        Some(live) if live.description != desired.template.description() => {
-            Step::CreateTemplateVersion(desired.template.clone())
+fn next_creation_step(desired: &DesiredGroup, view: &GroupView) -> Step {
+    let create = |template: TemplateVersion| Step::CreateNodeGroup { group: Box::new(desired.clone()), template };
+    let template = match &desired.template {
+        Template::Existing(existing) => return create(existing.clone()),
+        Template::Generated(template) => template,
+    };
+    let (name, tags, description, mut data) =
+        (template.name.clone(), template.tags.clone(), template.description(), template.data.clone());
+    if let Some(key) = template.key.clone().filter(|_| !view.has_key) {
+        return Step::ImportKey { key, tags };
+    }
+    match (template.ssh_group.clone(), &view.ssh_group) {
+        (Some(group), None) => return Step::CreateSshGroup { group, tags },
+        (Some(group), Some(live)) if !live.has_rules && !group.sources.is_empty() => {
+            return Step::OpenSsh { group_id: live.id.clone(), sources: group.sources };
         }
-        Some(live) => Step::CreateNodeGroup {
-            group: Box::new(desired.clone()),
-            template: TemplateVersion { name: desired.template.name.clone(), version: live.number.clone() },
-        },
+        (Some(_), Some(live)) => add_security_group(&mut data, &live.id),
+        (None, _) => {}
+    }
+    match &view.template {
+        Some(live) if live.description == description => create(TemplateVersion { name, version: live.number.clone() }),
+        live => Step::WriteTemplate { name, description, data, tags, is_new: live.is_none() },
     }
 }
 

@@ -54,6 +54,12 @@ pub fn on_error(step: Option<&Step>, error: &CallError, situation: &Situation) -
         {
             retry()
         }
+        // And so do a new security group, and the definition that ENIConfig objects need.
+        (Fault::NotFound, Some(Step::OpenSsh { .. } | Step::ApplyEniConfig(_)))
+            if situation.waited() < STALE_SECONDS =>
+        {
+            retry()
+        }
         _ => give_up(),
     }
 }
@@ -66,11 +72,11 @@ fn is_iam_catching_up(step: &Step, error: &CallError, message: &str) -> bool {
             error.fault == Fault::Rejected && says(&["does not exist", "trust policy"])
         }
         // The wording for a new node role is not known. In a new account the service-linked role races too.
-        Step::CreateNodeGroup { .. } => {
+        Step::CreateNodeGroup { .. } | Step::CreateFargateProfile(_) => {
             says(&["role", "service principals"]) && !says(&["not authorized", "validate if slr"])
         }
         Step::CreateAccessEntry(_) | Step::CreateRole { .. } | Step::SetTrust { .. } => says(&["invalid principal"]),
-        Step::AssociateAccessPolicy(_) => error.fault == Fault::NotFound,
+        Step::AssociateAccessPolicy { .. } => error.fault == Fault::NotFound,
         Step::AttachPolicy { .. } | Step::PutInlinePolicy { .. } | Step::TagRole { .. } => {
             error.fault == Fault::NotFound && says(&["role with name"])
         }

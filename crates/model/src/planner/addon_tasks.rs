@@ -11,7 +11,7 @@ use crate::{
     observed::Seen,
     order::{self, Slot},
     ownership,
-    plan::{Action, Kind, Need, Stage},
+    plan::{Action, Kind, Need, Stage, Until},
     problem::Problem,
     spec::{Origin, document::parse_configuration},
 };
@@ -33,7 +33,13 @@ impl<'a> Planner<'a> {
         for (addon, slot) in slotted() {
             let id = Kind::Addon.named(addon.name());
             for name in &slot.after {
-                self.require(&id, Need { task: Kind::Addon.named(name), installed_is_enough: slot.before_nodes });
+                self.require(
+                    &id,
+                    Need {
+                        task: Kind::Addon.named(name),
+                        until: if slot.before_nodes { Until::Installed } else { Until::Ready },
+                    },
+                );
             }
             for account in &addon.accounts {
                 self.require(&id, Need::ready(Kind::PodIdentityAssociation.named(account)));
@@ -56,7 +62,7 @@ impl<'a> Planner<'a> {
         let desired = self.desired_addon(addon, slot);
         let nodes = match desired.placement {
             Placement::Anywhere => Nodes::Available,
-            Placement::OnGroups(_) => Nodes::Coming,
+            Placement::On(_) => Nodes::Coming,
             Placement::Nowhere => Nodes::None,
         };
         let stage = if slot.before_nodes { Stage::AddonsBeforeNodes } else { Stage::AddonsAfterNodes };
@@ -79,7 +85,11 @@ impl<'a> Planner<'a> {
         if addon.copy.present().is_some() {
             task.changes.push("take over the self-managed copy".into());
         }
-        if nodes == Nodes::None && task.action != Action::None {
+        let is_changing = task.action != Action::None;
+        if is_changing {
+            self.check_configuration(addon);
+        }
+        if nodes == Nodes::None && is_changing {
             self.findings.add_notice(decide::waiting_for_nodes(addon.name()));
         }
     }
@@ -102,6 +112,24 @@ impl<'a> Planner<'a> {
         let is_ours = addon.live.is_none_or(|live| self.owner.owns(&live.tags));
         tags.extend(if is_ours { self.tags_for(addon.name(), &entry.tags) } else { entry.tags.clone() });
 
+        let mut configuration =
+            entry.configuration_values.clone().map_or(Field::Keep(live_configuration.clone()), Field::Set);
+        // As shipped, coredns asks for EC2. Once fitout has told it otherwise, a file's own values must not undo that.
+        let was_told = live_configuration.as_ref().is_some_and(|live| live["computeType"] == "Fargate");
+        if addon.name() == "coredns"
+            && (installed.is_none() || was_told)
+            && self.compute.runs_on_fargate(&addon.namespace, addon.name())
+        {
+            let mut values =
+                configuration.on_create().and_then(|values| values.as_object()).cloned().unwrap_or_default();
+            values.entry("computeType").or_insert("Fargate".into());
+            configuration = if configuration.wanted().is_some() {
+                Field::Set(values.into())
+            } else {
+                Field::Keep(Some(values.into()))
+            };
+        }
+
         DesiredAddon {
             name: entry.name.clone(),
             version: match addon.version.clone() {
@@ -115,10 +143,7 @@ impl<'a> Planner<'a> {
                 .map_or(entry.namespace().is_some(), |default| default != addon.namespace),
             role: addon.identity.role.clone(),
             associations: addon.identity.associations.clone(),
-            configuration: entry
-                .configuration_values
-                .clone()
-                .map_or(Field::Keep(live_configuration.clone()), Field::Set),
+            configuration,
             resolve_conflicts: entry.resolve_conflicts,
             do_not_overwrite: installed.is_none().then(|| self.check_takeover(addon)).flatten(),
             tags,

@@ -10,6 +10,7 @@ use crate::{
     live::{AddonDetails, Catalogue, LiveAddon, LiveObject, Status},
     names::ObjectName,
     observed::Seen,
+    options::Cni,
     problem::{Problem, did_you_mean},
     spec::{Addon, Origin},
     version::{Version, VersionRequest},
@@ -51,7 +52,11 @@ impl<'a> Planner<'a> {
         let spec = self.spec;
         let mut entries: BTreeMap<&str, Addon> = BTreeMap::new();
         let mut skipped: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-        for addon in &spec.addons {
+        let is_left_out = |name: &str| name == VPC_CNI && self.options.cni == Cni::External;
+        if spec.addons.iter().any(|addon| is_left_out(&addon.name) && addon.origin == Origin::Listed) {
+            self.findings.notice(Code::SectionIgnored, VPC_CNI, "left out, since the run has --cni external");
+        }
+        for addon in spec.addons.iter().filter(|addon| !is_left_out(&addon.name)).collect::<Vec<_>>() {
             match self.reason_to_skip(addon) {
                 Some(reason) if !self.inventory.addons.contains_key(&addon.name) => {
                     skipped.entry(reason).or_default().push(&addon.name)
@@ -81,7 +86,11 @@ impl<'a> Planner<'a> {
         if addon.origin != Origin::Default || live.is_some_and(|live| self.owner.owns(&live.tags)) {
             return None;
         }
-        if let Some(foreign) = self.compute.foreign() {
+        // Auto Mode has these built in, but only for its own nodes.
+        let is_only_auto_mode = self.compute.foreign().is_some_and(|kinds| kinds == "Auto Mode");
+        if let Some(foreign) =
+            self.compute.foreign().filter(|_| !is_only_auto_mode || self.spec.managed_node_groups.is_empty())
+        {
             return Some(format!("the cluster has compute that fitout did not create ({foreign})"));
         }
         if live.is_some() {

@@ -10,6 +10,7 @@ use crate::{
     live::Status,
     names::{ObjectName, ROLE_ANNOTATION},
     observed::Seen,
+    options::Cni,
     plan::{Action, Kind, Need, TaskId},
     problem::Problem,
     spec::NodeGroup,
@@ -17,6 +18,9 @@ use crate::{
 
 impl Planner<'_> {
     pub(super) fn check_cni(&mut self, new_groups: &[&NodeGroup]) {
+        if self.options.cni == Cni::External {
+            return;
+        }
         let account = ObjectName::new("kube-system", "aws-node");
         let ids = [
             Kind::Addon.named(VPC_CNI),
@@ -47,7 +51,7 @@ impl Planner<'_> {
             Seen::Absent => {
                 let names = comma_list(new_groups.iter().map(|group| &group.name));
                 let message = format!("the cluster has no CNI, so the nodes of {names} would never become Ready");
-                let fix = "List vpc-cni and kube-proxy under `addons`, or install your own CNI first.";
+                let fix = "List vpc-cni and kube-proxy under `addons`, or pass --cni external if you install your own.";
                 self.findings
                     .problem(Problem::new(Code::NoCni, "managedNodeGroups", message, fix).at("managedNodeGroups"));
             }

@@ -1,18 +1,22 @@
 //! The compute that a cluster already has. Whatever fitout did not create is foreign.
 
+use wildmatch::WildMatch;
+
 use crate::{
     call::CallError,
-    known_addons::OTHER_CNI_DAEMON_SETS,
-    live::FargateProfile,
+    known_addons::{OTHER_CNI_DAEMON_SETS, needs_a_node},
+    live::Status,
     observed::{Inventory, Lookups},
-    spec::Spec,
+    spec::{Selector, Spec},
 };
 
 pub(super) struct Compute<'a> {
     pub foreign_groups: Vec<&'a str>,
     /// Instances in no managed group, such as Karpenter's, or hybrid and Auto Mode nodes.
     pub has_unmanaged_nodes: bool,
-    pub fargate: &'a [FargateProfile],
+    /// Every profile's selectors, with the name of the profile if this run is still to bring it up.
+    fargate: Vec<(&'a Selector, Option<&'a str>)>,
+    has_foreign_fargate: bool,
     /// Whether any EC2 node is up, whoever made it.
     pub has_nodes: bool,
     /// Whether anything other than Fargate and Auto Mode runs or will run pods.
@@ -23,15 +27,24 @@ pub(super) struct Compute<'a> {
 }
 
 impl<'a> Compute<'a> {
-    pub fn survey(spec: &Spec, inventory: &'a Inventory, seen: &'a Lookups) -> Self {
+    pub fn survey(spec: &'a Spec, inventory: &'a Inventory, seen: &'a Lookups) -> Self {
         let (owner, auto_mode) = (inventory.cluster.owner(), inventory.cluster.auto_mode);
         let (instances, fargate) = (seen.unmanaged_instances.ask(()), seen.fargate_profiles.ask(()));
         let has_unmanaged_nodes = instances.present().is_some_and(|count| *count > 0);
         let foreign = inventory.groups.iter().filter(|(_, group)| !owner.owns(&group.tags));
+        let profiles = || fargate.present().into_iter().flatten();
+        let is_active = |name: &String| profiles().any(|(other, live)| other == name && live.status == Status::Active);
+        let active = profiles()
+            .filter(|(name, _)| is_active(name))
+            .flat_map(|(_, live)| live.selectors.iter().map(|selector| (selector, None)));
+        let coming = spec.fargate_profiles.iter().filter(|profile| !is_active(&profile.name));
+        let coming =
+            coming.flat_map(|profile| profile.selectors.iter().map(|selector| (selector, Some(profile.name.as_str()))));
         Self {
             foreign_groups: foreign.map(|(name, _)| name.as_str()).collect(),
             has_unmanaged_nodes,
-            fargate: fargate.present().map_or(&[], Vec::as_slice),
+            fargate: active.chain(coming).collect(),
+            has_foreign_fargate: profiles().any(|(_, live)| !owner.owns(&live.tags)),
             has_nodes: has_unmanaged_nodes || inventory.groups.values().any(|group| group.has_nodes()),
             uses_plain_nodes: (has_unmanaged_nodes && !auto_mode)
                 || !inventory.groups.is_empty()
@@ -46,8 +59,8 @@ impl<'a> Compute<'a> {
         let kinds = [
             (!self.foreign_groups.is_empty())
                 .then(|| format!("node group {}", crate::comma_list(&self.foreign_groups))),
-            self.has_unmanaged_nodes.then(|| "instances outside any node group".to_owned()),
-            (!self.fargate.is_empty()).then(|| "Fargate".to_owned()),
+            (self.has_unmanaged_nodes && !self.auto_mode).then(|| "instances outside any node group".to_owned()),
+            self.has_foreign_fargate.then(|| "Fargate".to_owned()),
             self.auto_mode.then(|| "Auto Mode".to_owned()),
         ];
         Some(crate::comma_list(kinds.into_iter().flatten())).filter(|words| !words.is_empty())
@@ -58,9 +71,27 @@ impl<'a> Compute<'a> {
         self.foreign().is_some() || self.unreadable.is_some()
     }
 
-    pub fn fargate_serves(&self, namespace: &str) -> bool {
-        let mut patterns = self.fargate.iter().flat_map(|profile| &profile.namespaces);
-        patterns.any(|pattern| wildmatch::WildMatch::new(pattern).matches(namespace))
+    /// The profiles that take an add-on's pods: `None` for an active one, or the name of one that is coming.
+    /// With no add-on named, those that take every pod of the namespace.
+    pub fn fargate_for(&self, namespace: &str, addon: &str) -> Vec<Option<&'a str>> {
+        let known_labels: &[_] = if addon == "coredns" {
+            &[("k8s-app", "kube-dns"), ("eks.amazonaws.com/component", "coredns")]
+        } else {
+            &[("app.kubernetes.io/name", addon)]
+        };
+        let has = |(key, value): (&String, &String)| {
+            known_labels
+                .iter()
+                .any(|(name, text)| WildMatch::new(key).matches(name) && WildMatch::new(value).matches(text))
+        };
+        let takes = |selector: &Selector| {
+            WildMatch::new(&selector.namespace).matches(namespace) && selector.labels.iter().all(has)
+        };
+        self.fargate.iter().filter(|(selector, _)| takes(selector)).map(|(_, coming)| *coming).collect()
+    }
+
+    pub fn runs_on_fargate(&self, namespace: &str, addon: &str) -> bool {
+        (addon.is_empty() || needs_a_node(addon)) && !self.fargate_for(namespace, addon).is_empty()
     }
 }
 

@@ -29,7 +29,7 @@ impl Planner<'_> {
         };
         let is_asked_for =
             entry.use_default_pod_identity_associations || self.spec.addons_config.auto_apply_pod_identity_associations;
-        let only_on_fargate = addon.name() != VPC_CNI && self.compute.fargate_serves(&addon.namespace);
+        let only_on_fargate = self.compute.runs_on_fargate(&addon.namespace, addon.name());
         let can_use_pod_identity = !offers.is_empty() && !only_on_fargate && entry.pod_identity_associations.is_none();
         let has_eksctl_default =
             self.spec.iam.with_oidc && (addon.name() == VPC_CNI || known_addons::irsa_preset(addon.name()).is_some());
@@ -72,7 +72,7 @@ impl Planner<'_> {
                 let message = "needs IAM permissions that fitout cannot choose; give it `attachPolicyARNs`, `attachPolicy` or `podIdentityAssociations`";
                 return self.findings.notice(Code::AddonNeedsIam, addon.name(), message);
             }
-            let from_nodes = self.node_roles_grant(&recommended);
+            let from_nodes = if only_on_fargate { NodeGrant::No } else { self.node_roles_grant(&recommended) };
             let may_be_running = addon.installed().is_some() || !addon.copy.is_absent();
             if may_be_running
                 && self.compute.may_be_foreign()

@@ -71,7 +71,11 @@ impl Planner<'_> {
         let mut verify = |written: PolicyArn| {
             let arn =
                 if written.is_aws_managed() { written.in_partition(&self.cluster.partition) } else { written.clone() };
-            let is_missing = |arn: &PolicyArn| !is_in_use(arn) && self.seen.policies.ask(arn.clone()).is_absent();
+            let is_missing = |arn: &PolicyArn| {
+                let is_elsewhere = !arn.is_aws_managed()
+                    && (arn.account() != self.cluster.account || *arn.partition() != self.cluster.partition);
+                !is_in_use(arn) && (is_elsewhere || self.seen.policies.ask(arn.clone()).is_absent())
+            };
             let arn = match is_missing(&arn) {
                 false => arn,
                 true if arn.is_aws_managed() && !is_missing(&arn.with_other_path()) => arn.with_other_path(),
@@ -79,8 +83,13 @@ impl Planner<'_> {
                     let fix =
                         "Correct the ARN, or create the policy first. `aws iam list-policies` lists those that exist.";
                     self.findings.problem(
-                        Problem::new(Code::PolicyNotFound, role, format!("the policy {arn} does not exist"), fix)
-                            .at(path),
+                        Problem::new(
+                            Code::PolicyNotFound,
+                            role,
+                            format!("the policy {arn} does not exist in this account"),
+                            fix,
+                        )
+                        .at(path),
                     );
                     arn
                 }

@@ -11,6 +11,7 @@ use crate::{
     live::LiveAccessEntry,
     options::KubernetesUse,
     plan::{Action, Kind, Need, Stage, TaskId},
+    spec::{AccessEntry, AccessPolicy, AccessScope},
 };
 
 /// Reads service accounts and workloads, but not secrets.
@@ -20,7 +21,7 @@ const WRITE_POLICY: &str = "AmazonEKSClusterAdminPolicy";
 
 /// A task that cannot safely go ahead, because a read failed.
 pub(super) struct ApiNeed<'a> {
-    task: TaskId,
+    pub task: TaskId,
     error: &'a CallError,
     /// The entry of an add-on whose live role is at stake. Any other add-on goes on without the API, more warily.
     addon_path: Option<String>,
@@ -39,8 +40,7 @@ impl<'a> Planner<'a> {
         if !may_request || needs.iter().any(|need| need.error.fault != Fault::Denied) {
             return self.refuse_without_api(&needs);
         }
-        let writes =
-            self.tasks.values().filter(|task| task.id.kind == Kind::ServiceAccount && task.action != Action::None);
+        let writes = self.tasks.values().filter(|task| task.id.kind.is_in_kubernetes() && task.action != Action::None);
         let writes: Vec<TaskId> = writes.map(|task| task.id.clone()).collect();
         let blind: Vec<TaskId> = needs.into_iter().map(|need| need.task).collect();
         if blind.is_empty() && writes.is_empty() {
@@ -48,7 +48,7 @@ impl<'a> Planner<'a> {
         }
         let reader = self.caller_principal();
         let is_ours_and_read_only = |live: &LiveAccessEntry| {
-            self.owner.owns(&live.tags) && !live.policies.iter().any(|arn| arn.ends_with(WRITE_POLICY))
+            self.owner.owns(&live.tags) && !live.policies.iter().any(|policy| policy.arn.ends_with(WRITE_POLICY))
         };
         match self.inventory.writer_arn.clone() {
             Some(writer) => {
@@ -73,7 +73,8 @@ impl<'a> Planner<'a> {
             return;
         }
         let live = self.seen.access_entries.ask(&principal);
-        let policy = format!("arn:{}:eks::aws:cluster-access-policy/{policy_name}", self.cluster.partition);
+        let arn = format!("arn:{}:eks::aws:cluster-access-policy/{policy_name}", self.cluster.partition);
+        let policy = AccessPolicy { arn, access_scope: AccessScope::Cluster };
         if !must_read && live.present().is_some_and(|live| live.policies.contains(&policy)) {
             return;
         }
@@ -84,9 +85,18 @@ impl<'a> Planner<'a> {
             &principal,
             format!("gets {policy_name} on the cluster, so that fitout can {purpose} service accounts"),
         );
-        let id = Kind::AccessEntry.named(&principal);
-        let desired =
-            DesiredAccessEntry { principal, policy, must_read, tags: self.tags_for("access-entry", &TextMap::new()) };
+        // The file may declare an entry for the same role.
+        let id = Kind::AccessEntry.named(format!("{principal} (for fitout)"));
+        let (kind, access_policies) = ("STANDARD".into(), vec![policy]);
+        let entry = AccessEntry {
+            principal,
+            kind,
+            kubernetes_groups: Vec::new(),
+            kubernetes_username: None,
+            access_policies,
+            path: String::new(),
+        };
+        let desired = DesiredAccessEntry { entry, must_read, tags: self.tags_for("access-entry", &TextMap::new()) };
         let task =
             self.add_task(id.clone(), Stage::Access, Desired::AccessEntry(desired.clone()), Nodes::Available, |_| {
                 decide::access_entry(&desired, live.present(), false)
@@ -96,13 +106,12 @@ impl<'a> Planner<'a> {
     }
 
     fn refuse_without_api(&mut self, needs: &[ApiNeed]) {
-        let accounts: Vec<&ApiNeed> = needs.iter().filter(|need| need.task.kind == Kind::ServiceAccount).collect();
+        let accounts: Vec<&ApiNeed> = needs.iter().filter(|need| need.task.kind.is_in_kubernetes()).collect();
         if let Some(first) = accounts.first() {
             let mut problem = first.error.problem_on(self.cluster, &self.cluster.name);
             let more = if accounts.len() > 3 { format!(" and {} more", accounts.len() - 3) } else { String::new() };
-            let names = comma_list(accounts.iter().take(3).map(|need| &need.task.name));
-            problem.message =
-                format!("the Kubernetes API is needed for the service accounts {names}{more}, but {}", problem.message);
+            let names = comma_list(accounts.iter().take(3).map(|need| &need.task));
+            problem.message = format!("the Kubernetes API is needed for {names}{more}, but {}", problem.message);
             problem.fix +=
                 " Or pass --kubernetes skip to get their manifests in the report, or set `roleOnly: true` on them.";
             self.findings.problem(problem.at("iam"));

@@ -1,76 +1,257 @@
-//! Where a new group's instances launch, and from what: subnets, image type and launch template.
+//! What a new group's instances launch from: the image type, the launch template and what SSH needs.
 
 use std::collections::BTreeSet;
 
 use super::Planner;
 use crate::{
+    TextMap,
     code::Code,
     comma_list,
-    desired::DesiredTemplate,
-    live::{Accelerator, InstanceKind},
-    names,
+    desired::{DesiredKey, DesiredSshGroup, DesiredTemplate, Template},
+    live::{Accelerator, InstanceKind, LiveTemplate, TemplateVersion},
+    names::{self, digest},
     observed::Seen,
     problem::Problem,
-    spec::NodeGroup,
+    spec::{AmiFamily, Instances, Launch, NodeGroup, is_public_key},
+    template_data, user_data,
+    version::Version,
 };
 
+const LARGEST_USER_DATA: usize = 16 * 1024;
+
+pub(super) struct Launching {
+    pub template: Template,
+    /// `None` with a custom image.
+    pub ami_type: Option<String>,
+    pub instance_types: Vec<String>,
+}
+
 impl Planner<'_> {
-    /// As in eksctl, nodes go in the public subnets. EKS needs those to hand out public addresses.
-    pub(super) fn subnets_for(&mut self, group: &NodeGroup) -> Vec<String> {
-        let seen = self.seen.subnets.ask(());
-        self.must_be_readable(&group.name, seen.error());
-        let subnets = seen.present().map_or(&[][..], Vec::as_slice);
-        let public: Vec<String> =
-            subnets.iter().filter(|subnet| subnet.assigns_public_addresses).map(|subnet| subnet.id.clone()).collect();
-        if public.is_empty() {
-            self.findings.notice(
-                Code::PrivateSubnetsUsed,
-                &group.name,
-                "the cluster has no public subnets, so the nodes go in its private ones",
-            );
-            return self.cluster.subnet_ids.clone();
+    pub(super) fn launching(&mut self, group: &NodeGroup) -> Launching {
+        let (template, has_image, own_type) = match &group.launch {
+            Launch::Generated(instances) => {
+                let (template, problem) = self.generated_template(group, instances);
+                problem.into_iter().for_each(|problem| self.findings.problem(problem));
+                if let Some(name) = instances
+                    .ssh
+                    .public_key_name
+                    .as_ref()
+                    .filter(|name| instances.ssh.allow && self.seen.key_pairs.ask(*name).is_absent())
+                {
+                    self.refuse(
+                        group,
+                        Code::SshKeyUnavailable,
+                        "ssh",
+                        format!("EC2 has no key pair named {name} in this region"),
+                        "Correct the name, or give the key in `ssh.publicKey`.",
+                    );
+                }
+                (Template::Generated(template), instances.ami.is_some(), None)
+            }
+            Launch::Existing { id, version } => {
+                let live = self.existing_template(group, id, version);
+                let version = live.as_ref().map_or(version, |live| &live.number).clone();
+                let LiveTemplate { has_image, instance_type, .. } = live.unwrap_or_default();
+                (Template::Existing(TemplateVersion { name: id.clone(), version }), has_image, instance_type)
+            }
+        };
+        let mut instance_types = group.instance_types.clone();
+        if instance_types.is_empty() && own_type.is_none() {
+            instance_types.push("m5.large".into());
         }
-        public
+        let ami_type = self.ami_type_for(
+            group,
+            &own_type.into_iter().chain(instance_types.clone()).collect::<Vec<_>>(),
+            has_image,
+        );
+        Launching { template, ami_type, instance_types }
     }
 
-    pub(super) fn ami_type_for(&mut self, group: &NodeGroup) -> String {
-        let path = format!("{}.instanceTypes", group.path);
+    fn refuse(&mut self, group: &NodeGroup, code: Code, field: &str, message: String, fix: &str) {
+        self.findings.problem(Problem::new(code, &group.name, message, fix).at(&format!("{}.{field}", group.path)));
+    }
+
+    fn existing_template(&mut self, group: &NodeGroup, id: &str, version: &str) -> Option<LiveTemplate> {
+        let seen = self.seen.templates.ask(TemplateVersion { name: id.into(), version: version.into() });
+        self.must_be_readable(&group.name, seen.error());
+        let fault = match seen {
+            Seen::Unknown(_) => None,
+            Seen::Absent => {
+                Some((format!("has no version {version}, or does not exist"), "Correct the id and the version."))
+            }
+            Seen::Present(live) if !live.refused_by_eks.is_empty() => Some((
+                format!("sets {}, which EKS sets itself", comma_list(&live.refused_by_eks)),
+                "Remove that from the template.",
+            )),
+            Seen::Present(live) if live.instance_type.is_some() && !group.instance_types.is_empty() => {
+                Some(("sets an instance type, and so does the file".into(), "Set it in one place only."))
+            }
+            Seen::Present(live) if live.has_image && group.release_version.is_some() => {
+                Some(("sets an image".into(), "Remove `releaseVersion`."))
+            }
+            Seen::Present(_) => None,
+        };
+        if let Some((what, fix)) = fault {
+            self.refuse(
+                group,
+                Code::LaunchTemplateUnusable,
+                "launchTemplate",
+                format!("the launch template {id} {what}"),
+                fix,
+            );
+        }
+        seen.present().cloned()
+    }
+
+    fn ami_type_for(&mut self, group: &NodeGroup, instance_types: &[String], has_image: bool) -> Option<String> {
         let mut kinds = BTreeSet::new();
-        for name in &group.instance_types {
+        for name in instance_types {
             let seen = self.seen.instance_types.ask(name);
             self.not_checked(&group.name, &format!("the instance type {name}"), seen.error());
-            if let Seen::Absent = seen {
+            if seen.is_absent() {
                 let message = format!("EC2 offers no instance type {name} in {}", self.cluster.region);
-                let fix = "Correct it; `aws ec2 describe-instance-type-offerings` lists those on offer.";
-                self.findings.problem(Problem::new(Code::UnknownInstanceType, &group.name, message, fix).at(&path));
+                self.refuse(
+                    group,
+                    Code::UnknownInstanceType,
+                    "instanceTypes",
+                    message,
+                    "Correct it; `aws ec2 describe-instance-type-offerings` lists those on offer.",
+                );
             }
             kinds.insert(seen.present().copied().unwrap_or_else(|| guess_kind(name)));
         }
         let arm = kinds.iter().any(|kind| kind.arm);
         let accelerators: BTreeSet<Accelerator> = kinds.iter().filter_map(|kind| kind.accelerator).collect();
-        if kinds.iter().any(|kind| kind.arm != arm) || accelerators.len() > 1 {
-            let message = format!("no one image runs on all of {}", comma_list(&group.instance_types));
-            let fix = "Put x86, ARM, NVIDIA and Neuron instance types in separate node groups.";
-            self.findings.problem(Problem::new(Code::MixedInstanceTypes, &group.name, message, fix).at(&path));
+        if kinds.iter().any(|kind| kind.arm != arm) || (accelerators.len() > 1 && !has_image) {
+            let message = format!("no one image runs on all of {}", comma_list(instance_types));
+            self.refuse(
+                group,
+                Code::MixedInstanceTypes,
+                "instanceTypes",
+                message,
+                "Put x86, ARM, NVIDIA and Neuron instance types in separate node groups.",
+            );
         }
-        let variant = match accelerators.first() {
-            Some(Accelerator::Nvidia) => "NVIDIA",
-            Some(Accelerator::Neuron) => "NEURON",
-            None => "STANDARD",
-        };
-        format!("AL2023_{}_{variant}", if arm { "ARM_64" } else { "x86_64" })
+        if has_image {
+            return None;
+        }
+        let version = &self.cluster.version;
+        if group.ami_family == AmiFamily::AmazonLinux2 && Version(version.clone()).release() > vec![1, 32] {
+            let message = format!("Amazon Linux 2 images end at Kubernetes 1.32, and the cluster runs {version}");
+            self.refuse(
+                group,
+                Code::ImageNotOffered,
+                "amiFamily",
+                message,
+                "Use AmazonLinux2023 or Bottlerocket. An existing group has to be replaced by one with a new name.",
+            );
+        }
+        let ami_type = ami_type(group.ami_family, InstanceKind { arm, accelerator: accelerators.first().copied() });
+        if ami_type.is_none() {
+            self.refuse(
+                group,
+                Code::ImageNotOffered,
+                "amiFamily",
+                format!("EKS has no image of this family for {}", comma_list(instance_types)),
+                "Use AmazonLinux2023.",
+            );
+        }
+        ami_type
     }
 
-    pub(super) fn template_for(&self, group: &NodeGroup) -> DesiredTemplate {
-        let mut instance_tags = self.spec.metadata.tags.clone();
-        instance_tags.extend(group.tags.clone());
-        instance_tags.entry("Name".into()).or_insert(format!("{}-{}-Node", self.cluster.name, group.name));
-        DesiredTemplate {
-            name: names::generated(&self.cluster.name, &self.cluster.region, &format!("template/{}", group.name)),
-            tags: self.tags_for(&group.name, &group.tags),
-            data: DesiredTemplate::data_for(&group.volume, &instance_tags),
+    /// With the first reason that nodes could not start from it.
+    pub(super) fn generated_template(
+        &self,
+        group: &NodeGroup,
+        instances: &Instances,
+    ) -> (DesiredTemplate, Option<Problem>) {
+        let (cluster, ssh) = (self.cluster, &instances.ssh);
+        let name_for = |what: &str| names::generated(&cluster.name, &cluster.region, &format!("{what}/{}", group.name));
+        let mut problem = None;
+        let mut refuse = |code: Code, field: &str, message: String, fix: &str| {
+            problem.get_or_insert(Problem::new(code, &group.name, message, fix).at(&format!("{}.{field}", group.path)));
+        };
+        let user_data = user_data::render(group, instances, cluster).and_then(|text| match text {
+            Some(text) if text.len() > LARGEST_USER_DATA => {
+                Err(format!("the user data comes to {} bytes, and EC2 takes 16 KiB", text.len()))
+            }
+            text => Ok(text),
+        });
+        let user_data = user_data.unwrap_or_else(|message| {
+            let fix = "Put ordinary commands in `preBootstrapCommands`, and let the image join as its family does.";
+            refuse(Code::BootstrapUnusable, "overrideBootstrapCommand", message, fix);
+            None
+        });
+
+        let from_file =
+            ssh.public_key_path.as_ref().and_then(|path| self.public_keys.get(path)).filter(|key| is_public_key(key));
+        let material = ssh.public_key.as_ref().or(from_file).filter(|_| ssh.allow).map(|key| key.trim().to_owned());
+        if let Some(path) = ssh.public_key_path.as_ref().filter(|_| ssh.allow && material.is_none()) {
+            let fix = "Run the CLI where that file is, or use `ssh.publicKey` or `ssh.publicKeyName`.";
+            refuse(
+                Code::SshKeyUnavailable,
+                "ssh",
+                format!("{path} cannot be read, or holds no RSA or ED25519 public key"),
+                fix,
+            );
+        }
+        let tags = self.tags_for(&group.name, &group.tags);
+        let key = material
+            .map(|material| DesiredKey { name: name_for(&format!("key/{}", digest(&[&material], 16))), material });
+        let key_name =
+            key.as_ref().map(|key| key.name.as_str()).or(ssh.public_key_name.as_deref().filter(|_| ssh.allow));
+        let ssh_group = ssh.allow.then(|| DesiredSshGroup {
+            name: name_for("ssh"),
+            vpc: cluster.vpc_id.clone(),
+            sources: self.ssh_sources(group, instances),
+        });
+
+        // A template that names any security group stops EKS adding the cluster's, without which nodes cannot join.
+        let mut security_groups = instances.security_groups.attach_ids.clone();
+        if !security_groups.is_empty() || ssh.allow {
+            security_groups.extend(cluster.security_group.clone().filter(|id| !security_groups.contains(id)));
+        }
+        let mut instance_tags: TextMap =
+            self.spec.metadata.tags.clone().into_iter().chain(group.tags.clone()).collect();
+        let node_name = instances.instance_name.clone().unwrap_or(format!("{}-{}-Node", cluster.name, group.name));
+        instance_tags
+            .entry("Name".into())
+            .or_insert(instances.instance_prefix.iter().chain([&node_name]).cloned().collect::<Vec<_>>().join("-"));
+        let data = template_data::members(
+            instances,
+            group.ami_family,
+            key_name,
+            &security_groups,
+            user_data.as_deref(),
+            &instance_tags,
+        );
+        (DesiredTemplate { name: name_for("template"), tags, data, key, ssh_group }, problem)
+    }
+
+    /// As in eksctl: the groups named, or else the VPC for private nodes and anywhere for public ones.
+    fn ssh_sources(&self, group: &NodeGroup, instances: &Instances) -> Vec<String> {
+        match &instances.ssh.source_security_group_ids[..] {
+            [] if group.private_networking => self.seen.vpc_cidr.ask(()).present().into_iter().cloned().collect(),
+            [] => vec!["0.0.0.0/0".into(), "::/0".into()],
+            ids => ids.to_vec(),
         }
     }
+}
+
+fn ami_type(family: AmiFamily, InstanceKind { arm, accelerator }: InstanceKind) -> Option<String> {
+    let (prefix, suffix) = match (family, accelerator) {
+        (AmiFamily::AmazonLinux2023, None) => ("AL2023", "_STANDARD"),
+        (AmiFamily::AmazonLinux2023, Some(Accelerator::Nvidia)) => ("AL2023", "_NVIDIA"),
+        (AmiFamily::AmazonLinux2023, Some(Accelerator::Neuron)) => ("AL2023", "_NEURON"),
+        (AmiFamily::AmazonLinux2, None) => ("AL2", ""),
+        (AmiFamily::AmazonLinux2, Some(_)) if !arm => ("AL2", "_GPU"),
+        (AmiFamily::Bottlerocket, None | Some(Accelerator::Neuron)) => ("BOTTLEROCKET", ""),
+        (AmiFamily::Bottlerocket, Some(Accelerator::Nvidia)) => ("BOTTLEROCKET", "_NVIDIA"),
+        (AmiFamily::BottlerocketFips, None | Some(Accelerator::Neuron)) => ("BOTTLEROCKET", "_FIPS"),
+        (AmiFamily::BottlerocketFips, Some(Accelerator::Nvidia)) => ("BOTTLEROCKET", "_NVIDIA_FIPS"),
+        (AmiFamily::AmazonLinux2 | AmiFamily::Ubuntu, _) => return None,
+    };
+    Some(format!("{prefix}_{}{suffix}", if arm { "ARM_64" } else { "x86_64" }))
 }
 
 /// For when EC2 cannot be asked. A `g` after the generation's digit means Graviton.

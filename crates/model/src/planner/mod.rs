@@ -1,18 +1,23 @@
 //! Spec + observation → plan, with every reason to refuse it. Pure: see [`crate::observed`] for how it reads.
 
+mod access_entries;
 mod addon_identity;
 mod addon_tasks;
 mod addons;
 mod cni;
 mod compute;
 mod default_identity;
+mod fargate;
 mod grants;
 mod kubernetes;
 mod launch;
+mod limits;
+mod networking;
 mod node_groups;
 mod node_roles;
 mod placement;
 mod roles;
+mod subnets;
 mod workloads;
 
 use std::collections::BTreeMap;
@@ -37,6 +42,7 @@ use crate::{
 pub struct Inputs<'a> {
     pub spec: &'a Spec,
     pub options: &'a Options,
+    pub public_keys: &'a TextMap,
     pub inventory: &'a Inventory,
     pub lookups: &'a Lookups,
     /// False once this run has tried to get access to the Kubernetes API.
@@ -46,6 +52,7 @@ pub struct Inputs<'a> {
 struct Planner<'a> {
     spec: &'a Spec,
     options: &'a Options,
+    public_keys: &'a TextMap,
     cluster: &'a Cluster,
     inventory: &'a Inventory,
     seen: &'a Lookups,
@@ -62,11 +69,12 @@ struct Planner<'a> {
 
 /// The plan may be carried out only if there are no problems, and only if it left no question open in `lookups`.
 pub fn plan(inputs: &Inputs) -> (Plan, Vec<Problem>) {
-    let Inputs { spec, options, inventory, lookups, may_request_access } = *inputs;
+    let Inputs { spec, options, public_keys, inventory, lookups, may_request_access } = *inputs;
     let cluster = &inventory.cluster;
     let mut planner = Planner {
         spec,
         options,
+        public_keys,
         cluster,
         inventory,
         seen: lookups,
@@ -94,8 +102,12 @@ pub fn plan(inputs: &Inputs) -> (Plan, Vec<Problem>) {
     planner.plan_workloads(&addons);
     planner.add_agent(&mut addons);
     let slots = planner.plan_addons(&addons);
+    planner.plan_node_networking();
     planner.plan_node_groups(&addons, &slots);
+    planner.plan_fargate_profiles();
     planner.plan_roles();
+    planner.plan_access_entries();
+    planner.leave_out_later_stages();
     planner.plan_kubernetes_access(may_request_access);
 
     let Planner { tasks, manifests, mut findings, .. } = planner;
@@ -149,6 +161,17 @@ impl Planner<'_> {
         }
         let task = Task { id: id.clone(), stage, why: None, needs: Vec::new(), desired, action, changes, initial };
         self.tasks.entry(id).insert_entry(task).into_mut()
+    }
+
+    fn leave_out_later_stages(&mut self) {
+        let Some(last) = self.options.until else { return };
+        for task in self.tasks.values_mut().filter(|task| task.stage > last && !task.initial.is_settled()) {
+            (task.initial, task.action, task.changes) = (State::Skipped, Action::None, Vec::new());
+        }
+        let is_planned = |id: &TaskId| self.tasks.get(id).is_some_and(|task| task.stage <= last);
+        self.api_needs.retain(|need| is_planned(&need.task));
+        let message = format!("stopping after \"{}\"; run again without --until for the rest", last.title());
+        self.findings.notice(Code::StoppedEarly, &self.cluster.name, message);
     }
 
     /// With `--kubernetes skip`, leaves `objects` for another tool and returns true.

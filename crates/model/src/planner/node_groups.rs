@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::{Planner, addons::ChosenAddon, roles::RoleUse};
+use super::{Planner, addons::ChosenAddon, launch::Launching, roles::RoleUse, subnets::SubnetWish};
 use crate::{
     TextMap,
     code::Code,
     comma_list,
-    decide::{self, Decision, Nodes},
-    desired::{Desired, DesiredGroup},
+    decide::{self, Decision, GroupView, Nodes},
+    desired::{Desired, DesiredGroup, Template},
     known_addons::VPC_CNI,
-    live::{LiveGroup, LiveTemplate, Status, TemplateVersion},
+    live::{LiveGroup, Status, TemplateVersion},
     missing_entries,
     order::Slot,
     ownership::Record,
-    plan::{Kind, Need, Stage},
+    plan::{Kind, Need, Stage, Until},
     policy::trust::Trustee,
     problem::Problem,
     spec::{NodeGroup, Taint},
@@ -64,43 +64,60 @@ impl<'a> Planner<'a> {
         let mut tags = self.tags_for(&group.name, &group.tags);
         tags.extend(Record::Labels.tags(&TextMap::new(), group.labels.keys()));
         tags.extend(Record::Taints.tags(&TextMap::new(), group.taints.iter().map(Taint::identity)));
+        let wish = SubnetWish {
+            resource: &group.name,
+            path: &group.path,
+            named: &group.subnets,
+            zones: &group.availability_zones,
+            private: group.private_networking,
+        };
+        let subnets = self.subnets_for(&wish);
+        let Launching { template, ami_type, instance_types } = self.launching(group);
+        let is_capacity_block = group.instances().is_some_and(|instances| instances.instance_market_options.is_some());
         let desired = DesiredGroup {
             name: group.name.clone(),
             role,
-            subnets: self.subnets_for(group),
-            ami_type: self.ami_type_for(group),
-            instance_types: group.instance_types.clone(),
-            spot: group.spot,
+            subnets: subnets.iter().map(|subnet| subnet.id.clone()).collect(),
+            ami_type,
+            release_version: group.release_version.clone(),
+            instance_types,
+            capacity_type: if is_capacity_block {
+                "CAPACITY_BLOCK"
+            } else if group.spot {
+                "SPOT"
+            } else {
+                "ON_DEMAND"
+            }
+            .into(),
+            update_config: group.update_config,
+            repair: group.node_repair_config.clone(),
             sizes: group.sizes,
             labels: group.labels.clone(),
             taints: group.taints.clone(),
             tags,
-            template: self.template_for(group),
+            template,
         };
-        let template = self.seen.templates.ask(TemplateVersion::latest(&desired.template.name));
-        self.must_be_readable(&group.name, template.error());
+        let mut view = GroupView::default();
+        if let Template::Generated(template) = &desired.template {
+            let live = self.seen.templates.ask(TemplateVersion::latest(&template.name));
+            self.must_be_readable(&group.name, live.error());
+            view.template = live.present().cloned();
+            view.has_key =
+                template.key.as_ref().is_some_and(|key| self.seen.key_pairs.ask(&key.name).present().is_some());
+            view.ssh_group =
+                template.ssh_group.as_ref().and_then(|it| self.seen.security_groups.ask(&it.name).present().cloned());
+        }
+        let steps = view.all_steps(&desired);
         self.add_task(
             id.clone(),
             Stage::NodeGroups,
-            Desired::NodeGroup(Some(Box::new(desired.clone()))),
+            Desired::NodeGroup(Some(Box::new(desired))),
             Nodes::Available,
-            |situation| {
-                // A pass stops to read the template's version. The plan shows what follows that, too.
-                let written = LiveTemplate { number: "1".into(), description: desired.template.description() };
-                let decisions = [template.present(), Some(&written)]
-                    .map(|template| decide::node_group(Some(&desired), None, template, situation));
-                match decisions {
-                    [Decision::Act(first), Decision::Act(then)]
-                        if template.present().is_none_or(|live| live.description != written.description) =>
-                    {
-                        Decision::Act([first, then].concat())
-                    }
-                    [first, _] => first,
-                }
-            },
+            |_| Decision::Act(steps),
         );
+        self.require_eni_configs(group, &subnets);
         for (name, _) in slots.iter().filter(|(_, slot)| slot.holds_nodes) {
-            self.require(&id, Need { task: Kind::Addon.named(name), installed_is_enough: true });
+            self.require(&id, Need { task: Kind::Addon.named(name), until: Until::Installed });
         }
     }
 
@@ -110,8 +127,12 @@ impl<'a> Planner<'a> {
             let role = self.node_role(group, live.role.as_ref(), cni_is_on_irsa);
             differences.extend((live.role.as_ref() != Some(&role)).then(|| "the node role".to_owned()));
             let template = live.template.clone().and_then(|version| self.seen.templates.ask(version).present());
-            if template.is_some_and(|template| template.description != self.template_for(group).description()) {
-                differences.push("the volume or the instances' tags".into());
+            let wanted = group
+                .instances()
+                .map(|instances| self.generated_template(group, instances))
+                .filter(|(_, problem)| problem.is_none());
+            if template.zip(wanted).is_some_and(|(live, (wanted, _))| live.description != wanted.description()) {
+                differences.push("its launch template's settings".into());
             }
             let dropped_labels = live
                 .labels
@@ -140,7 +161,7 @@ impl<'a> Planner<'a> {
             Stage::NodeGroups,
             Desired::NodeGroup(None),
             Nodes::Available,
-            |situation| decide::node_group(None, Some(live), None, situation),
+            |situation| decide::node_group(None, Some(live), &GroupView::default(), situation),
         );
     }
 }
@@ -151,7 +172,7 @@ fn differences(group: &NodeGroup, live: &LiveGroup) -> Vec<String> {
         |field: &str, has: String, wanted: String| (has != wanted).then(|| format!("{field} {has} → {wanted}"));
     // A group whose launch template sets the instance type reports none.
     let types = changed("instanceTypes", live.instance_types.join("/"), group.instance_types.join("/"))
-        .filter(|_| !live.instance_types.is_empty());
+        .filter(|_| !live.instance_types.is_empty() && !group.instance_types.is_empty());
     let labels = missing_entries(&group.labels, &live.labels)
         .into_iter()
         .filter(|(key, _)| !key.starts_with("alpha.eksctl.io/"));

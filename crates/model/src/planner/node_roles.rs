@@ -12,7 +12,7 @@ use crate::{
     known_addons::CNI_POLICY,
     live::LiveRole,
     observed::Seen,
-    policy::trust::Trustee,
+    policy::{Preset, trust::Trustee},
     problem::Problem,
     spec::NodeGroup,
 };
@@ -43,6 +43,9 @@ impl Planner<'_> {
                 &mut grants,
                 &names.map(|name| self.cluster.partition.managed_policy(name)).collect::<Vec<_>>(),
             );
+        }
+        if group.instances().is_some_and(|instances| instances.ssh.enable_ssm) {
+            grants.attached.insert(self.cluster.partition.managed_policy("AmazonSSMManagedInstanceCore"));
         }
         let wish = RoleWish {
             entry: format!("node/{}", group.name),
@@ -90,8 +93,16 @@ impl Planner<'_> {
         // Nodes that others make, now or later, carry the CNI policy by convention.
         let unmanaged =
             self.compute.has_unmanaged_nodes.then_some(if is_cni { NodeGrant::Yes } else { NodeGrant::Perhaps });
-        let least =
-            declared.iter().map(|group| self.declared_grant(group, policies)).chain(others).chain(unmanaged).min();
+        // Only pods on the host's network, as the CNI's are, get past `disablePodIMDS`.
+        let is_hidden = |group: &NodeGroup| {
+            !is_cni && group.instances().is_some_and(|instances| instances.hides_metadata_from_pods)
+        };
+        let least = declared
+            .iter()
+            .map(|group| if is_hidden(group) { NodeGrant::No } else { self.declared_grant(group, policies) })
+            .chain(others)
+            .chain(unmanaged)
+            .min();
         least.unwrap_or(if is_cni { NodeGrant::Yes } else { NodeGrant::No })
     }
 
@@ -102,15 +113,18 @@ impl Planner<'_> {
         if let Some(seen) = iam.instance_role_arn.as_ref().map(|arn| self.live_role(arn)).or(foreign) {
             return self.live_grant(seen, policies);
         }
-        let listed = &iam.permissions.arns;
-        let by_default = |name: &str| listed.is_empty() && (name == CNI_POLICY || DEFAULT_POLICIES.contains(&name));
-        if policies.iter().all(|policy| by_default(policy.name()) || self.covers(listed.iter(), policy)) {
-            NodeGrant::Yes
-        } else if iam.permissions.inline.is_some() || listed.iter().any(is_open_ended) {
-            NodeGrant::Perhaps
-        } else {
-            NodeGrant::No
+        let mut grants = Grants::default();
+        self.grant(&mut grants, &iam.permissions, None);
+        let by_default = |policy: &PolicyArn| {
+            iam.permissions.arns.is_empty()
+                && (policy.name() == CNI_POLICY || DEFAULT_POLICIES.contains(&policy.name()))
+        };
+        let has_efs = iam.permissions.presets.contains(&Preset::Efs)
+            && policies.iter().all(|policy| policy.name() == "AmazonEFSCSIDriverPolicy");
+        if has_efs || policies.iter().all(by_default) {
+            return NodeGrant::Yes;
         }
+        self.grant_of(&grants.attached, iam.permissions.inline.is_some(), policies)
     }
 
     fn live_grant(&self, role: Seen<LiveRole>, policies: &[PolicyArn]) -> NodeGrant {

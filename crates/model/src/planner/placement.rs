@@ -9,7 +9,9 @@ use crate::{
     desired::Placement,
     known_addons::{METRICS_SERVER, needs_a_node},
     live::Status,
+    options::Cni,
     order::Slot,
+    plan::Kind,
     problem::Problem,
     spec::{Effect, Origin, Taint},
 };
@@ -25,8 +27,16 @@ struct Candidate<'a> {
 impl<'a> Planner<'a> {
     pub(super) fn place(&mut self, addon: &ChosenAddon, configuration: Option<&Value>, slot: &Slot) -> Placement {
         let is_deployment = needs_a_node(addon.name());
-        let runs_elsewhere =
-            self.compute.has_unmanaged_nodes || self.cluster.auto_mode || self.compute.fargate_serves(&addon.namespace);
+        let runs_elsewhere = self.compute.has_unmanaged_nodes || self.cluster.auto_mode;
+        // A pod that a profile selects goes to Fargate, whatever nodes there are.
+        if self.compute.runs_on_fargate(&addon.namespace, addon.name()) {
+            let coming = self
+                .compute
+                .fargate_for(&addon.namespace, addon.name())
+                .into_iter()
+                .map(|name| Some(Kind::FargateProfile.named(name?)));
+            return coming.collect::<Option<_>>().map_or(Placement::Anywhere, Placement::On);
+        }
         if runs_elsewhere || (!is_deployment && slot.before_nodes) {
             return Placement::Anywhere;
         }
@@ -46,7 +56,7 @@ impl<'a> Planner<'a> {
             let is_guess = addon.known.is_none_or(|known| known.tolerates.is_none())
                 && fitting.iter().any(|group| is_plain(&group));
             let chosen = fitting.iter().filter(|group| !is_guess || is_plain(group));
-            return Placement::OnGroups(chosen.map(|group| group.name.to_owned()).collect());
+            return Placement::On(chosen.map(|group| Kind::NodeGroup.named(group.name)).collect());
         }
         let taints = tainted
             .iter()
@@ -91,6 +101,11 @@ impl<'a> Planner<'a> {
             self.inventory.addons.contains_key(name) || self.spec.addons.iter().any(|addon| addon.name == name)
         };
         match taint.key.as_str() {
+            key if self.options.cni == Cni::External
+                && (key.ends_with("not-ready") || key == "node.kubernetes.io/network-unavailable") =>
+            {
+                true
+            }
             "node.cilium.io/agent-not-ready" => other_cni(self.seen).is_some(),
             "ebs.csi.aws.com/agent-not-ready" => has("aws-ebs-csi-driver"),
             "efs.csi.aws.com/agent-not-ready" => has("aws-efs-csi-driver"),

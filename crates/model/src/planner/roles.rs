@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Planner, grants::lacking};
 use crate::{
     TextMap,
-    arn::RoleArn,
+    arn::{RoleArn, is_account_id},
     code::Code,
     comma_list,
     decide::{self, Nodes},
@@ -199,7 +199,11 @@ impl<'a> Planner<'a> {
         };
         if !self.cluster.is_home_of(arn) {
             // Only a service account's annotation can name a role of another account.
-            if *is_new && (user.kind != Kind::ServiceAccount || *arn.partition() != self.cluster.partition) {
+            if *is_new
+                && (user.kind != Kind::ServiceAccount
+                    || *arn.partition() != self.cluster.partition
+                    || !is_account_id(arn.account()))
+            {
                 let home = format!("arn:{}:iam::{}", self.cluster.partition, self.cluster.account);
                 refuse(
                     Code::RoleElsewhere,
@@ -288,6 +292,7 @@ impl<'a> Planner<'a> {
         let live = self.seen.roles.ask(&id.name).present();
         self.apply_required_boundary(&mut role.grants, &id.name, path);
         self.verify_policies(&mut role.grants, live, &id.name, path);
+        self.check_iam_limits(&role, live, path);
         if let Some(live) = live {
             let wanted: Vec<String> = role.grants.names().collect();
             let has = live.attached.iter().map(ToString::to_string).chain(live.inline.keys().cloned());

@@ -130,6 +130,15 @@ impl<'a> Planner<'a> {
     /// The role that an association entry comes to. `recommended` stands in for policies that the entry lacks.
     pub(super) fn association_role(&mut self, entry: &Association, recommended: Option<Grants>) -> RoleArn {
         self.uses_pod_identity = true;
+        if self.compute.runs_on_fargate(&entry.namespace, "")
+            && entry.service_account_name != "aws-node"
+            && self.seen.associations.ask(entry.account()).is_absent()
+        {
+            let message = format!("the pods of {} run on Fargate, which has no Pod Identity", entry.namespace);
+            let fix = "Use IRSA: `iam.serviceAccounts`, or an add-on's `attachPolicyARNs`.";
+            self.findings
+                .problem(Problem::new(Code::PodIdentityUnsupported, entry.account(), message, fix).at(&entry.path));
+        }
         if let Some(arn) = &entry.role_arn {
             return arn.clone();
         }

@@ -1,4 +1,4 @@
-//! The permissions behind eksctl's `wellKnownPolicies` flags, and the other policies that fitout writes itself.
+//! The permissions behind eksctl's preset flags, and the other policies that fitout writes itself.
 
 use serde_json::{Value, json};
 
@@ -14,6 +14,12 @@ pub enum Preset {
     EfsCsiController,
     ExternalDns,
     ImageBuilder,
+    AppMesh,
+    AppMeshPreview,
+    CloudWatch,
+    Efs,
+    Fsx,
+    XRay,
 }
 
 pub enum Grant {
@@ -22,7 +28,25 @@ pub enum Grant {
 }
 
 impl Preset {
-    pub const ALL: [Self; 7] = [
+    /// `withAddonPolicies`, by flag.
+    pub const FOR_NODES: [(&'static str, Self); 13] = [
+        ("albIngress", Self::AwsLoadBalancerController),
+        ("appMesh", Self::AppMesh),
+        ("appMeshPreview", Self::AppMeshPreview),
+        ("autoScaler", Self::AutoScaler),
+        ("awsLoadBalancerController", Self::AwsLoadBalancerController),
+        ("certManager", Self::CertManager),
+        ("cloudWatch", Self::CloudWatch),
+        ("ebs", Self::EbsCsiController),
+        ("efs", Self::Efs),
+        ("externalDNS", Self::ExternalDns),
+        ("fsx", Self::Fsx),
+        ("imageBuilder", Self::ImageBuilder),
+        ("xRay", Self::XRay),
+    ];
+
+    /// `wellKnownPolicies`.
+    pub const FOR_PODS: [Self; 7] = [
         Self::AutoScaler,
         Self::AwsLoadBalancerController,
         Self::CertManager,
@@ -41,6 +65,12 @@ impl Preset {
             Self::EfsCsiController => "efsCSIController",
             Self::ExternalDns => "externalDNS",
             Self::ImageBuilder => "imageBuilder",
+            Self::AppMesh => "appMesh",
+            Self::AppMeshPreview => "appMeshPreview",
+            Self::CloudWatch => "cloudWatch",
+            Self::Efs => "efs",
+            Self::Fsx => "fsx",
+            Self::XRay => "xRay",
         }
     }
 
@@ -53,6 +83,26 @@ impl Preset {
             Self::ImageBuilder => managed("AmazonEC2ContainerRegistryPowerUser"),
             Self::EbsCsiController => managed("service-role/AmazonEBSCSIDriverPolicy"),
             Self::AwsLoadBalancerController => inline(load_balancer_controller(partition)),
+            Self::CloudWatch => managed("CloudWatchAgentServerPolicy"),
+            Self::AppMesh | Self::AppMeshPreview => inline(vec![
+                allow(if self == Self::AppMesh { "appmesh:*" } else { "appmesh-preview:*" }),
+                allow(
+                    "route53:ChangeResourceRecordSets CreateHealthCheck DeleteHealthCheck GetHealthCheck UpdateHealthCheck
+                     servicediscovery:CreateService DeleteService DeregisterInstance GetInstance GetInstancesHealthStatus
+                       GetOperation GetService ListInstances ListNamespaces ListServices RegisterInstance
+                       UpdateInstanceCustomHealthStatus",
+                ),
+            ]),
+            Self::Efs => inline(vec![allow(
+                "ec2:CreateNetworkInterface DeleteNetworkInterface DescribeNetworkInterfaceAttribute
+                   DescribeNetworkInterfaces DescribeSubnets ModifyNetworkInterfaceAttribute
+                 elasticfilesystem:*",
+            )]),
+            Self::Fsx => inline(vec![
+                allow("fsx:*"),
+                on(&[format!("arn:{partition}:iam::*:role/aws-service-role/*")], allow("iam:AttachRolePolicy CreateServiceLinkedRole PutRolePolicy")),
+            ]),
+            Self::XRay => inline(vec![allow("xray:GetSamplingRules GetSamplingStatisticSummaries GetSamplingTargets PutTelemetryRecords PutTraceSegments")]),
             Self::AutoScaler => inline(vec![allow(
                 "autoscaling:DescribeAutoScalingGroups DescribeAutoScalingInstances DescribeLaunchConfigurations
                    DescribeScalingActivities DescribeTags SetDesiredCapacity TerminateInstanceInAutoScalingGroup
@@ -185,7 +235,11 @@ mod tests {
     #[test]
     fn every_preset_uses_the_partition_and_all_fit_on_one_role() {
         let mut inline_size = 0;
-        for preset in Preset::ALL {
+        for preset in Preset::FOR_PODS
+            .into_iter()
+            .chain(Preset::FOR_NODES.map(|(_, preset)| preset))
+            .collect::<std::collections::BTreeSet<_>>()
+        {
             let text = match preset.grant(&Partition("aws-cn".into())) {
                 Grant::Managed(arn) => arn.to_string(),
                 Grant::Inline(document) => {

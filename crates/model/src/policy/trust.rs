@@ -17,6 +17,7 @@ const SID_PREFIX: &str = "Fitout";
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Trustee {
     Nodes,
+    FargatePods,
     /// The name may be a `subjectPattern`.
     Irsa(ObjectName),
     PodIdentity {
@@ -29,6 +30,7 @@ impl Trustee {
     pub fn describe(&self) -> String {
         match self {
             Self::Nodes => "EC2 instances".into(),
+            Self::FargatePods => "this cluster's Fargate profiles".into(),
             Self::Irsa(account) => format!("service account {account} through this cluster's OIDC provider"),
             Self::PodIdentity { account, .. } => format!("service account {account} through Pod Identity"),
         }
@@ -48,6 +50,7 @@ impl Trustee {
     fn request(&self, cluster: &Cluster) -> (&'static str, String, &'static [&'static str]) {
         match self {
             Self::Nodes => ("Service", cluster.partition.ec2_principal().into(), &["sts:AssumeRole"]),
+            Self::FargatePods => ("Service", "eks-fargate-pods.amazonaws.com".into(), &["sts:AssumeRole"]),
             Self::Irsa(_) => ("Federated", cluster.oidc_provider_arn(), &["sts:AssumeRoleWithWebIdentity"]),
             Self::PodIdentity { .. } => {
                 ("Service", POD_IDENTITY_PRINCIPAL.into(), &["sts:AssumeRole", "sts:TagSession"])
@@ -59,6 +62,10 @@ impl Trustee {
     fn limits(&self, cluster: &Cluster) -> Vec<(String, String)> {
         match self {
             Self::Nodes => Vec::new(),
+            Self::FargatePods => vec![(
+                "aws:SourceArn".into(),
+                format!("{}/*", cluster.arn.replacen(":cluster/", ":fargateprofile/", 1)),
+            )],
             Self::Irsa(account) => {
                 let subject = format!("system:serviceaccount:{}:{}", account.namespace, account.name);
                 let issuer = cluster.issuer_host_and_path();
@@ -77,7 +84,8 @@ impl Trustee {
     /// False only when `policy` certainly turns this trustee away. Conditions that cannot be judged count as met.
     pub fn is_trusted_by(&self, policy: &Value, cluster: &Cluster) -> bool {
         let (kind, principal, actions) = self.request(cluster);
-        let facts = self.limits(cluster);
+        // A profile's own ARN is not known before it exists.
+        let facts = if *self == Self::FargatePods { Vec::new() } else { self.limits(cluster) };
         let admits = |statement: &Value, action: &str| {
             let named = statement
                 .get("Principal")

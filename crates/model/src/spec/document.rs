@@ -25,6 +25,23 @@ fn typed(text: &str) -> Option<Value> {
     }
 }
 
+/// Every document of a file of other tools' manifests. A scalar that a number would misspell, such as `1.30`, is text.
+pub fn manifests(text: &str) -> Result<Vec<Value>, crate::problem::Problem> {
+    fn convert(node: &Node) -> Value {
+        match (&node.content, to_json(node, &mut str::to_owned)) {
+            (Content::Scalar { text, .. }, Value::Number(number)) if number.is_f64() => text.as_str().into(),
+            (Content::List(items), _) => items.iter().map(convert).collect(),
+            (Content::Map(entries), _) => {
+                entries.iter().map(|entry| (entry.key.clone(), convert(&entry.value))).collect()
+            }
+            (_, plain) => plain,
+        }
+    }
+    let documents =
+        tree::parse(text).map_err(|error| super::read::invalid_file(error.position, error.message, error.fix))?;
+    Ok(documents.iter().map(convert).collect())
+}
+
 /// Whether an add-on's live `configurationValues`, JSON or YAML, mean `wanted`.
 pub fn same_configuration(live: Option<&str>, wanted: &Value) -> bool {
     parse_configuration(live.unwrap_or_default()).as_ref() == Some(wanted)

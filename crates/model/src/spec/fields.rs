@@ -1,8 +1,12 @@
 //! Typed access to one map of the file. A bad value is recorded and read as absent, so reading always goes on.
 
-use std::{cell::RefCell, collections::HashMap, str::FromStr};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, HashMap},
+    str::FromStr,
+};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     document,
@@ -20,11 +24,28 @@ pub struct Reader<'a> {
     variables: &'a TextMap,
     pub findings: RefCell<Findings>,
     pub positions: RefCell<HashMap<String, Position>>,
+    /// When set, no file is read: every section is visited, and the schema of each field is noted by section and key.
+    pub described: Option<RefCell<BTreeMap<String, BTreeMap<&'static str, Value>>>>,
+    nothing: Node,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(variables: &'a TextMap) -> Self {
-        Self { variables, findings: RefCell::default(), positions: RefCell::default() }
+        Self {
+            variables,
+            findings: RefCell::default(),
+            positions: RefCell::default(),
+            described: None,
+            nothing: Node::empty_map(),
+        }
+    }
+
+    pub fn describing(variables: &'a TextMap) -> Self {
+        Self { described: Some(RefCell::default()), ..Self::new(variables) }
+    }
+
+    pub fn nothing(&self) -> &Node {
+        &self.nothing
     }
 
     pub fn problem(&self, code: Code, path: &str, message: impl Into<String>, fix: impl Into<String>) {
@@ -99,9 +120,26 @@ impl<'a> Fields<'a> {
         self.reader.problem(code, &self.path_of(key), message, fix);
     }
 
+    /// The first description of a field stands, so each reader describes before it delegates.
+    fn describe(&self, key: &'static str, schema: impl FnOnce() -> Value) {
+        if let Some(described) = &self.reader.described {
+            let mut described = described.borrow_mut();
+            let slot = described.entry(self.path.clone()).or_default().entry(key).or_insert(json!({}));
+            if *slot == json!({}) {
+                *slot = schema();
+            }
+        }
+    }
+
+    /// When describing, visits a section that would be at `key` and `suffix`.
+    fn visit<T>(&self, key: &'static str, suffix: &str, read: impl FnOnce(&Fields<'a>) -> Option<T>) {
+        self.reader.section(self.reader.nothing(), &format!("{}{suffix}", self.path_of(key)), read);
+    }
+
     /// The value, unless it is absent, null or `""`. Asking makes the key a known one.
     pub fn node(&self, key: &'static str) -> Option<&'a Node> {
         self.known.borrow_mut().push(key);
+        self.describe(key, || json!({}));
         let node = &self.entries.iter().find(|entry| entry.key == key)?.value;
         (!node.is_empty() || matches!(node.content, Content::List(_) | Content::Map(_))).then_some(node)
     }
@@ -111,6 +149,7 @@ impl<'a> Fields<'a> {
     }
 
     pub fn text(&self, key: &'static str) -> Option<String> {
+        self.describe(key, || json!({"type": ["string", "number", "null"]}));
         self.reader.text(self.node(key)?, &self.path_of(key)).filter(|text| !text.is_empty())
     }
 
@@ -130,6 +169,7 @@ impl<'a> Fields<'a> {
     }
 
     pub fn flag(&self, key: &'static str) -> Option<bool> {
+        self.describe(key, || or_variable(json!({"type": ["boolean", "null"]})));
         self.parsed(key, "Write true or false.", |text| match text.to_lowercase().as_str() {
             "true" | "yes" | "on" => Ok(true),
             "false" | "no" | "off" => Ok(false),
@@ -142,6 +182,7 @@ impl<'a> Fields<'a> {
     }
 
     pub fn number(&self, key: &'static str, least: i32, most: i32) -> Option<i32> {
+        self.describe(key, || or_variable(json!({"type": ["integer", "null"], "minimum": least, "maximum": most})));
         self.parsed(key, &format!("Write a whole number from {least} to {most}, with no unit."), |text| {
             let number = text.parse().map_err(|_| format!("`{text}` is not a whole number"))?;
             (least..=most).contains(&number).then_some(number).ok_or(format!("{number} is out of range"))
@@ -150,9 +191,12 @@ impl<'a> Fields<'a> {
 
     /// One of `choices`, in any letter case and with or without underscores.
     pub fn choice<T: Copy>(&self, key: &'static str, choices: &[(&str, T)]) -> Option<T> {
+        // Examples rather than an enumeration, since any letter case is read.
+        self.describe(key, || json!({"type": ["string", "null"], "examples": choices.iter().map(|(name, _)| name).collect::<Vec<_>>()}));
         let fix = format!("Use one of: {}.", crate::comma_list(choices.iter().map(|(name, _)| name)));
         self.parsed(key, &fix, |text| {
-            let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text.replace('_', "")));
+            let found =
+                choices.iter().find(|(name, _)| name.replace('_', "").eq_ignore_ascii_case(&text.replace('_', "")));
             found.map(|(_, value)| *value).ok_or(format!("`{text}` is not a value of `{key}`"))
         })
     }
@@ -173,6 +217,7 @@ impl<'a> Fields<'a> {
 
     /// A list of single values, without repeats.
     pub fn list<T: FromStr<Err: ToString> + PartialEq>(&self, key: &'static str, fix: &str) -> Vec<T> {
+        self.describe(key, || json!({"type": ["array", "null"], "items": {"type": ["string", "number"]}}));
         let parse = |node: &Node, path: &str| {
             let report = |error: T::Err| self.reader.problem(Code::InvalidValue, path, error.to_string(), fix);
             self.reader.text(node, path)?.parse().map_err(report).ok()
@@ -187,15 +232,59 @@ impl<'a> Fields<'a> {
     }
 
     pub fn sections<T>(&self, key: &'static str, read: impl Fn(&Fields<'a>) -> Option<T>) -> Option<Vec<T>> {
+        if self.reader.described.is_some() {
+            self.visit(key, "[]", &read);
+        }
         self.items(key, |node, path| self.reader.section(node, path, &read))
     }
 
+    /// A map of sections whose keys the user chooses. An empty one stands for its key alone.
+    pub fn named_sections<T>(&self, key: &'static str, read: impl Fn(&Fields<'a>) -> Option<T>) -> BTreeMap<String, T> {
+        if self.reader.described.is_some() {
+            self.visit(key, ".*", &read);
+        }
+        let path = self.path_of(key);
+        let entries = self.node(key).and_then(|node| self.reader.entries(node, &path)).unwrap_or_default();
+        let section = |entry: &'a Entry| {
+            let (path, node) = (
+                format!("{path}.{}", entry.key),
+                if entry.value.is_empty() { self.reader.nothing() } else { &entry.value },
+            );
+            Some((self.reader.fill(&entry.key, &path)?, self.reader.section(node, &path, &read)?))
+        };
+        entries.iter().filter_map(section).collect()
+    }
+
+    /// In a script only the variables that were given are filled, since the rest are the shell's.
+    fn script_text(&self, node: &Node, path: &str) -> Option<String> {
+        let Some(text) = node.text() else { return self.reader.wrong_shape(node, path, "a command", "quoted text") };
+        let mut fill = |text: &str| variables::fill_given(text, self.reader.variables);
+        // A nodeadm NodeConfig is YAML, to which a value must not be able to add structure.
+        let config = tree::parse(text).ok().and_then(|documents| <[Node; 1]>::try_from(documents).ok());
+        match config.filter(|[it]| it.get("kind").and_then(Node::text) == Some("NodeConfig") && fill(text) != text) {
+            Some([config]) => Some(format!("{:#}", document::to_json(&config, &mut fill))),
+            None => Some(fill(text)),
+        }
+    }
+
+    pub fn script(&self, key: &'static str) -> Option<String> {
+        self.describe(key, || json!({"type": ["string", "null"]}));
+        self.script_text(self.node(key)?, &self.path_of(key))
+    }
+
+    pub fn scripts(&self, key: &'static str) -> Vec<String> {
+        self.describe(key, || json!({"type": ["array", "null"], "items": {"type": "string"}}));
+        self.items(key, |node, path| self.script_text(node, path)).unwrap_or_default()
+    }
+
     pub fn section<T>(&self, key: &'static str, read: impl FnOnce(&Fields<'a>) -> Option<T>) -> Option<T> {
-        self.reader.section(self.node(key)?, &self.path_of(key), read)
+        let node = self.node(key).or(self.reader.described.as_ref().map(|_| self.reader.nothing()));
+        self.reader.section(node?, &self.path_of(key), read)
     }
 
     /// A map of text to text whose entries pass `check`.
     pub fn text_map(&self, key: &'static str, fix: &str, check: impl Fn(&str, &str) -> Result<(), String>) -> TextMap {
+        self.describe(key, || json!({"type": ["object", "null"], "additionalProperties": {"type": ["string", "number", "boolean", "null"]}}));
         let path = self.path_of(key);
         let entries = self.node(key).and_then(|node| self.reader.entries(node, &path)).unwrap_or_default();
         let read = |entry: &Entry| {
@@ -214,6 +303,7 @@ impl<'a> Fields<'a> {
 
     /// A free-form map, given in place or as JSON or YAML text.
     pub fn document(&self, key: &'static str) -> Option<Value> {
+        self.describe(key, || json!({"type": ["object", "string", "null"]}));
         let (node, path) = (self.node(key)?, self.path_of(key));
         let parsed;
         let node = match node.text() {
@@ -237,7 +327,12 @@ impl<'a> Fields<'a> {
 
     /// Refuses, by name, fields that eksctl has and fitout cannot honour.
     pub fn unsupported(&self, keys: &[&'static str]) {
-        for key in keys.iter().filter(|key| self.has(key)) {
+        keys.iter()
+            .for_each(|key| self.describe(key, || json!({"description": "fitout does not support this field."})));
+        let is_off = |key: &'static str| {
+            self.node(key).and_then(Node::text).is_some_and(|text| text.eq_ignore_ascii_case("false"))
+        };
+        for key in keys.iter().filter(|key| self.has(key) && !is_off(key)) {
             let fix = "Remove it, or pass --allow unsupported-field to go on without it.";
             self.problem(Code::UnsupportedField, key, format!("fitout does not support `{key}`"), fix);
         }
@@ -251,6 +346,16 @@ impl<'a> Fields<'a> {
         }
     }
 
+    /// One notice for a whole section, of which only `kept` is read.
+    pub fn all_outside_the_job_but(&self, kept: &str) {
+        self.describe("*", || json!({}));
+        self.known.borrow_mut().push("*");
+        if self.entries.iter().any(|entry| entry.key != kept) {
+            let message = format!("not applied: fitout reads only `{kept}` here, to place nodes");
+            self.reader.findings.borrow_mut().notice(Code::SectionIgnored, &self.path, message);
+        }
+    }
+
     /// Refuses `key` beside any of `others`.
     pub fn excludes(&self, key: &'static str, others: &[&'static str]) {
         for other in others.iter().filter(|other| self.has(key) && self.has(other)) {
@@ -261,7 +366,7 @@ impl<'a> Fields<'a> {
 
     fn refuse_unknown(&self) {
         let known = self.known.borrow();
-        for entry in self.entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
+        for entry in self.entries.iter().filter(|entry| !known.contains(&entry.key.as_str()) && !known.contains(&"*")) {
             let near = did_you_mean(&entry.key, known.iter().copied());
             let only_holds_anchors = self.path.is_empty() && entry.value.has_anchor && near.is_none();
             if !only_holds_anchors {
@@ -271,4 +376,8 @@ impl<'a> Fields<'a> {
             }
         }
     }
+}
+
+fn or_variable(schema: Value) -> Value {
+    json!({"anyOf": [schema, {"type": "string", "pattern": "\\$\\{"}]})
 }

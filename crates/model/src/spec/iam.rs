@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     TextMap,
-    arn::RoleArn,
+    arn::{PolicyArn, RoleArn},
     code::Code,
     names::{ObjectName, ROLE_ANNOTATION},
 };
@@ -20,6 +20,10 @@ pub struct Iam {
     pub with_oidc: bool,
     pub service_accounts: Vec<ServiceAccount>,
     pub pod_identity_associations: Vec<Association>,
+    #[serde(rename = "fargatePodExecutionRoleARN")]
+    pub fargate_role: Option<RoleArn>,
+    #[serde(rename = "fargatePodExecutionRolePermissionsBoundary")]
+    pub fargate_boundary: Option<PolicyArn>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -94,13 +98,23 @@ impl Association {
 
 pub(super) fn read(fields: &Fields) -> Option<Iam> {
     fields.outside_the_job(&["serviceRoleARN", "serviceRolePermissionsBoundary", "vpcResourceControllerPolicy"]);
-    fields.unsupported(&["fargatePodExecutionRoleARN", "fargatePodExecutionRolePermissionsBoundary"]);
+
     let mut service_accounts = fields.sections("serviceAccounts", read_service_account).unwrap_or_default();
     let standalone = |entry: &Fields| entry.required("namespace", read_association(entry));
     let mut associations = fields.sections("podIdentityAssociations", standalone).unwrap_or_default();
     service_accounts.sort_by_key(ServiceAccount::account);
     associations.sort_by_key(Association::account);
-    Some(Iam { with_oidc: fields.is_on("withOIDC"), service_accounts, pod_identity_associations: associations })
+    Some(Iam {
+        with_oidc: fields.is_on("withOIDC"),
+        service_accounts,
+        pod_identity_associations: associations,
+        fargate_role: fields.role_arn("fargatePodExecutionRoleARN"),
+        fargate_boundary: fields.parsed(
+            "fargatePodExecutionRolePermissionsBoundary",
+            "Write a policy ARN.",
+            str::parse,
+        ),
+    })
 }
 
 fn read_service_account(fields: &Fields) -> Option<ServiceAccount> {

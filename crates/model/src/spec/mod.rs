@@ -1,12 +1,15 @@
 //! eksctl's ClusterConfig, with eksctl's meaning and defaults. It serialises with eksctl's field names.
 
 mod addon;
+mod cluster_parts;
 pub mod document;
 mod fields;
 mod iam;
+mod launch;
 mod node_group;
 mod permissions;
 mod read;
+mod schema;
 pub mod syntax;
 mod tree;
 pub mod variables;
@@ -14,10 +17,15 @@ pub mod variables;
 use std::collections::HashMap;
 
 pub use addon::{Addon, AddonsConfig, Origin, ResolveConflicts};
+pub use cluster_parts::{
+    AccessConfig, AccessEntry, AccessPolicy, AccessScope, DeclaredSubnet, EniConfig, FargateProfile, Selector, Vpc,
+};
 pub use iam::{Association, Iam, ServiceAccount};
-pub use node_group::{Effect, NodeGroup, Sizes, Taint, Volume};
+pub use launch::{AmiFamily, Instances, Launch, is_public_key};
+pub use node_group::{Effect, NodeGroup, Repair, Sizes, Taint, UpdateConfig};
 pub use permissions::Permissions;
 pub use read::{Overrides, Reading, decode, read};
+pub use schema::schema;
 use serde::Serialize;
 pub use tree::LARGEST_FILE;
 
@@ -34,6 +42,21 @@ pub struct Spec {
     /// Sorted by name, since the order of the list means nothing. Default add-ons are included.
     pub addons: Vec<Addon>,
     pub managed_node_groups: Vec<NodeGroup>,
+    pub fargate_profiles: Vec<FargateProfile>,
+    pub access_config: AccessConfig,
+    pub vpc: Vpc,
+    /// From the file's other documents.
+    #[serde(skip)]
+    pub eni_configs: Vec<EniConfig>,
+}
+
+impl Spec {
+    /// The files, on the machine where the spec was written, that hold SSH keys.
+    pub fn public_key_paths(&self) -> impl Iterator<Item = &String> {
+        self.managed_node_groups
+            .iter()
+            .filter_map(|group| group.instances().filter(|it| it.ssh.allow)?.ssh.public_key_path.as_ref())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

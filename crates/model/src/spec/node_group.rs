@@ -6,48 +6,22 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     fields::Fields,
+    launch::{self, AmiFamily, Instances, Launch},
     permissions::{self, Permissions},
     syntax::{LABEL_FIX, is_label_key, is_label_value},
 };
 use crate::{TextMap, arn::RoleArn, code::Code};
 
-const UNSUPPORTED: &[&str] = &[
-    "additionalVolumes",
-    "ami",
-    "asgSuspendProcesses",
-    "availabilityZones",
-    "bottlerocket",
-    "capacityReservation",
-    "disableIMDSv1",
-    "disablePodIMDS",
-    "ebsOptimized",
-    "efaEnabled",
-    "enableDetailedMonitoring",
-    "instanceMarketOptions",
-    "instanceName",
-    "instancePrefix",
-    "instanceSelector",
-    "launchTemplate",
-    "maxPodsPerNode",
-    "nodeRepairConfig",
-    "outpostARN",
-    "overrideBootstrapCommand",
-    "placement",
-    "preBootstrapCommands",
-    "privateNetworking",
-    "propagateASGTags",
-    "releaseVersion",
-    "securityGroups",
-    "ssh",
-    "subnets",
-    "updateConfig",
-];
+const UNSUPPORTED: &[&str] =
+    &["asgSuspendProcesses", "efaEnabled", "instanceSelector", "outpostARN", "propagateASGTags"];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeGroup {
     pub name: String,
-    pub ami_family: &'static str,
+    pub ami_family: AmiFamily,
+    pub release_version: Option<String>,
+    /// Empty only where an existing launch template may name the type.
     pub instance_types: Vec<String>,
     #[serde(flatten)]
     pub sizes: Sizes,
@@ -56,10 +30,52 @@ pub struct NodeGroup {
     pub taints: Vec<Taint>,
     pub tags: TextMap,
     #[serde(flatten)]
-    pub volume: Volume,
+    pub launch: Launch,
+    pub subnets: Vec<String>,
+    pub availability_zones: Vec<String>,
+    pub private_networking: bool,
+    pub update_config: Option<UpdateConfig>,
+    pub node_repair_config: Option<Repair>,
     pub iam: NodeIam,
     #[serde(skip)]
     pub path: String,
+}
+
+impl NodeGroup {
+    /// `None` if an existing launch template describes them.
+    pub fn instances(&self) -> Option<&Instances> {
+        match &self.launch {
+            Launch::Generated(instances) => Some(instances),
+            Launch::Existing { .. } => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UpdateConfig {
+    pub max_unavailable: Option<i32>,
+    pub max_unavailable_percentage: Option<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Repair {
+    pub enabled: Option<bool>,
+    pub max_unhealthy_node_threshold_count: Option<i32>,
+    pub max_unhealthy_node_threshold_percentage: Option<i32>,
+    pub max_parallel_nodes_repaired_count: Option<i32>,
+    pub max_parallel_nodes_repaired_percentage: Option<i32>,
+    pub node_repair_config_overrides: Vec<RepairOverride>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RepairOverride {
+    pub node_monitoring_condition: Option<String>,
+    pub node_unhealthy_reason: Option<String>,
+    pub min_repair_wait_time_mins: Option<i32>,
+    pub repair_action: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,24 +117,6 @@ impl fmt::Display for Taint {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Volume {
-    #[serde(rename = "volumeName")]
-    pub device: String,
-    #[serde(rename = "volumeSize")]
-    pub size: i32,
-    #[serde(rename = "volumeType")]
-    pub kind: String,
-    #[serde(rename = "volumeIOPS", skip_serializing_if = "Option::is_none")]
-    pub iops: Option<i32>,
-    #[serde(rename = "volumeThroughput", skip_serializing_if = "Option::is_none")]
-    pub throughput: Option<i32>,
-    #[serde(rename = "volumeEncrypted", skip_serializing_if = "Option::is_none")]
-    pub encrypted: Option<bool>,
-    #[serde(rename = "volumeKmsKeyID", skip_serializing_if = "Option::is_none")]
-    pub kms_key_id: Option<String>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeIam {
@@ -131,23 +129,32 @@ pub struct NodeIam {
 }
 
 pub(super) fn read(fields: &Fields, cluster: &str) -> Option<NodeGroup> {
-    const AMI_FAMILY: &str = "AmazonLinux2023";
     fields.unsupported(UNSUPPORTED);
-    if fields.text("amiFamily").is_some_and(|family| !family.eq_ignore_ascii_case(AMI_FAMILY)) {
-        let fix = format!("Use {AMI_FAMILY}, or pass --allow unsupported-field to get it anyway.");
-        fields.problem(Code::UnsupportedField, "amiFamily", "fitout does not support this `amiFamily`", fix);
-    }
+    let ami_family = launch::read_family(fields);
     let name = fields.required("name", fields.eks_name("name", 63));
     let mut group = NodeGroup {
         name: name.clone().unwrap_or_default(),
-        ami_family: AMI_FAMILY,
+        ami_family,
+        release_version: fields.text("releaseVersion"),
         instance_types: read_instance_types(fields),
         sizes: read_sizes(fields),
         spot: fields.is_on("spot"),
         labels: fields.labels(),
         taints: fields.sections("taints", read_taint).unwrap_or_default(),
         tags: fields.tags(),
-        volume: read_volume(fields),
+        launch: launch::read(fields, ami_family),
+        subnets: fields.list("subnets", "Write a list of subnet ids or names."),
+        availability_zones: fields.list("availabilityZones", "Write a list of zones."),
+        private_networking: fields.is_on("privateNetworking"),
+        update_config: fields.section("updateConfig", |it| {
+            it.excludes("maxUnavailable", &["maxUnavailablePercentage"]);
+            let config = UpdateConfig {
+                max_unavailable: it.number("maxUnavailable", 1, 100),
+                max_unavailable_percentage: it.number("maxUnavailablePercentage", 1, 100),
+            };
+            config.max_unavailable.or(config.max_unavailable_percentage).map(|_| config)
+        }),
+        node_repair_config: fields.section("nodeRepairConfig", read_repair),
         iam: fields.section("iam", read_iam).unwrap_or_default(),
         path: fields.path.clone(),
     };
@@ -176,7 +183,7 @@ fn read_instance_types(fields: &Fields) -> Vec<String> {
     if types.len() > 20 {
         fields.problem(Code::InvalidValue, key, format!("{} instance types are too many", types.len()), FIX);
     }
-    if types.is_empty() { vec!["m5.large".into()] } else { types }
+    if types.is_empty() && !fields.has("launchTemplate") { vec!["m5.large".into()] } else { types }
 }
 
 fn read_sizes(fields: &Fields) -> Sizes {
@@ -194,6 +201,27 @@ fn read_sizes(fields: &Fields) -> Sizes {
     Sizes { min, desired, max }
 }
 
+fn read_repair(fields: &Fields) -> Option<Repair> {
+    fields.excludes("maxUnhealthyNodeThresholdCount", &["maxUnhealthyNodeThresholdPercentage"]);
+    fields.excludes("maxParallelNodesRepairedCount", &["maxParallelNodesRepairedPercentage"]);
+    let read_override = |it: &Fields| {
+        Some(RepairOverride {
+            node_monitoring_condition: it.text("nodeMonitoringCondition"),
+            node_unhealthy_reason: it.text("nodeUnhealthyReason"),
+            min_repair_wait_time_mins: it.number("minRepairWaitTimeMins", 1, 10_000),
+            repair_action: it.text("repairAction"),
+        })
+    };
+    Some(Repair {
+        enabled: fields.flag("enabled"),
+        max_unhealthy_node_threshold_count: fields.number("maxUnhealthyNodeThresholdCount", 1, 100_000),
+        max_unhealthy_node_threshold_percentage: fields.number("maxUnhealthyNodeThresholdPercentage", 1, 100),
+        max_parallel_nodes_repaired_count: fields.number("maxParallelNodesRepairedCount", 1, 100_000),
+        max_parallel_nodes_repaired_percentage: fields.number("maxParallelNodesRepairedPercentage", 1, 100),
+        node_repair_config_overrides: fields.sections("nodeRepairConfigOverrides", read_override).unwrap_or_default(),
+    })
+}
+
 fn read_taint(fields: &Fields) -> Option<Taint> {
     let effects = [
         ("NoSchedule", Effect::NoSchedule),
@@ -206,39 +234,8 @@ fn read_taint(fields: &Fields) -> Option<Taint> {
     Some(Taint { key: key?, value, effect: effect? })
 }
 
-fn read_volume(fields: &Fields) -> Volume {
-    let kinds = ["gp3", "gp2", "io1", "io2", "sc1", "st1"].map(|kind| (kind, kind));
-    let kind = fields.choice("volumeType", &kinds).unwrap_or("gp3");
-    let tuned = |key: &'static str, default: Option<i32>, most: i32| {
-        if default.is_none() && fields.has(key) {
-            let fix = format!("Remove `{key}`, or use gp3.");
-            fields.problem(Code::ConflictingFields, key, format!("a {kind} volume has no `{key}`"), fix);
-        }
-        fields.number(key, 1, most).or(default)
-    };
-    let (iops, throughput) = match kind {
-        "gp3" => (Some(3000), Some(125)),
-        "io1" | "io2" => (Some(100), None),
-        _ => (None, None),
-    };
-    let (encrypted, kms_key_id) = (fields.flag("volumeEncrypted"), fields.text("volumeKmsKeyID"));
-    if kms_key_id.is_some() && encrypted != Some(true) {
-        let message = "a key is given for a volume that is not encrypted";
-        fields.problem(Code::ConflictingFields, "volumeKmsKeyID", message, "Add `volumeEncrypted: true`.");
-    }
-    Volume {
-        device: fields.text("volumeName").unwrap_or("/dev/xvda".into()),
-        size: fields.number("volumeSize", 1, 65_536).unwrap_or(80),
-        kind: kind.into(),
-        iops: tuned("volumeIOPS", iops, 256_000),
-        throughput: tuned("volumeThroughput", throughput, 2_000),
-        encrypted,
-        kms_key_id,
-    }
-}
-
 fn read_iam(fields: &Fields) -> Option<NodeIam> {
-    fields.unsupported(&["instanceProfileARN", "withAddonPolicies"]);
+    fields.unsupported(&["instanceProfileARN"]);
     let permissions = Permissions::read(fields, permissions::NODE);
     fields.excludes("instanceRoleARN", &[permissions.first_field().as_slice(), &["instanceRoleName"]].concat());
     Some(NodeIam {

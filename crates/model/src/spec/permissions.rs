@@ -17,14 +17,19 @@ pub struct Spelling {
     pub arns: &'static str,
     pub inline: &'static str,
     pub boundary: &'static str,
-    has_presets: bool,
+    presets: &'static str,
 }
 
-pub const IRSA: Spelling =
-    Spelling { arns: "attachPolicyARNs", inline: "attachPolicy", boundary: "permissionsBoundary", has_presets: true };
+pub const IRSA: Spelling = Spelling {
+    arns: "attachPolicyARNs",
+    inline: "attachPolicy",
+    boundary: "permissionsBoundary",
+    presets: "wellKnownPolicies",
+};
 pub const POD_IDENTITY: Spelling =
     Spelling { arns: "permissionPolicyARNs", inline: "permissionPolicy", boundary: "permissionsBoundaryARN", ..IRSA };
-pub const NODE: Spelling = Spelling { boundary: "instanceRolePermissionsBoundary", has_presets: false, ..IRSA };
+pub const NODE: Spelling =
+    Spelling { boundary: "instanceRolePermissionsBoundary", presets: "withAddonPolicies", ..IRSA };
 
 impl Default for Spelling {
     fn default() -> Self {
@@ -32,7 +37,14 @@ impl Default for Spelling {
     }
 }
 
-const PRESETS: &str = "wellKnownPolicies";
+impl Spelling {
+    fn flags(self) -> Vec<(&'static str, Preset)> {
+        match self == NODE {
+            true => Preset::FOR_NODES.to_vec(),
+            false => Preset::FOR_PODS.map(|preset| (preset.flag(), preset)).to_vec(),
+        }
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Permissions {
@@ -53,7 +65,7 @@ impl Permissions {
         [
             (self.spelling.arns, !self.arns.is_empty()),
             (self.spelling.inline, self.inline.is_some()),
-            (PRESETS, !self.presets.is_empty()),
+            (self.spelling.presets, !self.presets.is_empty()),
             (self.spelling.boundary, self.boundary.is_some()),
         ]
         .into_iter()
@@ -62,12 +74,13 @@ impl Permissions {
 
     pub(super) fn read(fields: &Fields, spelling: Spelling) -> Self {
         const FIX: &str = "Write a policy ARN such as arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess.";
-        let read_presets =
-            |flags: &Fields| Some(Preset::ALL.into_iter().filter(|preset| flags.is_on(preset.flag())).collect());
+        let read_presets = |flags: &Fields| {
+            Some(spelling.flags().into_iter().filter(|(flag, _)| flags.is_on(flag)).map(|(_, preset)| preset).collect())
+        };
         Self {
             arns: fields.list(spelling.arns, FIX),
             inline: policy_document(fields, spelling.inline),
-            presets: spelling.has_presets.then(|| fields.section(PRESETS, read_presets)).flatten().unwrap_or_default(),
+            presets: fields.section(spelling.presets, read_presets).unwrap_or_default(),
             boundary: fields.parsed(spelling.boundary, FIX, str::parse),
             spelling,
         }
@@ -75,10 +88,10 @@ impl Permissions {
 
     /// Refuses an entry that neither names a role nor says what a new one may do.
     pub(super) fn require_unless(&self, fields: &Fields, existing_role: &'static str) {
-        let Spelling { arns, inline, .. } = self.spelling;
+        let Spelling { arns, inline, presets, .. } = self.spelling;
         if !self.grants_anything() && ![existing_role, arns, inline].into_iter().any(|key| fields.has(key)) {
             let fix =
-                format!("Add `{arns}`, `{inline}` or `{PRESETS}`, or name an existing role in `{existing_role}`.");
+                format!("Add `{arns}`, `{inline}` or `{presets}`, or name an existing role in `{existing_role}`.");
             fields.reader.problem(Code::MissingField, &fields.path, "this entry has no role and no policies", fix);
         }
     }
@@ -106,8 +119,14 @@ impl Serialize for Permissions {
             map.serialize_entry(self.spelling.inline, inline)?;
         }
         if !self.presets.is_empty() {
-            let flags: BTreeMap<_, _> = self.presets.iter().map(|preset| (preset.flag(), true)).collect();
-            map.serialize_entry(PRESETS, &flags)?;
+            let flags: BTreeMap<_, _> = self
+                .spelling
+                .flags()
+                .into_iter()
+                .filter(|(_, preset)| self.presets.contains(preset))
+                .map(|(flag, _)| (flag, true))
+                .collect();
+            map.serialize_entry(self.spelling.presets, &flags)?;
         }
         if let Some(boundary) = &self.boundary {
             map.serialize_entry(self.spelling.boundary, boundary)?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{
-    Addon, Iam, Metadata, Origin, Positions, Spec, addon,
+    Addon, Iam, Metadata, Origin, Positions, Spec, addon, cluster_parts,
     fields::{Fields, Reader},
     iam, node_group, syntax,
     tree::{self, Node, Position},
@@ -40,7 +40,6 @@ const OUTSIDE_THE_JOB: &[&str] = &[
     "remoteNetworkConfig",
     "secretsEncryption",
     "upgradePolicy",
-    "vpc",
     "zonalShiftConfig",
 ];
 
@@ -76,13 +75,25 @@ pub fn decode(bytes: &[u8]) -> Result<String, Problem> {
 }
 
 pub fn read(text: &str, overrides: &Overrides) -> Reading {
-    let root = match cluster_config(text) {
-        Ok(root) => root,
+    let (root, others) = match cluster_config(text) {
+        Ok(documents) => documents,
         Err(problem) => return Reading { findings: problem.into(), ..Reading::default() },
     };
     let reader = Reader::new(&overrides.variables);
     reader.positions.borrow_mut().insert(String::new(), root.position);
-    let spec = reader.section(&root, "", |fields| Some(read_spec(fields, overrides)));
+    let mut spec = reader.section(&root, "", |fields| Some(read_spec(fields, overrides)));
+    for (index, document) in others.iter().enumerate() {
+        let path = format!("documents[{index}]");
+        match document.get("kind").and_then(Node::text) {
+            Some("ENIConfig") => spec.iter_mut().for_each(|spec| {
+                spec.eni_configs.extend(reader.section(document, &path, cluster_parts::read_eni_config))
+            }),
+            kind => {
+                let message = "not applied: of a file's other documents, fitout reads only ENIConfig objects";
+                reader.findings.borrow_mut().notice(Code::SectionIgnored, kind.unwrap_or("document"), message);
+            }
+        }
+    }
     let (mut findings, positions) = (reader.findings.take(), Positions(reader.positions.take()));
     findings.problems.extend(spec.iter().flat_map(order::offline));
     findings.allow(&overrides.allow);
@@ -92,23 +103,24 @@ pub fn read(text: &str, overrides: &Overrides) -> Reading {
     Reading { spec: spec.filter(|_| findings.problems.is_empty()), cluster, findings, positions }
 }
 
-fn invalid_file(position: Position, message: impl Into<String>, fix: impl Into<String>) -> Problem {
+pub(super) fn invalid_file(position: Position, message: impl Into<String>, fix: impl Into<String>) -> Problem {
     let mut problem = Problem::new(Code::InvalidFile, "file", message, fix);
     (problem.place.line, problem.place.column) = (Some(position.line), Some(position.column));
     problem
 }
 
-/// The one ClusterConfig among the file's documents.
-fn cluster_config(text: &str) -> Result<Node, Problem> {
+/// The one ClusterConfig among the file's documents, and the others.
+fn cluster_config(text: &str) -> Result<(Node, Vec<Node>), Problem> {
     let documents = tree::parse(text).map_err(|error| invalid_file(error.position, error.message, error.fix))?;
     let start = documents.first().map_or(Position::START, |document| document.position);
     let is_config = |document: &Node| match document.get("kind") {
         Some(kind) => kind.text().is_some_and(|kind| kind.eq_ignore_ascii_case(KIND)),
         None => document.get("apiVersion").and_then(Node::text) == Some(API_VERSION),
     };
-    let mut configs = documents.into_iter().filter(is_config);
+    let (configs, others): (Vec<Node>, Vec<Node>) = documents.into_iter().partition(is_config);
+    let mut configs = configs.into_iter();
     match (configs.next(), configs.next()) {
-        (Some(only), None) => Ok(only),
+        (Some(only), None) => Ok((only, others)),
         (_, Some(second)) => Err(invalid_file(
             second.position,
             "this is the file's second ClusterConfig",
@@ -123,16 +135,13 @@ fn cluster_config(text: &str) -> Result<Node, Problem> {
     }
 }
 
-fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
+pub(super) fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
     fields.required("kind", fields.text("kind"));
     fields.required("apiVersion", fields.choice("apiVersion", &[(API_VERSION, ())]));
     fields.outside_the_job(OUTSIDE_THE_JOB);
-    fields.unsupported(&["fargateProfiles"]);
-    fields.section("accessConfig", |access| {
-        access.outside_the_job(&["authenticationMode", "bootstrapClusterCreatorAdminPermissions"]);
-        access.unsupported(&["accessEntries"]);
-        Some(())
-    });
+    let mut fargate_profiles = fields.sections("fargateProfiles", cluster_parts::read_profile).unwrap_or_default();
+    let access_config = fields.section("accessConfig", cluster_parts::read_access).unwrap_or_default();
+    let vpc = fields.section("vpc", cluster_parts::read_vpc).unwrap_or_default();
 
     let metadata = fields.section("metadata", |metadata| Some(read_metadata(metadata, overrides)));
     let metadata = match (&overrides.cluster, &overrides.region) {
@@ -150,6 +159,16 @@ fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
     let reader = fields.reader;
     refuse_repeats(reader, "add-on", addons.iter().map(|addon| (addon.name.clone(), &addon.path)));
     refuse_repeats(reader, "node group", groups.iter().map(|group| (group.name.clone(), &group.path)));
+    refuse_repeats(
+        reader,
+        "Fargate profile",
+        fargate_profiles.iter().map(|profile| (profile.name.clone(), &profile.path)),
+    );
+    refuse_repeats(
+        reader,
+        "access entry for",
+        access_config.access_entries.iter().map(|entry| (entry.principal.clone(), &entry.path)),
+    );
     let accounts = iam.service_accounts.iter().map(|entry| (entry.account().to_string(), &entry.path));
     refuse_repeats(reader, "service account", accounts);
     let of_addons = addons.iter().flat_map(|addon| addon.pod_identity_associations.iter().flatten());
@@ -165,7 +184,20 @@ fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
     }
     addons.sort_by(|a, b| a.name.cmp(&b.name));
     groups.sort_by(|a, b| a.name.cmp(&b.name));
-    Spec { api_version: API_VERSION, kind: KIND, metadata, iam, addons_config, addons, managed_node_groups: groups }
+    fargate_profiles.sort_by(|a, b| a.name.cmp(&b.name));
+    Spec {
+        api_version: API_VERSION,
+        kind: KIND,
+        metadata,
+        iam,
+        addons_config,
+        addons,
+        managed_node_groups: groups,
+        fargate_profiles,
+        access_config,
+        vpc,
+        eni_configs: Vec::new(),
+    }
 }
 
 fn read_metadata(fields: &Fields, overrides: &Overrides) -> Metadata {

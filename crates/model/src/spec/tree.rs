@@ -67,6 +67,10 @@ fn error<T>(position: Position, message: impl Into<String>, fix: &'static str) -
 }
 
 impl Node {
+    pub fn empty_map() -> Self {
+        Self { content: Content::Map(Vec::new()), ..scalar(String::new(), false, Position::START) }
+    }
+
     pub fn get(&self, key: &str) -> Option<&Node> {
         let Content::Map(entries) = &self.content else { return None };
         entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value)

@@ -31,6 +31,18 @@ pub fn fill(text: &str, variables: &TextMap) -> (String, Vec<String>) {
     (filled, unfilled)
 }
 
+/// Fills the variables that have a value, and leaves everything else exactly as it is.
+pub fn fill_given(text: &str, variables: &TextMap) -> String {
+    let mut pieces = text.split("${");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |filled, piece| {
+        match piece.split_once('}').and_then(|(name, rest)| Some((variables.get(name)?, rest))) {
+            Some((value, rest)) => filled + value + rest,
+            None => filled + "${" + piece,
+        }
+    })
+}
+
 pub fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

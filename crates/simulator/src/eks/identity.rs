@@ -6,7 +6,7 @@ use super::{found, in_use, invalid, tags};
 use crate::{
     credentials::{POD_PRINCIPAL, trusts},
     state::State,
-    wire::{Call, Fault, Reply, fault},
+    wire::{Call, Fault, Reply, fault, texts},
     world::{AccessEntry, Association},
 };
 
@@ -91,27 +91,39 @@ impl State {
                 principal_arn: principal.into(),
                 tags: tags(call)?,
                 changed_at: Some(now),
-                policies: Vec::new(),
+                r#type: call.optional("type").unwrap_or("STANDARD".into()),
+                ..AccessEntry::default()
             };
             self.world.access_entries.push(entry);
         }
         let entry = found(self.world.access_entries.iter_mut().find(|entry| entry.principal_arn == principal))?;
+        let strings = |value: &Value| -> Vec<String> { texts(value).into_iter().map(str::to_owned).collect() };
+        if ["CreateAccessEntry", "UpdateAccessEntry"].contains(&call.operation.as_str()) {
+            (entry.kubernetes_groups, entry.username) =
+                (strings(&call.request["kubernetesGroups"]), call.optional("username"));
+        }
         match call.operation.as_str() {
             "AssociateAccessPolicy" => {
+                entry.scopes.insert(call.text("policyArn").into(), strings(&call.request["accessScope"]["namespaces"]));
                 entry.policies.retain(|policy| policy != call.text("policyArn"));
                 entry.policies.push(call.text("policyArn").into());
                 entry.changed_at = Some(now);
                 Ok(json!({"principalArn": principal}))
             }
             "ListAssociatedAccessPolicies" => {
-                let policies = entry
-                    .policies
-                    .clone()
-                    .into_iter()
-                    .map(|arn| json!({"policyArn": arn, "accessScope": {"type": "cluster"}}));
+                let scope = |arn: &String| match entry.scopes.get(arn).filter(|names| !names.is_empty()) {
+                    Some(names) => json!({"type": "namespace", "namespaces": names}),
+                    None => json!({"type": "cluster"}),
+                };
+                let policies = Vec::from_iter(
+                    entry.policies.iter().map(|arn| json!({"policyArn": arn, "accessScope": scope(arn)})),
+                )
+                .into_iter();
                 Ok(self.listing(call, "associatedAccessPolicies", policies))
             }
-            _ => Ok(json!({"accessEntry": {"principalArn": principal, "type": "STANDARD", "tags": entry.tags}})),
+            _ => Ok(
+                json!({"accessEntry": {"principalArn": principal, "type": entry.r#type, "kubernetesGroups": entry.kubernetes_groups, "username": entry.username, "tags": entry.tags}}),
+            ),
         }
     }
 }

@@ -9,6 +9,7 @@ use http::Request;
 use serde_json::{Value, json};
 
 use crate::{
+    network::CLUSTER_GROUP,
     state::{EPOCH, State},
     wire::{Call, Fault, Reply, fault, not_simulated, route, text_map},
     world::TextMap,
@@ -29,12 +30,14 @@ const ROUTES: &str = "
     POST   /clusters/{clusterName}/node-groups CreateNodegroup
     GET    /clusters/{clusterName}/node-groups/{nodegroupName} DescribeNodegroup
     GET    /clusters/{clusterName}/fargate-profiles ListFargateProfiles
+    POST   /clusters/{clusterName}/fargate-profiles CreateFargateProfile
     GET    /clusters/{clusterName}/fargate-profiles/{fargateProfileName} DescribeFargateProfile
     GET    /clusters/{clusterName}/pod-identity-associations ListPodIdentityAssociations
     POST   /clusters/{clusterName}/pod-identity-associations CreatePodIdentityAssociation
     GET    /clusters/{clusterName}/pod-identity-associations/{associationId} DescribePodIdentityAssociation
     POST   /clusters/{clusterName}/pod-identity-associations/{associationId} UpdatePodIdentityAssociation
     POST   /clusters/{clusterName}/access-entries CreateAccessEntry
+    POST   /clusters/{clusterName}/access-entries/{principalArn} UpdateAccessEntry
     GET    /clusters/{clusterName}/access-entries/{principalArn} DescribeAccessEntry
     GET    /clusters/{clusterName}/access-entries/{principalArn}/access-policies ListAssociatedAccessPolicies
     POST   /clusters/{clusterName}/access-entries/{principalArn}/access-policies AssociateAccessPolicy";
@@ -91,14 +94,17 @@ impl State {
                 "fargateProfileNames",
                 self.world.fargate_profiles.iter().map(|it| json!(it.name)),
             )),
+            "CreateFargateProfile" => self.create_fargate_profile(call),
             "DescribeFargateProfile" => self.describe_fargate_profile(call),
             "ListPodIdentityAssociations" => Ok(self.list_associations(call)),
             "DescribePodIdentityAssociation" => self.describe_association(call.text("associationId")),
             "CreatePodIdentityAssociation" => self.create_association(call),
             "UpdatePodIdentityAssociation" => self.update_association(call),
-            "CreateAccessEntry" | "DescribeAccessEntry" | "AssociateAccessPolicy" | "ListAssociatedAccessPolicies" => {
-                self.access_entries(call)
-            }
+            "CreateAccessEntry"
+            | "UpdateAccessEntry"
+            | "DescribeAccessEntry"
+            | "AssociateAccessPolicy"
+            | "ListAssociatedAccessPolicies" => self.access_entries(call),
             _ => not_simulated(call),
         }
     }
@@ -139,11 +145,11 @@ impl State {
             "certificateAuthority": {"data": cluster.certificate_authority},
             "identity": is_up.then(|| json!({"oidc": {"issuer": cluster.issuer}})),
             "resourcesVpcConfig": {
-                "vpcId": "vpc-0123456789abcdef0", "clusterSecurityGroupId": "sg-0123456789abcdef0",
-                "subnetIds": self.subnets().into_iter().map(|subnet| subnet.id).collect::<Vec<_>>(),
+                "vpcId": cluster.vpc_id, "clusterSecurityGroupId": CLUSTER_GROUP,
+                "subnetIds": self.control_plane_subnets(),
                 "endpointPublicAccess": is_public, "endpointPrivateAccess": !is_public, "publicAccessCidrs": ["0.0.0.0/0"],
             },
-            "kubernetesNetworkConfig": {"ipFamily": cluster.ip_family},
+            "kubernetesNetworkConfig": {"ipFamily": cluster.ip_family, "serviceIpv4Cidr": "172.20.0.0/16"},
             "accessConfig": {"authenticationMode": cluster.authentication_mode},
             "computeConfig": {"enabled": cluster.auto_mode},
         }})

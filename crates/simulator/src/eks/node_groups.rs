@@ -9,7 +9,7 @@ use crate::{
     instance_types,
     state::State,
     wire::{Call, Fault, Reply, fault, list, text_map, texts},
-    world::{Launch, NodeGroup, Taint, TemplateChoice},
+    world::{FargateProfile, Launch, NodeGroup, Taint, TemplateChoice},
 };
 
 impl State {
@@ -64,6 +64,10 @@ impl State {
             launch_template: self.chosen_template(request)?,
             ..NodeGroup::default()
         };
+        if let Some(data) = self.template_data(&group).cloned() {
+            group.ami_type = if data.get("ImageId").is_some() { "CUSTOM".into() } else { group.ami_type };
+            group.instance_types.retain(|_| data.get("InstanceType").is_none());
+        }
         self.check_group(&group)?;
         self.check_node_role(call.text("nodeRole"))?;
 
@@ -86,6 +90,9 @@ impl State {
         if name.is_some() == id.is_some() {
             return invalid("Either provide launch template ID or launch template name in the request.");
         }
+        if !self.world.behaviour.check_launch_templates {
+            return Ok(serde_json::from_value(choice.clone()).ok());
+        }
         let template = self.template(name, id);
         let Some((template, (number, version))) =
             template.and_then(|it| Some((it, it.version(choice["version"].as_str().unwrap_or("1"))?)))
@@ -96,9 +103,18 @@ impl State {
             return invalid(format!("{member} must be specified within the launch template."));
         }
         let data = &version.data;
-        if let Some(member) = ["IamInstanceProfile", "InstanceMarketOptions", "HibernationOptions"]
-            .into_iter()
-            .find(|member| data.get(member).is_some())
+        if data.get("ImageId").is_some()
+            && ["amiType", "version", "releaseVersion"].iter().any(|member| request.get(member).is_some())
+        {
+            return invalid(
+                "You cannot specify an AMI type, version or release version with an image id in the launch template.",
+            );
+        }
+        if data["InstanceMarketOptions"]["MarketType"] == "spot" {
+            return invalid("Launch template should not specify a spot request.");
+        }
+        if let Some(member) =
+            ["IamInstanceProfile", "HibernationOptions"].into_iter().find(|member| data.get(member).is_some())
         {
             return invalid(format!("Launch template should not specify {member}."));
         }
@@ -122,8 +138,9 @@ impl State {
         {
             return invalid("Taint effect must be one of NO_SCHEDULE, NO_EXECUTE, PREFER_NO_SCHEDULE");
         }
-        let known = self.subnets();
-        if group.subnets.is_empty() || !group.subnets.iter().all(|id| known.iter().any(|subnet| subnet.id == *id)) {
+        let known: Vec<String> =
+            self.subnets().into_iter().map(|subnet| subnet.id).chain(self.control_plane_subnets()).collect();
+        if group.subnets.is_empty() || !group.subnets.iter().all(|id| known.contains(id)) {
             return invalid("Subnets specified must belong to the VPC of the cluster");
         }
         if group.ami_type.starts_with("AL2_") && numbers(self.version()) > vec![1, 32] {
@@ -133,7 +150,9 @@ impl State {
             ));
         }
         for name in &group.instance_types {
-            if instance_types::find(name).is_none_or(|found| found.is_arm != group.ami_type.contains("ARM_64")) {
+            if instance_types::find(name)
+                .is_none_or(|found| group.ami_type != "CUSTOM" && found.is_arm != group.ami_type.contains("ARM_64"))
+            {
                 return invalid(format!(
                     "[{name}] is not a valid instance type for requested amiType {}",
                     group.ami_type
@@ -162,8 +181,42 @@ impl State {
     pub(super) fn describe_fargate_profile(&self, call: &Call) -> Reply {
         let profile =
             found(self.world.fargate_profiles.iter().find(|profile| profile.name == call.text("fargateProfileName")))?;
-        let selectors: Vec<Value> =
-            profile.namespaces.iter().map(|namespace| json!({"namespace": namespace})).collect();
-        Ok(json!({"fargateProfile": {"fargateProfileName": profile.name, "status": "ACTIVE", "selectors": selectors}}))
+        let status = if profile.active_at.is_some() { "CREATING" } else { "ACTIVE" };
+        Ok(
+            json!({"fargateProfile": {"fargateProfileName": profile.name, "status": status, "selectors": profile.selectors, "tags": profile.tags}}),
+        )
+    }
+
+    pub(super) fn create_fargate_profile(&mut self, call: &Call) -> Reply {
+        let name = call.text("fargateProfileName");
+        if let Some(other) = self.world.fargate_profiles.iter().find(|it| it.name == name || it.active_at.is_some()) {
+            return in_use(format!(
+                "Cannot create Fargate Profile {name} because the cluster has the profile {} in use",
+                other.name
+            ));
+        }
+        if !self
+            .visible_role(call.text("podExecutionRoleArn"))
+            .is_some_and(|role| trusts(role, "eks-fargate-pods.amazonaws.com", &["sts:AssumeRole"], None))
+        {
+            return invalid(
+                "Misconfigured PodExecutionRole Trust Policy; Please add the eks-fargate-pods.amazonaws.com Service Principal",
+            );
+        }
+        let private: Vec<String> =
+            self.subnets().into_iter().filter(|it| it.route != "internet").map(|it| it.id).collect();
+        if let Some(id) = texts(&call.request["subnets"]).into_iter().find(|id| !private.iter().any(|it| it == id)) {
+            return invalid(format!("Subnet {id} provided in Fargate Profile is not a private subnet"));
+        }
+        let selectors = serde_json::from_value(call.request["selectors"].clone()).unwrap_or_default();
+        let active_at = Some(self.world.clock + self.draw(&format!("profile/{name}"), (20.0, 130.0)));
+        self.world.fargate_profiles.push(FargateProfile {
+            name: name.into(),
+            selectors,
+            tags: tags(call)?,
+            active_at,
+            namespaces: Vec::new(),
+        });
+        self.describe_fargate_profile(call)
     }
 }

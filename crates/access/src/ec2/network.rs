@@ -1,0 +1,155 @@
+//! The cluster's VPC: its subnets and their ways out, and what SSH needs.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use fitout_model::{
+    TextMap,
+    call::CallError,
+    desired::{DesiredKey, DesiredSshGroup},
+    live::{Exit, LiveSecurityGroup, Subnet},
+    observed::Answer,
+    template_data::tag_specification,
+};
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{
+    Tag,
+    query::{Items, filters, parameters},
+};
+use crate::Aws;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SubnetItem {
+    subnet_id: String,
+    availability_zone: String,
+    availability_zone_id: String,
+    cidr_block: String,
+    map_public_ip_on_launch: bool,
+    tag_set: Items<Tag>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RouteTable {
+    association_set: Items<TableUse>,
+    route_set: Items<Route>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TableUse {
+    subnet_id: String,
+    main: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Route {
+    destination_cidr_block: String,
+    gateway_id: String,
+    state: String,
+}
+
+/// The one member that is wanted of a VPC, an endpoint or a security group.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Described {
+    cidr_block: String,
+    service_name: String,
+    group_id: String,
+    ip_permissions: Items<IgnoredAny>,
+}
+
+fn exit_of(subnet: &str, tables: &[RouteTable]) -> Exit {
+    let used_by =
+        |is_it: &dyn Fn(&TableUse) -> bool| tables.iter().find(|table| table.association_set.item.iter().any(is_it));
+    let Some(table) = used_by(&|it| it.subnet_id == subnet).or(used_by(&|it| it.main)) else { return Exit::Unknown };
+    // Some networks split the default route in two.
+    let is_default = |route: &&Route| {
+        ["0.0.0.0/0", "0.0.0.0/1"].contains(&route.destination_cidr_block.as_str()) && route.state != "blackhole"
+    };
+    match table.route_set.item.iter().find(is_default) {
+        Some(route) if route.gateway_id.starts_with("igw-") => Exit::InternetGateway,
+        Some(_) => Exit::Other,
+        None => Exit::None,
+    }
+}
+
+impl Aws {
+    pub(crate) async fn subnets(&self, vpc: &str) -> Result<Vec<Subnet>, CallError> {
+        let tables = async {
+            match self.ec2_list::<RouteTable>("DescribeRouteTables", filters([("vpc-id", vpc)])).await {
+                Err(error) if !error.may_pass() => Ok(Vec::new()),
+                tables => tables,
+            }
+        };
+        let (mut items, tables) =
+            futures::try_join!(self.ec2_list::<SubnetItem>("DescribeSubnets", filters([("vpc-id", vpc)])), tables)?;
+        items.sort_by(|a, b| a.subnet_id.cmp(&b.subnet_id));
+        let subnet = |item: SubnetItem| Subnet {
+            exit: exit_of(&item.subnet_id, &tables),
+            id: item.subnet_id,
+            name: item.tag_set.item.into_iter().find(|tag| tag.key == "Name").map(|tag| tag.value),
+            zone: item.availability_zone,
+            zone_id: item.availability_zone_id,
+            cidr: item.cidr_block,
+            assigns_public_addresses: item.map_public_ip_on_launch,
+        };
+        Ok(items.into_iter().map(subnet).collect())
+    }
+
+    pub(crate) async fn vpc_cidr(&self, vpc: &str) -> Answer<String> {
+        Ok(self.ec2_list::<Described>("DescribeVpcs", filters([("vpc-id", vpc)])).await?.pop().map(|it| it.cidr_block))
+    }
+
+    pub(crate) async fn vpc_endpoints(&self, vpc: &str) -> Result<Vec<String>, CallError> {
+        Ok(self
+            .ec2_list::<Described>("DescribeVpcEndpoints", filters([("vpc-id", vpc)]))
+            .await?
+            .into_iter()
+            .map(|it| it.service_name)
+            .collect())
+    }
+
+    pub async fn key_pair(&self, name: &str) -> Answer<()> {
+        Ok(self.ec2_list::<IgnoredAny>("DescribeKeyPairs", filters([("key-name", name)])).await?.pop().map(drop))
+    }
+
+    pub async fn security_group(&self, vpc: &str, name: &str) -> Answer<LiveSecurityGroup> {
+        let mut groups: Vec<Described> =
+            self.ec2_list("DescribeSecurityGroups", filters([("vpc-id", vpc), ("group-name", name)])).await?;
+        Ok(groups.pop().map(|it| LiveSecurityGroup { id: it.group_id, has_rules: !it.ip_permissions.item.is_empty() }))
+    }
+
+    pub(crate) async fn import_key(&self, key: &DesiredKey, tags: &TextMap) -> Result<(), CallError> {
+        let mut request = parameters([("KeyName", &key.name), ("PublicKeyMaterial", &STANDARD.encode(&key.material))]);
+        request.extend(tag_specification(1, "key-pair", tags));
+        self.ec2_call("ImportKeyPair", &request).await.map(drop)
+    }
+
+    pub(crate) async fn create_ssh_group(&self, group: &DesiredSshGroup, tags: &TextMap) -> Result<(), CallError> {
+        let mut request = parameters([
+            ("GroupName", &group.name),
+            ("VpcId", &group.vpc),
+            ("GroupDescription", "SSH to a node group, from fitout"),
+        ]);
+        request.extend(tag_specification(1, "security-group", tags));
+        self.ec2_call("CreateSecurityGroup", &request).await.map(drop)
+    }
+
+    pub(crate) async fn open_ssh(&self, group_id: &str, sources: &[String]) -> Result<(), CallError> {
+        let mut request = parameters([("GroupId", group_id)]);
+        for (index, source) in sources.iter().enumerate() {
+            let from = match source {
+                _ if source.starts_with("sg-") => "Groups.1.GroupId",
+                _ if source.contains(':') => "Ipv6Ranges.1.CidrIpv6",
+                _ => "IpRanges.1.CidrIp",
+            };
+            let rule = [("IpProtocol", "tcp"), ("FromPort", "22"), ("ToPort", "22"), (from, source)];
+            request.extend(
+                rule.map(|(member, value)| (format!("IpPermissions.{}.{member}", index + 1), value.to_owned())),
+            );
+        }
+        self.ec2_call("AuthorizeSecurityGroupIngress", &request).await.map(drop)
+    }
+}

@@ -1,0 +1,120 @@
+//! Cluster API's AWSManagedControlPlane, AWSManagedMachinePool and MachinePool.
+
+use fitout_model::{
+    code::Code,
+    problem::{Findings, Problem},
+    spec::document::manifests,
+};
+use serde_json::{Value, json};
+
+use super::{Source, family_of, node_policies, or, taint};
+use crate::file::SourceFile;
+
+/// They only tie the other objects together.
+const PLUMBING: [&str; 5] =
+    ["Cluster", "AWSManagedCluster", "MachinePool", "AWSManagedMachinePool", "AWSManagedControlPlane"];
+
+pub(super) fn convert(files: &[SourceFile], findings: &mut Findings) -> Result<Value, Problem> {
+    let mut objects = Vec::new();
+    for file in files {
+        let documents = manifests(&file.text).map_err(|problem| Problem { resource: file.name.clone(), ..problem })?;
+        objects.extend(
+            documents.into_iter().flat_map(|document| document["items"].as_array().cloned().unwrap_or(vec![document])),
+        );
+    }
+    let of_kind = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);
+    let label = |object: &Value| {
+        format!(
+            "{}/{}",
+            object["kind"].as_str().unwrap_or("document"),
+            object["metadata"]["name"].as_str().unwrap_or_default()
+        )
+    };
+    let [control_plane] = of_kind("AWSManagedControlPlane").collect::<Vec<_>>()[..] else {
+        let message = format!(
+            "there are {} AWSManagedControlPlane objects and no Terraform module block",
+            of_kind("AWSManagedControlPlane").count()
+        );
+        return Err(Problem::new(
+            Code::InvalidFile,
+            "file",
+            message,
+            "Give the Cluster API manifests, or the .tf files, of exactly one cluster.",
+        ));
+    };
+    for object in objects.iter().filter(|object| !PLUMBING.iter().any(|kind| object["kind"] == *kind)) {
+        findings.notice(Code::NotImported, label(object), "not carried over");
+    }
+
+    let mut source = Source::new(label(control_plane), control_plane["spec"].clone());
+    let name = source.take("eksClusterName");
+    if name.is_null() {
+        let message = "has no eksClusterName, so the object's name is used; Cluster API puts the namespace before it, so check, or pass --name";
+        findings.notice(Code::NotImported, &source.path, message);
+    }
+    let version = source
+        .take("version")
+        .as_str()
+        .map(|text| text.trim_start_matches('v').split('.').take(2).collect::<Vec<_>>().join("."));
+    let addons: Vec<Value> =
+        source.entries("addons").into_iter().map(|(_, addon)| convert_addon(addon, findings)).collect();
+    let pool = |object: &Value| {
+        let is_its =
+            |pool: &&Value| pool["spec"]["template"]["spec"]["infrastructureRef"]["name"] == object["metadata"]["name"];
+        let replicas =
+            of_kind("MachinePool").find(is_its).map(|pool| pool["spec"]["replicas"].clone()).unwrap_or_default();
+        convert_pool(
+            Source::new(label(object), object["spec"].clone()),
+            &object["metadata"]["name"],
+            replicas,
+            findings,
+        )
+    };
+    let groups: Vec<Value> = of_kind("AWSManagedMachinePool").map(pool).collect();
+    let spec = json!({
+        "metadata": {"name": or(name, control_plane["metadata"]["name"].clone()), "region": source.take("region"), "version": version, "tags": source.take("additionalTags")},
+        "iam": {"withOIDC": source.take("associateOIDCProvider")},
+        "addons": addons,
+        "managedNodeGroups": groups,
+    });
+    source.finish(findings);
+    Ok(spec)
+}
+
+fn convert_addon(mut source: Source, findings: &mut Findings) -> Value {
+    let addon = json!({
+        "name": source.take("name"), "version": source.take("version"), "configurationValues": source.take("configuration"),
+        "serviceAccountRoleARN": source.take("serviceAccountRoleARN"), "resolveConflicts": or(source.take("conflictResolution"), "overwrite"),
+    });
+    source.finish(findings);
+    addon
+}
+
+fn convert_pool(mut source: Source, object_name: &Value, replicas: Value, findings: &mut Findings) -> Value {
+    let (mut scaling, mut access, mut template) =
+        (source.section("scaling"), source.section("remoteAccess"), source.section("awsLaunchTemplate"));
+    let (mut volume, mut image) = (template.section("rootVolume"), template.section("ami"));
+    let min = or(scaling.take("minSize"), or(replicas.clone(), 1));
+    let group = json!({
+        "name": or(source.take("eksNodegroupName"), object_name.clone()),
+        "minSize": min, "maxSize": scaling.take("maxSize"), "desiredCapacity": replicas,
+        "instanceType": or(source.take("instanceType"), or(template.take("instanceType"), "t3.medium")),
+        "spot": (source.take("capacityType") == "spot").then_some(true),
+        "amiFamily": family_of(&source.take("amiType")), "releaseVersion": source.take("amiVersion"), "ami": image.take("id"),
+        "volumeSize": or(source.take("diskSize"), volume.take("size")), "volumeType": volume.take("type"), "volumeIOPS": volume.take("iops"),
+        "volumeThroughput": volume.take("throughput"), "volumeEncrypted": volume.take("encrypted"), "volumeKmsKeyID": volume.take("encryptionKey"),
+        "labels": source.take("labels"), "tags": source.take("additionalTags"),
+        "taints": source.entries("taints").into_iter().map(|(_, it)| taint(it)).collect::<Vec<_>>(),
+        "subnets": source.take("subnetIDs"), "availabilityZones": source.take("availabilityZones"),
+        // Cluster API puts nodes in private subnets unless told otherwise.
+        "privateNetworking": source.take("availabilityZoneSubnetType") != "public",
+        "ssh": {"publicKeyName": or(access.take("sshKeyName"), template.take("sshKeyName")), "sourceSecurityGroupIds": access.take("sourceSecurityGroups")},
+        "updateConfig": source.take("updateConfig"), "nodeRepairConfig": source.take("nodeRepairConfig"),
+        "iam": {
+            "instanceRoleName": source.take("roleName"), "instanceRolePermissionsBoundary": source.take("rolePermissionsBoundary"),
+            "attachPolicyARNs": node_policies(source.take("roleAdditionalPolicies").as_array().cloned().unwrap_or_default()),
+        },
+    });
+    [scaling, access, volume, image, template, source].into_iter().for_each(|rest| rest.finish(findings));
+    group
+}

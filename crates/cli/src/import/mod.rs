@@ -1,0 +1,167 @@
+//! `fitout import`: other tools' descriptions of a cluster, as a ClusterConfig.
+
+mod cluster_api;
+mod terraform;
+
+use std::process::ExitCode;
+
+use fitout_model::{
+    code::Code,
+    problem::{Findings, Problem},
+    report::{API_VERSION, Status},
+};
+use serde_json::{Map, Value, json};
+
+use crate::{
+    args::{ImportArgs, Output},
+    display::{Screen, print_line, without_empty_values},
+    exit_code,
+    file::SourceFile,
+};
+
+pub fn import(args: &ImportArgs, output: Output) -> ExitCode {
+    let mut findings = Findings::default();
+    let spec = convert(args, &mut findings).map_err(|problem| findings.problem(problem)).ok();
+    let status = if spec.is_some() { Status::Succeeded } else { Status::Refused };
+    // Standard output is the file, so everything else goes to standard error.
+    let screen = Screen::new(Output::Json);
+    if output == Output::Json {
+        screen.json(&json!({"apiVersion": API_VERSION, "status": status, "problems": findings.problems, "notices": findings.notices, "spec": spec}));
+    } else {
+        screen.notices(&findings.notices);
+        screen.problems(&findings.problems, None);
+        spec.iter().for_each(|spec| print_line(&as_yaml(spec)));
+    }
+    exit_code(status)
+}
+
+fn convert(args: &ImportArgs, findings: &mut Findings) -> Result<Value, Problem> {
+    let files = args.files.iter().map(|path| SourceFile::read(path)).collect::<Result<Vec<_>, _>>()?;
+    let is_terraform = |file: &SourceFile| {
+        file.name.ends_with(".tf") || file.text.lines().any(|line| line.trim_start().starts_with("module \""))
+    };
+    let mut spec = match files.iter().any(is_terraform) {
+        true => terraform::convert(&files, findings)?,
+        false => cluster_api::convert(&files, findings)?,
+    };
+    for (key, given, variable) in [("name", &args.name, "CLUSTER_NAME"), ("region", &args.region, "AWS_REGION")] {
+        let slot = &mut spec["metadata"][key];
+        if given.is_none() && !slot.is_string() {
+            findings.notice(
+                Code::NotImported,
+                format!("metadata.{key}"),
+                format!("not known, so it is ${{{variable}}}; pass --{key} here, or --var later"),
+            );
+        }
+        *slot = given.as_deref().or(slot.as_str()).map_or(format!("${{{variable}}}"), str::to_owned).into();
+    }
+    // Neither tool installs add-ons that are not listed. But a cluster with no CNI listed relies on getting one somehow.
+    if spec["addons"].as_array().is_some_and(|addons| addons.iter().any(|addon| addon["name"] == "vpc-cni")) {
+        spec["addonsConfig"] = json!({"disableDefaultAddons": true});
+    }
+    (spec["apiVersion"], spec["kind"]) = (json!("eksctl.io/v1alpha5"), json!("ClusterConfig"));
+    Ok(without_empty_values(spec))
+}
+
+/// With the sections, and each entry's name, where a reader expects them.
+fn as_yaml(spec: &Value) -> String {
+    struct Ordered<'a>(&'a Value);
+    impl serde::Serialize for Ordered<'_> {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            const FIRST: [&str; 7] = ["apiVersion", "kind", "metadata", "name", "iam", "addonsConfig", "addons"];
+            match self.0 {
+                Value::Array(items) => serializer.collect_seq(items.iter().map(Ordered)),
+                Value::Object(members) => {
+                    let mut members: Vec<_> = members.iter().map(|(key, member)| (key, Ordered(member))).collect();
+                    members.sort_by_key(|(key, _)| FIRST.iter().position(|first| first == key).unwrap_or(FIRST.len()));
+                    serializer.collect_map(members)
+                }
+                other => other.serialize(serializer),
+            }
+        }
+    }
+    serde_saphyr::to_string(&Ordered(spec)).unwrap_or_default().trim_end().to_owned()
+}
+
+/// One object of the source. Whatever is not taken from it is reported, so nothing is dropped in silence.
+struct Source {
+    path: String,
+    members: Map<String, Value>,
+}
+
+impl Source {
+    fn new(path: impl Into<String>, value: Value) -> Self {
+        Self { path: path.into(), members: if let Value::Object(members) = value { members } else { Map::new() } }
+    }
+
+    /// The value under the first of `keys` that is there. Null if none is.
+    fn take(&mut self, keys: &str) -> Value {
+        keys.split_whitespace()
+            .filter_map(|key| self.members.remove(key))
+            .find(|value| !value.is_null())
+            .unwrap_or_default()
+    }
+
+    /// The objects of a list or a map, each with its key.
+    fn entries(&mut self, keys: &str) -> Vec<(String, Self)> {
+        let path = format!(
+            "{}.{}",
+            self.path,
+            keys.split_whitespace().find(|key| self.members.contains_key(*key)).unwrap_or(keys)
+        );
+        let keyed: Vec<(String, Value)> = match self.take(keys) {
+            Value::Object(members) => members.into_iter().collect(),
+            Value::Array(items) => {
+                items.into_iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect()
+            }
+            _ => Vec::new(),
+        };
+        keyed
+            .into_iter()
+            .filter(|(_, value)| value.is_object())
+            .map(|(key, value)| (key.clone(), Self::new(format!("{path}.{key}"), value)))
+            .collect()
+    }
+
+    fn section(&mut self, key: &str) -> Self {
+        Self::new(format!("{}.{key}", self.path), self.take(key))
+    }
+
+    fn finish(self, findings: &mut Findings) {
+        let left =
+            fitout_model::comma_list(self.members.iter().filter(|(_, value)| !value.is_null()).map(|(key, _)| key));
+        if !left.is_empty() {
+            findings.notice(Code::NotImported, self.path, format!("not carried over: {left}"));
+        }
+    }
+}
+
+fn or(value: Value, default: impl Into<Value>) -> Value {
+    if value.is_null() { default.into() } else { value }
+}
+
+/// eksctl's family for one of EKS's AMI types.
+fn family_of(ami_type: &Value) -> Value {
+    let name = ami_type.as_str().unwrap_or_default().to_uppercase();
+    match name.split('_').next() {
+        Some("AL2") => "AmazonLinux2".into(),
+        Some("BOTTLEROCKET") if name.ends_with("FIPS") => "BottlerocketFips".into(),
+        Some("BOTTLEROCKET") => "Bottlerocket".into(),
+        Some("WINDOWS") => "WindowsServer2022CoreContainer".into(),
+        _ => Value::Null,
+    }
+}
+
+fn taint(mut source: Source) -> Value {
+    let effect = source.take("effect").as_str().unwrap_or_default().replace(['-', '_'], "");
+    let effect =
+        ["NoSchedule", "NoExecute", "PreferNoSchedule"].into_iter().find(|name| name.eq_ignore_ascii_case(&effect));
+    json!({"key": source.take("key"), "value": source.take("value"), "effect": effect})
+}
+
+/// Both tools add to the node's default policies, where eksctl's list replaces them.
+fn node_policies(additional: Vec<Value>) -> Value {
+    let defaults = ["AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2ContainerRegistryReadOnly"];
+    let defaults = defaults.map(|name| json!(format!("arn:aws:iam::aws:policy/{name}")));
+    if additional.is_empty() { Value::Null } else { defaults.into_iter().chain(additional).collect() }
+}

@@ -1,0 +1,354 @@
+//! The fields of a node group that shape its instances, and so its launch template.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::fields::Fields;
+use crate::code::Code;
+
+/// An existing launch template decides all of these itself.
+const TEMPLATE_FIELDS: &[&str] = &[
+    "additionalVolumes",
+    "ami",
+    "bottlerocket",
+    "capacityReservation",
+    "disableIMDSv1",
+    "disablePodIMDS",
+    "ebsOptimized",
+    "enableDetailedMonitoring",
+    "instanceMarketOptions",
+    "instanceName",
+    "instancePrefix",
+    "maxPodsPerNode",
+    "overrideBootstrapCommand",
+    "placement",
+    "preBootstrapCommands",
+    "securityGroups",
+    "ssh",
+    "volumeEncrypted",
+    "volumeIOPS",
+    "volumeKmsKeyID",
+    "volumeName",
+    "volumeSize",
+    "volumeThroughput",
+    "volumeType",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum AmiFamily {
+    AmazonLinux2023,
+    AmazonLinux2,
+    Bottlerocket,
+    BottlerocketFips,
+    /// Any Ubuntu release. It boots as Amazon Linux 2 does, and only from a custom image.
+    #[serde(rename = "Ubuntu2204")]
+    Ubuntu,
+}
+
+impl AmiFamily {
+    pub fn is_bottlerocket(self) -> bool {
+        matches!(self, Self::Bottlerocket | Self::BottlerocketFips)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Launch {
+    #[serde(rename = "launchTemplate")]
+    Existing { id: String, version: String },
+    #[serde(untagged)]
+    Generated(Box<Instances>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instances {
+    pub ami: Option<String>,
+    #[serde(flatten)]
+    pub volume: Volume,
+    pub additional_volumes: Vec<Volume>,
+    #[serde(rename = "disableIMDSv1")]
+    pub requires_metadata_tokens: bool,
+    #[serde(rename = "disablePodIMDS")]
+    pub hides_metadata_from_pods: bool,
+    pub ebs_optimized: Option<bool>,
+    pub enable_detailed_monitoring: Option<bool>,
+    pub instance_name: Option<String>,
+    pub instance_prefix: Option<String>,
+    pub security_groups: SecurityGroups,
+    pub ssh: Ssh,
+    pub placement: Option<PlacementGroup>,
+    pub capacity_reservation: Option<CapacityReservation>,
+    pub instance_market_options: Option<MarketOptions>,
+    pub max_pods_per_node: Option<i32>,
+    pub pre_bootstrap_commands: Vec<String>,
+    pub override_bootstrap_command: Option<String>,
+    pub bottlerocket: Option<Bottlerocket>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Volume {
+    #[serde(rename = "volumeName")]
+    pub device: String,
+    #[serde(rename = "volumeSize")]
+    pub size: i32,
+    #[serde(rename = "volumeType")]
+    pub kind: String,
+    #[serde(rename = "volumeIOPS")]
+    pub iops: Option<i32>,
+    #[serde(rename = "volumeThroughput")]
+    pub throughput: Option<i32>,
+    #[serde(rename = "volumeEncrypted")]
+    pub encrypted: Option<bool>,
+    #[serde(rename = "volumeKmsKeyID")]
+    pub kms_key_id: Option<String>,
+    #[serde(rename = "snapshotID")]
+    pub snapshot_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct SecurityGroups {
+    #[serde(rename = "attachIDs")]
+    pub attach_ids: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ssh {
+    pub allow: bool,
+    pub enable_ssm: bool,
+    pub public_key: Option<String>,
+    pub public_key_name: Option<String>,
+    pub public_key_path: Option<String>,
+    pub source_security_group_ids: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PlacementGroup {
+    pub group_name: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CapacityReservation {
+    pub capacity_reservation_preference: Option<&'static str>,
+    pub capacity_reservation_target: Option<ReservationTarget>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ReservationTarget {
+    #[serde(rename = "capacityReservationID")]
+    pub id: Option<String>,
+    #[serde(rename = "capacityReservationResourceGroupARN")]
+    pub group_arn: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MarketOptions {
+    pub market_type: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Bottlerocket {
+    pub enable_admin_container: Option<bool>,
+    pub settings: Option<Value>,
+}
+
+/// Enough to tell a public key from a private one, which must never be sent anywhere.
+pub fn is_public_key(text: &str) -> bool {
+    ["ssh-rsa ", "ssh-ed25519 "].iter().any(|kind| text.starts_with(kind)) && text.trim().lines().count() == 1
+}
+
+pub(super) fn read_family(fields: &Fields) -> AmiFamily {
+    use AmiFamily::*;
+    let ubuntu = [
+        "Ubuntu2004",
+        "Ubuntu2204",
+        "Ubuntu2404",
+        "Ubuntu2604",
+        "UbuntuPro2004",
+        "UbuntuPro2204",
+        "UbuntuPro2404",
+        "UbuntuPro2604",
+    ];
+    let windows = ["2019", "2022", "2025"]
+        .map(|year| ["Core", "Full"].map(|edition| format!("WindowsServer{year}{edition}Container")));
+    let mut choices = vec![
+        ("AmazonLinux2023", Some(AmazonLinux2023)),
+        ("AmazonLinux2", Some(AmazonLinux2)),
+        ("Bottlerocket", Some(Bottlerocket)),
+        ("BottlerocketFips", Some(BottlerocketFips)),
+    ];
+    choices.extend(ubuntu.map(|name| (name, Some(Ubuntu))));
+    choices.extend(windows.iter().flatten().map(|name| (name.as_str(), None)));
+    match fields.choice("amiFamily", &choices) {
+        None => AmazonLinux2023,
+        Some(Some(family)) if family != Ubuntu || custom_image(fields).is_some() => family,
+        Some(_) => {
+            let message = "fitout supports no Windows `amiFamily`, and Ubuntu only with a custom `ami`";
+            fields.problem(
+                Code::UnsupportedField,
+                "amiFamily",
+                message,
+                "Use AmazonLinux2023 or Bottlerocket, or leave this group to eksctl.",
+            );
+            AmazonLinux2023
+        }
+    }
+}
+
+/// eksctl's `auto`, `auto-ssm` and `static` all mean the image that EKS picks.
+fn custom_image(fields: &Fields) -> Option<String> {
+    let is_valid = |text: &str| text.starts_with("ami-") || ["auto", "auto-ssm", "static"].contains(&text);
+    fields
+        .checked("ami", "image id", "Write an id such as ami-0123456789abcdef0.", is_valid)
+        .filter(|text| text.starts_with("ami-"))
+}
+
+pub(super) fn read(fields: &Fields, family: AmiFamily) -> Launch {
+    fields.excludes("launchTemplate", TEMPLATE_FIELDS);
+    let existing = fields.section("launchTemplate", |template| {
+        let is_version = |text: &str| ["$Latest", "$Default"].contains(&text) || text.parse::<u32>().is_ok();
+        let version = template
+            .checked("version", "version", "Write a number, $Latest or $Default.", is_version)
+            .unwrap_or("$Default".into());
+        let id = template.checked("id", "launch template id", "Write an id such as lt-0123456789abcdef0.", |text| {
+            text.starts_with("lt-")
+        });
+        Some(Launch::Existing { id: template.required("id", id)?, version })
+    });
+    let ids = "Write a list of security group ids.";
+    // Bottlerocket keeps containers on its second volume.
+    let root = if family.is_bottlerocket() {
+        "/dev/xvdb"
+    } else if family == AmiFamily::Ubuntu {
+        "/dev/sda1"
+    } else {
+        "/dev/xvda"
+    };
+    let instances = Instances {
+        ami: custom_image(fields),
+        volume: read_volume(fields, fields.text("volumeName").unwrap_or(root.into()), None),
+        additional_volumes: fields
+            .sections("additionalVolumes", |volume| {
+                Some(read_volume(
+                    volume,
+                    volume.required("volumeName", volume.text("volumeName")).unwrap_or_default(),
+                    volume.text("snapshotID"),
+                ))
+            })
+            .unwrap_or_default(),
+        requires_metadata_tokens: fields.flag("disableIMDSv1").unwrap_or(true),
+        hides_metadata_from_pods: fields.is_on("disablePodIMDS"),
+        ebs_optimized: fields.flag("ebsOptimized"),
+        enable_detailed_monitoring: fields.flag("enableDetailedMonitoring"),
+        instance_name: fields.text("instanceName"),
+        instance_prefix: fields.text("instancePrefix"),
+        security_groups: fields
+            .section("securityGroups", |groups| {
+                groups.unsupported(&["withLocal", "withShared"]);
+                Some(SecurityGroups { attach_ids: groups.list("attachIDs", ids) })
+            })
+            .unwrap_or_default(),
+        ssh: fields.section("ssh", |ssh| Some(read_ssh(ssh, ids))).unwrap_or_default(),
+        placement: fields.section("placement", |placement| {
+            placement.unsupported(&["spreadLevel"]);
+            Some(PlacementGroup { group_name: placement.text("groupName") })
+        }),
+        capacity_reservation: fields.section("capacityReservation", read_reservation),
+        instance_market_options: fields.section("instanceMarketOptions", |options| {
+            Some(MarketOptions { market_type: options.choice("marketType", &[("capacity-block", "capacity-block")])? })
+        }),
+        max_pods_per_node: fields.number("maxPodsPerNode", 0, 10_000).filter(|count| *count > 0),
+        pre_bootstrap_commands: fields.scripts("preBootstrapCommands"),
+        override_bootstrap_command: fields.script("overrideBootstrapCommand"),
+        bottlerocket: fields.section("bottlerocket", |it| {
+            Some(Bottlerocket {
+                enable_admin_container: it.flag("enableAdminContainer"),
+                settings: it.document("settings"),
+            })
+        }),
+    };
+    let misplaced: &[_] = if family.is_bottlerocket() {
+        &["preBootstrapCommands", "overrideBootstrapCommand"]
+    } else {
+        &["bottlerocket"]
+    };
+    for key in misplaced.iter().filter(|key| fields.has(key)) {
+        let fix = "Bottlerocket runs no scripts and takes `bottlerocket.settings`; the other families are the reverse.";
+        fields.problem(Code::ConflictingFields, key, format!("`{key}` does not apply to this `amiFamily`"), fix);
+    }
+    if instances.ami.is_some() {
+        fields.excludes("ami", &["releaseVersion"]);
+    }
+    existing.unwrap_or(Launch::Generated(Box::new(instances)))
+}
+
+fn read_ssh(fields: &Fields, ids: &str) -> Ssh {
+    fields.excludes("publicKeyName", &["publicKey", "publicKeyPath"]);
+    fields.excludes("publicKey", &["publicKeyPath"]);
+    // The text is not repeated in the problem, in case it is a private key.
+    let as_key = |text: &str| {
+        is_public_key(text).then(|| text.trim().to_owned()).ok_or("this is not an RSA or ED25519 public key".to_owned())
+    };
+    let public_key = fields.parsed("publicKey", "Give the one line of a .pub file.", as_key);
+    let (public_key_name, path) = (fields.text("publicKeyName"), fields.text("publicKeyPath"));
+    let has_key = public_key.is_some() || public_key_name.is_some() || path.is_some();
+    let allow = fields.flag("allow").unwrap_or(has_key);
+    Ssh {
+        allow,
+        enable_ssm: fields.is_on("enableSsm"),
+        public_key,
+        public_key_name,
+        public_key_path: path.or((allow && !has_key).then(|| "~/.ssh/id_rsa.pub".into())),
+        source_security_group_ids: fields.list("sourceSecurityGroupIds", ids),
+    }
+}
+
+fn read_reservation(fields: &Fields) -> Option<CapacityReservation> {
+    let preferences = ["open", "none", "capacity-reservations-only"].map(|name| (name, name));
+    Some(CapacityReservation {
+        capacity_reservation_preference: fields.choice("capacityReservationPreference", &preferences),
+        capacity_reservation_target: fields.section("capacityReservationTarget", |target| {
+            target.excludes("capacityReservationID", &["capacityReservationResourceGroupARN"]);
+            Some(ReservationTarget {
+                id: target.text("capacityReservationID"),
+                group_arn: target.text("capacityReservationResourceGroupARN"),
+            })
+        }),
+    })
+}
+
+fn read_volume(fields: &Fields, device: String, snapshot_id: Option<String>) -> Volume {
+    let kinds = ["gp3", "gp2", "io1", "io2", "sc1", "st1"].map(|kind| (kind, kind));
+    let kind = fields.choice("volumeType", &kinds).unwrap_or("gp3");
+    let tuned = |key: &'static str, default: Option<i32>, most: i32| {
+        if default.is_none() && fields.has(key) {
+            let fix = format!("Remove `{key}`, or use gp3.");
+            fields.problem(Code::ConflictingFields, key, format!("a {kind} volume has no `{key}`"), fix);
+        }
+        fields.number(key, 1, most).or(default)
+    };
+    let (iops, throughput) = match kind {
+        "gp3" => (Some(3000), Some(125)),
+        "io1" | "io2" => (Some(100), None),
+        _ => (None, None),
+    };
+    let (encrypted, kms_key_id) = (fields.flag("volumeEncrypted"), fields.text("volumeKmsKeyID"));
+    if kms_key_id.is_some() && encrypted != Some(true) {
+        let message = "a key is given for a volume that is not encrypted";
+        fields.problem(Code::ConflictingFields, "volumeKmsKeyID", message, "Add `volumeEncrypted: true`.");
+    }
+    Volume {
+        device,
+        snapshot_id,
+        size: fields.number("volumeSize", 1, 65_536).unwrap_or(80),
+        kind: kind.into(),
+        iops: tuned("volumeIOPS", iops, 256_000),
+        throughput: tuned("volumeThroughput", throughput, 2_000),
+        encrypted,
+        kms_key_id,
+    }
+}

@@ -1,0 +1,92 @@
+//! The members of EC2's `LaunchTemplateData`, flattened as its query protocol wants them.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+
+use crate::{
+    TextMap,
+    spec::{AmiFamily, Instances},
+};
+
+/// `security_groups` leaves out the one for SSH, whose id is known only once it exists.
+pub fn members(
+    instances: &Instances,
+    family: AmiFamily,
+    key_name: Option<&str>,
+    security_groups: &[String],
+    user_data: Option<&str>,
+    tags: &TextMap,
+) -> TextMap {
+    let mut data = TextMap::new();
+    let mut set = |key: &str, value: Option<String>| data.extend(value.map(|value| (key.to_owned(), value)));
+    let text = |value: Option<&dyn ToString>| value.map(ToString::to_string);
+    macro_rules! set {
+        ($key:expr, $value:expr) => {
+            set(&$key, text($value.as_ref().map(|value| value as &dyn ToString)))
+        };
+    }
+    let volumes: Vec<_> = [&instances.volume].into_iter().chain(&instances.additional_volumes).collect();
+    for (index, volume) in volumes.iter().enumerate() {
+        let key = |member: &str| format!("BlockDeviceMapping.{}.{member}", index + 1);
+        set!(key("DeviceName"), Some(&volume.device));
+        set!(key("Ebs.VolumeSize"), Some(volume.size));
+        set!(key("Ebs.VolumeType"), Some(&volume.kind));
+        set!(key("Ebs.Iops"), volume.iops);
+        set!(key("Ebs.Throughput"), volume.throughput);
+        set!(key("Ebs.Encrypted"), volume.encrypted);
+        set!(key("Ebs.KmsKeyId"), volume.kms_key_id);
+        set!(key("Ebs.SnapshotId"), volume.snapshot_id);
+    }
+    // Encrypting Bottlerocket's data volume is meant to cover the one that holds its system too.
+    if family.is_bottlerocket()
+        && instances.volume.encrypted == Some(true)
+        && volumes.iter().all(|volume| volume.device != "/dev/xvda")
+    {
+        let key = |member: &str| format!("BlockDeviceMapping.{}.{member}", volumes.len() + 1);
+        set!(key("DeviceName"), Some("/dev/xvda"));
+        set!(key("Ebs.Encrypted"), Some(true));
+        set!(key("Ebs.KmsKeyId"), instances.volume.kms_key_id);
+    }
+    let needs_tokens = instances.requires_metadata_tokens || instances.hides_metadata_from_pods;
+    set!("MetadataOptions.HttpTokens", Some(if needs_tokens { "required" } else { "optional" }));
+    // A pod is one hop further from the metadata service than its node.
+    set!("MetadataOptions.HttpPutResponseHopLimit", Some(if instances.hides_metadata_from_pods { 1 } else { 2 }));
+    set!("ImageId", instances.ami);
+    set!("KeyName", key_name);
+    set!("UserData", user_data.map(|text| STANDARD.encode(text)));
+    set!("EbsOptimized", instances.ebs_optimized);
+    set!("Monitoring.Enabled", instances.enable_detailed_monitoring);
+    set!("Placement.GroupName", instances.placement.as_ref().and_then(|placement| placement.group_name.as_ref()));
+    set!(
+        "InstanceMarketOptions.MarketType",
+        instances.instance_market_options.as_ref().map(|options| options.market_type)
+    );
+    if let Some(reservation) = &instances.capacity_reservation {
+        let (key, target) = (
+            |member: &str| format!("CapacityReservationSpecification.CapacityReservation{member}"),
+            reservation.capacity_reservation_target.as_ref(),
+        );
+        set!(key("Preference"), reservation.capacity_reservation_preference);
+        set!(key("Target.CapacityReservationId"), target.and_then(|target| target.id.as_ref()));
+        set!(key("Target.CapacityReservationResourceGroupArn"), target.and_then(|target| target.group_arn.as_ref()));
+    }
+    security_groups.iter().for_each(|id| add_security_group(&mut data, id));
+    for (index, resource) in ["instance", "volume", "network-interface"].into_iter().enumerate() {
+        data.extend(tag_specification(index + 1, resource, tags));
+    }
+    data
+}
+
+pub fn add_security_group(data: &mut TextMap, id: &str) {
+    let number = data.keys().filter(|key| key.starts_with("SecurityGroupId.")).count() + 1;
+    data.insert(format!("SecurityGroupId.{number}"), id.to_owned());
+}
+
+/// One `TagSpecification` of an EC2 request.
+pub fn tag_specification(number: usize, resource_type: &str, tags: &TextMap) -> TextMap {
+    let mut members = TextMap::from([(format!("TagSpecification.{number}.ResourceType"), resource_type.to_owned())]);
+    for (index, (key, value)) in tags.iter().enumerate() {
+        members.insert(format!("TagSpecification.{number}.Tag.{}.Key", index + 1), key.clone());
+        members.insert(format!("TagSpecification.{number}.Tag.{}.Value", index + 1), value.clone());
+    }
+    members
+}

@@ -1,0 +1,163 @@
+//! Each check on a doomed file, and on the nearest file that is fine.
+
+use serde_json::json;
+
+use crate::lab::*;
+
+/// `body` with `bad` at its `@` is refused with `code`. With `good` there, it applies.
+#[track_caller]
+fn check(world: &str, body: &str, (bad, good): (&str, &str), code: &str, says: &str) {
+    let run = Lab::new(world).apply(&file(&body.replace('@', bad)));
+    assert_says(&run.refused(code), &[says]);
+    assert!(run.report["problems"][0]["line"].is_u64(), "{:#}", run.report["problems"]);
+    Lab::new(world).apply(&file(&body.replace('@', good))).succeeded();
+}
+
+const GROUP: &str = "managedNodeGroups: [{name: a, @}]";
+
+#[test]
+fn arns_of_the_wrong_kind_account_or_partition() {
+    let world = "roles: [{name: ebs, trusts: ['irsa:kube-system/ebs-csi-controller-sa']}]";
+    let (body, good) =
+        ("addons: [{name: aws-ebs-csi-driver, serviceAccountRoleARN: '@'}]", format!("{ACCOUNT}:role/ebs"));
+    check(world, body, ("ebs", &good), "invalid-value", "not the ARN");
+    check(
+        world,
+        body,
+        ("arn:aws:iam::aws:policy/service-role/AmazonEBSCSIDriverPolicy", &good),
+        "invalid-value",
+        "IAM policy",
+    );
+    check(world, body, ("arn:aws-cn:iam::111122223333:role/ebs", &good), "role-elsewhere", "arn:aws:iam");
+    let account = "iam: {serviceAccounts: [{metadata: {name: a}, attachRoleARN: 'arn:aws:iam::@:role/a'}]}";
+    check("", account, ("123", "444455556666"), "role-elsewhere", "123");
+    let both = format!(
+        "addons: [{{name: aws-ebs-csi-driver, serviceAccountRoleARN: '{good}', wellKnownPolicies: {{ebsCSIController: @}}}}]"
+    );
+    check(world, &both, ("true", "false"), "conflicting-fields", "wellKnownPolicies");
+}
+
+#[test]
+fn iams_limits() {
+    let entry = "iam: {serviceAccounts: [{metadata: {name: a}, @}]}";
+    let arns: Vec<String> = (0..11).map(|index| format!("{ACCOUNT}:policy/p{index}")).collect();
+    let attach = |count: usize| format!("attachPolicyARNs: {}", json!(arns[..count]));
+    check(&format!("policies: {}", json!(arns)), entry, (&attach(11), &attach(10)), "iam-limit", "11 managed policies");
+    let inline = |resource: String| {
+        format!("attachPolicy: {{Statement: [{{Effect: Allow, Action: 's3:*', Resource: '{resource}'}}]}}")
+    };
+    let padded = |length: usize| inline(format!("arn:aws:s3:::{}", "x".repeat(length)));
+    check("", entry, (&padded(10_200), &padded(10_100)), "iam-limit", "inline policy");
+    check("", entry, (&inline("arn:aws-cn:s3:::b".into()), &padded(1)), "invalid-value", "another partition");
+}
+
+#[test]
+fn configuration_against_the_addons_own_schema() {
+    let body = "addons: [{name: vpc-cni, configurationValues: @}]";
+    check(
+        "",
+        body,
+        ("{enableNetworkPolcy: 'true'}", "{enableNetworkPolicy: 'true'}"),
+        "invalid-configuration",
+        "Did you mean `enableNetworkPolicy`",
+    );
+    check(
+        "",
+        body,
+        ("{env: {WARM_IP_TARGET: 5}}", "{env: {WARM_IP_TARGET: '5'}}"),
+        "invalid-configuration",
+        "configurationValues.env.WARM_IP_TARGET",
+    );
+    let run = Lab::new("").converge(&file(&body.replace('@', "'null'")));
+    assert_eq!(run.request("CreateAddon", "vpc-cni").get("configurationValues"), None);
+}
+
+#[test]
+fn images_and_bootstrap_commands() {
+    check("", GROUP, ("amiFamily: AmazonLinux2", "amiFamily: AmazonLinux2023"), "image-not-offered", "1.32");
+    let script = "overrideBootstrapCommand: /etc/eks/bootstrap.sh demo";
+    check(
+        "cluster: {version: '1.32'}",
+        GROUP,
+        (script, &format!("amiFamily: AmazonLinux2, {script}")),
+        "bootstrap-unusable",
+        "nodeadm",
+    );
+    check(
+        "",
+        GROUP,
+        ("amiFamily: AmazonLinux2, ami: ami-1", &format!("amiFamily: AmazonLinux2, ami: ami-1, {script}")),
+        "bootstrap-unusable",
+        "custom",
+    );
+    let long = |length: usize| format!("preBootstrapCommands: [{}]", "x".repeat(length));
+    check("", GROUP, (&long(16_300), &long(16_000)), "bootstrap-unusable", "16 KiB");
+    check(
+        "",
+        GROUP,
+        ("instanceTypes: [m6i.large, m6g.large]", "instanceTypes: [m6i.large, g5.xlarge]"),
+        "mixed-instance-types",
+        "m6g",
+    );
+    check("", GROUP, ("minSize: 3, maxSize: 2", "minSize: 2, maxSize: 2"), "invalid-value", "out of order");
+}
+
+#[test]
+fn subnets_that_do_not_match_or_have_no_way_out() {
+    check(
+        "",
+        GROUP,
+        ("availabilityZones: [us-east-1a, us-east-1f]", "availabilityZones: [us-east-1a]"),
+        "no-subnet",
+        "us-east-1f",
+    );
+    check("", GROUP, ("subnets: [subnet-absent]", "subnets: [subnet-private-a]"), "no-subnet", "subnet-absent");
+    check(
+        "cluster: {subnets: public}",
+        GROUP,
+        ("privateNetworking: true", "privateNetworking: false"),
+        "no-subnet",
+        "private",
+    );
+    check(
+        "cluster: {privateRoute: none}",
+        GROUP,
+        ("privateNetworking: true", "privateNetworking: false"),
+        "no-way-out",
+        "ecr.api",
+    );
+    check(
+        "subnets: [{id: subnet-x, route: internet, mapPublicIp: false}]",
+        GROUP,
+        ("subnets: [subnet-x]", "spot: false"),
+        "no-way-out",
+        "MapPublicIpOnLaunch",
+    );
+    let private = file(&GROUP.replace('@', "privateNetworking: true"));
+    Lab::new("cluster: {privateRoute: none}\nvpcEndpoints: [ec2, ecr.api, ecr.dkr, s3]").converge(&private);
+    Lab::new("cluster: {privateRoute: none}").run("apply --allow no-way-out", &private).failed("node-group-failed");
+    check(
+        "",
+        "fargateProfiles: [{name: a, selectors: [{namespace: a}], subnets: [subnet-@-a]}]",
+        ("public", "private"),
+        "no-subnet",
+        "public",
+    );
+}
+
+#[test]
+fn pod_identity_on_fargate() {
+    let body = "fargateProfiles: [{name: a, selectors: [{namespace: batch}]}]\niam: {podIdentityAssociations: [{namespace: @, serviceAccountName: a, wellKnownPolicies: {autoScaler: true}}]}";
+    check("", body, ("batch", "shop"), "pod-identity-unsupported", "Fargate");
+}
+
+#[test]
+fn all_problems_are_listed_at_once() {
+    let spec = file(
+        "addons: [{name: cordns}, {name: vpc-cni, version: '9'}]\nmanagedNodeGroups: [{name: a, amiFamily: AmazonLinux2, subnets: [subnet-absent]}]",
+    );
+    let run = Lab::new("").apply(&spec);
+    for code in ["unknown-addon", "version-not-offered", "image-not-offered", "no-subnet"] {
+        run.refused(code);
+    }
+}
