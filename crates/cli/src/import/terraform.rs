@@ -134,7 +134,8 @@ impl Evaluator<'_> {
 const PRIVATE: &str = "private subnets";
 
 fn convert_module(mut source: Source, findings: &mut Findings) -> Value {
-    source.take("source version");
+    source.take("source");
+    source.take("version");
     // Version 21 renamed the variable, and made the newest version its default.
     let is_newest_by_default = source.members.contains_key("addons");
     let addons: Vec<Value> = source
