@@ -8,6 +8,8 @@ import yaml
 from conftest import MEMBER
 from servers import SCENARIOS, client, fitout, wait_until
 
+HUB_ROLE = "fitout-service-accounts"
+
 
 @pytest.fixture(scope="module")
 def execute(hub, moto):
@@ -36,10 +38,11 @@ def rehearse(folder, spec, world):
 
 
 def outcome(report):
-    resources = [
-        [resource[key] for key in ("kind", "name", "stage", "action", "status")] for resource in report["resources"]
-    ]
-    return report["status"], resources, report["problems"], report["notices"]
+    """Without the access that the hub grants its own role, which a caller's own credentials do not need."""
+    keys = ("kind", "name", "stage", "action", "status")
+    resources = [[resource[key] for key in keys] for resource in report["resources"] if resource["stage"] != "Access"]
+    notices = [notice for notice in report["notices"] if HUB_ROLE not in json.dumps(notice)]
+    return report["status"], resources, report["problems"], notices
 
 
 def order(trace, report):
@@ -47,7 +50,7 @@ def order(trace, report):
     stage_of = {resource["name"]: resource["stage"] for resource in report["resources"]}
     stages = []
     for line in trace:
-        if line.get("write") and line["status"] == 200:
+        if line.get("write") and line["status"] == 200 and HUB_ROLE not in json.dumps(line):
             name = line["request"].get("addonName") or line["request"].get("RoleName") or ""
             stage = stage_of.get(name) or {"iam": "Roles", "kubernetes": "ServiceAccounts"}.get(
                 line["service"], "NodeGroups"

@@ -130,3 +130,25 @@ def test_a_profile_supplies_the_region_and_credentials(hub, tmp_path):
 def test_deploy_refuses_a_misspelt_parameter(hub):
     refused = hub.deploy("MemberAcounts=111122223333")
     assert refused.returncode == 2 and "MemberAcounts is a parameter of neither" in refused.stderr
+
+
+def test_deploy_refuses_subnets_without_security_groups(hub):
+    refused = hub.deploy("SubnetIds=subnet-1,subnet-2")
+    assert refused.returncode == 2 and "SubnetIds needs SecurityGroupIds" in refused.stderr
+
+
+def test_deploy_leaves_the_member_of_another_hub_alone(hub):
+    def trust(account):
+        stacks.update_stack(
+            StackName="fitout-member",
+            TemplateBody=(ROOT / "infra" / "member.yaml").read_text(),
+            Parameters=[{"ParameterKey": "HubAccountId", "ParameterValue": account}],
+            Capabilities=["CAPABILITY_NAMED_IAM"],
+        )
+        stacks.get_waiter("stack_update_complete").wait(StackName="fitout-member", WaiterConfig={"Delay": 1})
+
+    stacks = client("cloudformation", hub.port)
+    trust("999988887777")
+    refused = hub.deploy()
+    trust(client("sts", hub.port).get_caller_identity()["Account"])
+    assert refused.returncode == 2 and "member of the hub in 999988887777" in refused.stderr

@@ -85,3 +85,36 @@ fn init_writes_a_file_that_applies_and_never_overwrites_one() {
     assert_eq!(lab.read("new.yaml"), spec);
     assert_eq!(lab.converge(&spec).report["cluster"], "shop");
 }
+
+#[test]
+fn what_shapes_a_node_is_carried_over_or_reported() {
+    let lab = Lab::new("");
+    let import = |name: &str, text: &str| {
+        lab.write(name, text);
+        let output = lab.command(&format!("import {name}")).output().unwrap();
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
+    };
+    let [spec, notices] = import(
+        "main.tf",
+        r#"module "eks" {
+          source = "terraform-aws-modules/eks/aws"
+          eks_managed_node_groups = { a = {
+            ami_type = "AL2023_ARM_64_STANDARD", capacity_type = "CAPACITY_BLOCK"
+            block_device_mappings = [
+              { device_name = "/dev/xvda", ebs = { delete_on_termination = false } },
+              { device_name = "/dev/xvdb", ebs = { snapshot_id = "snap-1" } },
+            ]
+          } }
+        }"#,
+    );
+    assert_says(&spec, &["t4g.medium", "capacity-block", "snapshotID: snap-1"]);
+    assert_says(&notices, &["delete_on_termination"]);
+    let [spec, notices] = import(
+        "pools.yaml",
+        "{kind: AWSManagedControlPlane, metadata: {name: c}, spec: {version: v1.32.0}}\n---\n\
+         {kind: AWSManagedMachinePool, metadata: {name: a}, spec: {subnetIDs: [subnet-public-a]}}\n---\n\
+         {kind: MachinePool, spec: {template: {spec: {version: v1.30.0, infrastructureRef: {name: a}}}}}",
+    );
+    assert_says(&spec, &["subnet-public-a", "privateNetworking: false"]);
+    assert_says(&notices, &["version 1.30"]);
+}

@@ -217,3 +217,23 @@ fn node_presets_go_on_the_node_role_and_spare_the_addon_its_own_unless_pods_cann
         assert_eq!(lab.find("roles", "ebs").is_object(), hidden);
     }
 }
+
+#[test]
+fn the_users_own_settings_survive_in_user_data() {
+    let run = Lab::new("").converge(&group("amiFamily: Bottlerocket, ami: ami-1, labels: {pool: web}, bottlerocket: {settings: {kubernetes: {node-labels: {mine: kept}}}}"));
+    assert_says(&user_data(&run), &["mine = \"kept\"", "pool = \"web\""]);
+    let run = Lab::new("")
+        .converge(&group("preBootstrapCommands: ['{apiVersion: node.eks.aws/v1alpha1, kind: NodeConfig}']"));
+    assert_eq!(parts(&user_data(&run))[0].0, "application/node.eks.aws");
+}
+
+#[test]
+fn fields_that_are_switched_off_go_with_an_existing_template() {
+    let lab = Lab::new("");
+    let is_valid = |fields: &str| {
+        lab.write("cluster.yaml", group(&format!("launchTemplate: {{id: lt-1}}, {fields}")));
+        lab.command("validate cluster.yaml").output().unwrap().status.success()
+    };
+    assert!(is_valid("ssh: {allow: false}, disablePodIMDS: false, amiFamily: Ubuntu2204"));
+    assert!(!is_valid("ssh: {publicKeyName: a}") && !is_valid("disablePodIMDS: true"));
+}

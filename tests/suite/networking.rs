@@ -88,8 +88,17 @@ fn eni_configs_are_applied_between_the_cni_and_the_nodes() {
     assert_says(&Lab::new("").apply(&with_custom_networking("a", "")).refused("no-eni-config"), &["named us-east-1b"]);
     Lab::new("").converge(&with_custom_networking(
         "",
-        ", eniConfig: {create: true, subnets: {us-east-1a: {id: x}, us-east-1b: {id: y}}}",
+        ", eniConfig: {create: true, subnets: {us-east-1a: {id: subnet-private-a}, us-east-1b: {id: subnet-private-b}}}",
     ));
+    for (subnet, says) in [("subnet-absent", "no subnet"), ("subnet-private-a", "is in us-east-1a")] {
+        let in_addon = format!(", eniConfig: {{create: true, subnets: {{us-east-1b: {{id: {subnet}}}}}}}");
+        for spec in [
+            with_custom_networking("a", &in_addon),
+            with_custom_networking("ab", "").replace("subnet-private-b", subnet),
+        ] {
+            assert_says(&Lab::new("").apply(&spec).refused("no-subnet"), &[says]);
+        }
+    }
     Lab::new("").run("apply --allow no-eni-config", &with_custom_networking("a", "")).failed("node-group-failed");
 }
 

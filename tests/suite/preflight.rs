@@ -161,3 +161,64 @@ fn all_problems_are_listed_at_once() {
         run.refused(code);
     }
 }
+
+#[test]
+fn values_that_ec2_eks_or_the_kubelet_would_reject() {
+    let helper = "amiFamily: Ubuntu2204, ami: ami-1, overrideBootstrapCommand: 'source /var/lib/cloud/scripts/eksctl/bootstrap.helper.sh'";
+    for (pair, code, says) in [
+        (
+            ("labels: {node-role.kubernetes.io/worker: a}", "labels: {node.kubernetes.io/role: a, notk8s.io/a: b}"),
+            "invalid-value",
+            "kubelet",
+        ),
+        (
+            ("releaseVersion: 1.27.3-20230728", "amiFamily: Bottlerocket, releaseVersion: 1.27.1-abc"),
+            "image-not-offered",
+            "1.27.3",
+        ),
+        (("volumeThroughput: 50", "volumeThroughput: 125"), "invalid-value", "50"),
+        (("volumeType: st1", "additionalVolumes: [{volumeName: /dev/sdb, volumeType: st1}]"), "invalid-value", "boot"),
+        (
+            ("additionalVolumes: [{volumeName: /dev/xvda}]", "additionalVolumes: [{volumeName: /dev/xvdb}]"),
+            "conflicting-fields",
+            "/dev/xvda",
+        ),
+        (("securityGroups: {attachIDs: [web]}", "securityGroups: {attachIDs: [sg-1]}"), "invalid-value", "`web`"),
+        (
+            ("spot: true, instanceMarketOptions: {marketType: capacity-block}", "spot: true"),
+            "conflicting-fields",
+            "spot",
+        ),
+        (
+            (helper, "preBootstrapCommands: ['echo hello # once /etc/eks/bootstrap.sh']"),
+            "bootstrap-unusable",
+            "only eksctl",
+        ),
+    ] {
+        check("", GROUP, pair, code, says);
+    }
+}
+
+#[test]
+fn access_entries_that_eks_would_reject_or_that_would_keep_nodes_out() {
+    let body = |entry: &str| {
+        format!(
+            "managedNodeGroups: [{{name: a, iam: {{instanceRoleName: nodes}}}}]\naccessConfig: {{accessEntries: [{{principalARN: '{ACCOUNT}:{entry}}}]}}"
+        )
+    };
+    check("", &body("role/nodes', type: @"), ("STANDARD", "EC2_LINUX"), "access-entry-unusable", "node role");
+    check(
+        "",
+        &body("user/ops', kubernetesGroups: ['@']"),
+        ("system:masters", "masters"),
+        "invalid-value",
+        "system:masters",
+    );
+}
+
+#[test]
+fn a_wildcard_selector_gives_add_ons_a_place_to_run() {
+    let lab = Lab::new("");
+    lab.converge(&file("fargateProfiles: [{name: a, selectors: [{namespace: 'kube-*'}]}]"));
+    assert_eq!(lab.find("addons", "coredns")["status"], "ACTIVE");
+}

@@ -10,9 +10,14 @@ use crate::{
 
 const SCRIPT: &str = "text/x-shellscript; charset=\"utf-8\"";
 const NODE_CONFIG: &str = "application/node.eks.aws";
+const EKSCTL_SCRIPTS: &str = "/var/lib/cloud/scripts/eksctl/";
 
 /// `None` where what EKS adds by itself is all that is needed. With a custom image, EKS adds nothing.
 pub fn render(group: &NodeGroup, instances: &Instances, cluster: &Cluster) -> Result<Option<String>, String> {
+    let mut commands = instances.pre_bootstrap_commands.iter().chain(&instances.override_bootstrap_command);
+    if commands.any(|command| relies_on(command, EKSCTL_SCRIPTS)) {
+        return Err(format!("only eksctl writes {EKSCTL_SCRIPTS}, so the variables of its helper would be empty"));
+    }
     match group.ami_family {
         AmiFamily::AmazonLinux2023 => for_nodeadm(group, instances, cluster).map(multipart),
         AmiFamily::AmazonLinux2 | AmiFamily::Ubuntu => for_bootstrap_script(instances).map(multipart),
@@ -24,15 +29,22 @@ fn script(text: &str) -> (&'static str, String) {
     (SCRIPT, if text.starts_with("#!") { text.to_owned() } else { format!("#!/bin/bash\n{text}") })
 }
 
+/// Whether a script names `file` outside comments.
+fn relies_on(script: &str, file: &str) -> bool {
+    script.lines().filter_map(|line| line.split('#').next()).any(|code| code.contains(file))
+}
+
+fn is_node_config(text: &str) -> bool {
+    parse_configuration(text).is_some_and(|document| document["kind"] == "NodeConfig")
+}
+
 fn for_nodeadm(
     group: &NodeGroup,
     instances: &Instances,
     cluster: &Cluster,
 ) -> Result<Vec<(&'static str, String)>, String> {
     let mut commands = instances.pre_bootstrap_commands.iter().chain(&instances.override_bootstrap_command);
-    if commands.any(|command| {
-        command.lines().any(|line| line.split('#').next().is_some_and(|code| code.contains("/etc/eks/bootstrap.sh")))
-    }) {
+    if commands.any(|command| relies_on(command, "/etc/eks/bootstrap.sh")) {
         return Err("Amazon Linux 2023 has no /etc/eks/bootstrap.sh; it joins through nodeadm".into());
     }
     let config = |spec: Value| {
@@ -41,7 +53,8 @@ fn for_nodeadm(
             format!("{:#}", json!({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec})),
         )
     };
-    let mut parts: Vec<_> = instances.pre_bootstrap_commands.iter().map(|command| script(command)).collect();
+    let part = |text: &String| if is_node_config(text) { (NODE_CONFIG, text.clone()) } else { script(text) };
+    let mut parts: Vec<_> = instances.pre_bootstrap_commands.iter().map(part).collect();
     if instances.ami.is_some() {
         let labels = group.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
         let taints = group.taints.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
@@ -55,7 +68,7 @@ fn for_nodeadm(
     }
     parts.extend(instances.max_pods_per_node.map(|most| config(json!({"kubelet": {"config": {"maxPods": most}}}))));
     if let Some(text) = &instances.override_bootstrap_command {
-        if !parse_configuration(text).is_some_and(|document| document["kind"] == "NodeConfig") {
+        if !is_node_config(text) {
             return Err(
                 "on Amazon Linux 2023, `overrideBootstrapCommand` must be a nodeadm NodeConfig, not a script".into()
             );
@@ -117,7 +130,9 @@ fn for_bottlerocket(group: &NodeGroup, instances: &Instances, cluster: &Cluster)
         set(&["kubernetes", "cluster-name"], json!(cluster.name))?;
         set(&["kubernetes", "api-server"], json!(cluster.endpoint))?;
         set(&["kubernetes", "cluster-certificate"], json!(cluster.certificate_authority.clone().unwrap_or_default()))?;
-        set(&["kubernetes", "node-labels"], json!(group.labels))?;
+        for (key, value) in &group.labels {
+            set(&["kubernetes", "node-labels", key], json!(value))?;
+        }
         for taint in &group.taints {
             let effects = group
                 .taints

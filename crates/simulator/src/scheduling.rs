@@ -1,6 +1,7 @@
 //! Whether an add-on's pods can run.
 
 use serde_json::{Value, json};
+use wildmatch::WildMatch;
 
 use crate::{
     catalogue,
@@ -51,8 +52,10 @@ impl State {
         };
         let is_coredns = addon.name == "coredns";
         let selects = |it: &Selector| {
-            it.namespace == addon.namespace
-                && it.labels.iter().all(|(key, value)| is_coredns && key == "k8s-app" && value == "kube-dns")
+            // As the EKS user guide says under "Fargate profile wildcards", all three take `*` and `?`.
+            let fits = |pattern: &str, text: &str| WildMatch::new(pattern).matches(text);
+            fits(&it.namespace, &addon.namespace)
+                && it.labels.iter().all(|(key, value)| is_coredns && fits(key, "k8s-app") && fits(value, "kube-dns"))
         };
         // As shipped, coredns is annotated for EC2.
         let on_fargate = self

@@ -7,7 +7,7 @@ use fitout_model::{
 };
 use serde_json::{Value, json};
 
-use super::{Source, family_of, node_policies, or, taint};
+use super::{Source, default_instance_type, family_of, node_policies, or, taint};
 use crate::file::SourceFile;
 
 /// They only tie the other objects together.
@@ -52,17 +52,25 @@ pub(super) fn convert(files: &[SourceFile], findings: &mut Findings) -> Result<V
         let message = "has no eksClusterName, so the object's name is used; Cluster API puts the namespace before it, so check, or pass --name";
         findings.notice(Code::NotImported, &source.path, message);
     }
-    let version = source
-        .take("version")
-        .as_str()
-        .map(|text| text.trim_start_matches('v').split('.').take(2).collect::<Vec<_>>().join("."));
+    let version = source.take("version").as_str().map(minor_version);
     let addons: Vec<Value> =
         source.entries("addons").into_iter().map(|(_, addon)| convert_addon(addon, findings)).collect();
     let pool = |object: &Value| {
         let is_its =
             |pool: &&Value| pool["spec"]["template"]["spec"]["infrastructureRef"]["name"] == object["metadata"]["name"];
-        let replicas =
-            of_kind("MachinePool").find(is_its).map(|pool| pool["spec"]["replicas"].clone()).unwrap_or_default();
+        let machines = of_kind("MachinePool").find(is_its).map_or(&Value::Null, |pool| &pool["spec"]);
+        let replicas = machines["replicas"].clone();
+        if let Some(own) = machines["template"]["spec"]["version"]
+            .as_str()
+            .map(minor_version)
+            .filter(|own| Some(own) != version.as_ref())
+        {
+            findings.notice(
+                Code::NotImported,
+                label(object),
+                format!("its version {own} is not carried over; new nodes get the cluster's"),
+            );
+        }
         convert_pool(
             Source::new(label(object), object["spec"].clone()),
             &object["metadata"]["name"],
@@ -81,6 +89,10 @@ pub(super) fn convert(files: &[SourceFile], findings: &mut Findings) -> Result<V
     Ok(spec)
 }
 
+fn minor_version(text: &str) -> String {
+    text.trim_start_matches('v').split('.').take(2).collect::<Vec<_>>().join(".")
+}
+
 fn convert_addon(mut source: Source, findings: &mut Findings) -> Value {
     let addon = json!({
         "name": source.take("name"), "version": source.take("version"), "configurationValues": source.take("configuration"),
@@ -95,19 +107,21 @@ fn convert_pool(mut source: Source, object_name: &Value, replicas: Value, findin
         (source.section("scaling"), source.section("remoteAccess"), source.section("awsLaunchTemplate"));
     let (mut volume, mut image) = (template.section("rootVolume"), template.section("ami"));
     let min = or(scaling.take("minSize"), or(replicas.clone(), 1));
+    let (ami_type, subnets) = (source.take("amiType"), source.take("subnetIDs"));
+    // Cluster API puts nodes in private subnets unless told otherwise.
+    let is_private = source.take("availabilityZoneSubnetType") != "public" && subnets.is_null();
     let group = json!({
         "name": or(source.take("eksNodegroupName"), object_name.clone()),
         "minSize": min, "maxSize": scaling.take("maxSize"), "desiredCapacity": replicas,
-        "instanceType": or(source.take("instanceType"), or(template.take("instanceType"), "t3.medium")),
+        "instanceType": or(source.take("instanceType"), or(template.take("instanceType"), default_instance_type(&ami_type))),
         "spot": (source.take("capacityType") == "spot").then_some(true),
-        "amiFamily": family_of(&source.take("amiType")), "releaseVersion": source.take("amiVersion"), "ami": image.take("id"),
+        "amiFamily": family_of(&ami_type), "releaseVersion": source.take("amiVersion"), "ami": image.take("id"),
         "volumeSize": or(source.take("diskSize"), volume.take("size")), "volumeType": volume.take("type"), "volumeIOPS": volume.take("iops"),
         "volumeThroughput": volume.take("throughput"), "volumeEncrypted": volume.take("encrypted"), "volumeKmsKeyID": volume.take("encryptionKey"),
         "labels": source.take("labels"), "tags": source.take("additionalTags"),
         "taints": source.entries("taints").into_iter().map(|(_, it)| taint(it)).collect::<Vec<_>>(),
-        "subnets": source.take("subnetIDs"), "availabilityZones": source.take("availabilityZones"),
-        // Cluster API puts nodes in private subnets unless told otherwise.
-        "privateNetworking": source.take("availabilityZoneSubnetType") != "public",
+        "subnets": subnets, "availabilityZones": source.take("availabilityZones"),
+        "privateNetworking": is_private,
         "ssh": {"publicKeyName": or(access.take("sshKeyName"), template.take("sshKeyName")), "sourceSecurityGroupIds": access.take("sourceSecurityGroups")},
         "updateConfig": source.take("updateConfig"), "nodeRepairConfig": source.take("nodeRepairConfig"),
         "iam": {

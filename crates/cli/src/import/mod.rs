@@ -152,6 +152,15 @@ fn family_of(ami_type: &Value) -> Value {
     }
 }
 
+/// EKS's default, or its ARM sibling: fitout takes the image's architecture from the instance type.
+fn default_instance_type(ami_type: &Value) -> &'static str {
+    if ami_type.as_str().is_some_and(|name| name.to_uppercase().contains("ARM_64")) {
+        "t4g.medium"
+    } else {
+        "t3.medium"
+    }
+}
+
 fn taint(mut source: Source) -> Value {
     let effect = source.take("effect").as_str().unwrap_or_default().replace(['-', '_'], "");
     let effect =

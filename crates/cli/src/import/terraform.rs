@@ -10,7 +10,7 @@ use hcl::{
 };
 use serde_json::{Value, json};
 
-use super::{Source, family_of, node_policies, or, taint};
+use super::{Source, default_instance_type, family_of, node_policies, or, taint};
 use crate::file::SourceFile;
 
 /// The parser recurses, so deeper nesting than any real file has is refused before it can exhaust the stack.
@@ -202,12 +202,16 @@ fn convert_addon(key: String, mut source: Source, is_newest_by_default: bool, fi
 
 fn convert_group(key: String, mut source: Source, cluster_subnets: &Value, findings: &mut Findings) -> Value {
     let subnets = or(source.take("subnet_ids"), cluster_subnets.clone());
-    let mut volumes = source.entries("block_device_mappings").into_iter().map(|(_, mut mapping)| {
+    let mut volumes = source.entries("block_device_mappings").into_iter().enumerate().map(|(index, (_, mut mapping))| {
         let mut ebs = mapping.section("ebs");
-        json!({
+        ebs.members.retain(|key, value| key != "delete_on_termination" || *value != true);
+        let volume = json!({
+            "snapshotID": (index > 0).then(|| ebs.take("snapshot_id")),
             "volumeName": mapping.take("device_name"), "volumeSize": ebs.take("volume_size"), "volumeType": ebs.take("volume_type"), "volumeIOPS": ebs.take("iops"),
             "volumeThroughput": ebs.take("throughput"), "volumeEncrypted": ebs.take("encrypted"), "volumeKmsKeyID": ebs.take("kms_key_id"),
-        })
+        });
+        [ebs, mapping].into_iter().for_each(|rest| rest.finish(findings));
+        volume
     });
     let (root, additional) = (volumes.next(), volumes.collect::<Vec<_>>());
     let policies = match source.take("iam_role_additional_policies") {
@@ -215,12 +219,15 @@ fn convert_group(key: String, mut source: Source, cluster_subnets: &Value, findi
         list => list.as_array().cloned().unwrap_or_default(),
     };
     let (mut update, template) = (source.section("update_config"), source.take("launch_template_id"));
+    let (capacity, ami_type) = (source.take("capacity_type"), source.take("ami_type"));
+    let default_type = template.is_null().then(|| [default_instance_type(&ami_type)]);
     let mut group = json!({
         "name": or(source.take("name"), key),
         "minSize": or(source.take("min_size"), 1), "maxSize": or(source.take("max_size"), 3), "desiredCapacity": or(source.take("desired_size"), 1),
-        "instanceTypes": or(source.take("instance_types"), template.is_null().then(|| json!(["t3.medium"]))),
-        "spot": (source.take("capacity_type") == "SPOT").then_some(true),
-        "amiFamily": family_of(&source.take("ami_type")), "ami": source.take("ami_id"), "releaseVersion": source.take("ami_release_version"),
+        "instanceTypes": or(source.take("instance_types"), json!(default_type)),
+        "spot": (capacity == "SPOT").then_some(true),
+        "instanceMarketOptions": {"marketType": (capacity == "CAPACITY_BLOCK").then_some("capacity-block")},
+        "amiFamily": family_of(&ami_type), "ami": source.take("ami_id"), "releaseVersion": source.take("ami_release_version"),
         "labels": source.take("labels"), "tags": source.take("tags"),
         "taints": source.entries("taints").into_iter().map(|(_, it)| taint(it)).collect::<Vec<_>>(),
         "privateNetworking": (subnets == PRIVATE).then_some(true), "subnets": subnets.as_array(),

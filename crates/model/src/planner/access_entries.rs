@@ -39,6 +39,20 @@ impl Planner<'_> {
                 ));
             }
             let role = principal.parse::<RoleArn>().ok().filter(|role| self.cluster.is_home_of(role));
+            let is_a_node_role = |role: &RoleArn| {
+                self.tasks.values().any(
+                    |task| matches!(&task.desired, Desired::NodeGroup(Some(group)) if group.role.name() == role.name()),
+                )
+            };
+            if entry.kind != "EC2_LINUX" && role.as_ref().is_some_and(is_a_node_role) {
+                let message =
+                    format!("it is a node role, and nodes cannot join through an entry of type {}", entry.kind);
+                self.findings.problem(refusal(
+                    Code::AccessEntryUnusable,
+                    message,
+                    "Remove the entry; EKS creates the one that a node group needs.",
+                ));
+            }
             let declared =
                 role.as_ref().map(|role| Kind::Role.named(role.name())).filter(|role| self.tasks.contains_key(role));
             if live.is_none() && declared.is_none() && role.is_some_and(|role| self.live_role(&role).is_absent()) {

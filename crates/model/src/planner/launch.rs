@@ -146,6 +146,22 @@ impl Planner<'_> {
                 "Use AmazonLinux2023 or Bottlerocket. An existing group has to be replaced by one with a new name.",
             );
         }
+        // Bottlerocket's releases have numbers of their own.
+        if let Some(release) = group
+            .release_version
+            .as_ref()
+            .filter(|release| !group.ami_family.is_bottlerocket() && !release.starts_with(&format!("{version}.")))
+        {
+            let message =
+                format!("the image release {release} is not for Kubernetes {version}, which the cluster runs");
+            self.refuse(
+                group,
+                Code::ImageNotOffered,
+                "releaseVersion",
+                message,
+                "Remove `releaseVersion`, or give one of the cluster's version.",
+            );
+        }
         let ami_type = ami_type(group.ami_family, InstanceKind { arm, accelerator: accelerators.first().copied() });
         if ami_type.is_none() {
             self.refuse(

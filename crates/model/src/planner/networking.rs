@@ -39,6 +39,23 @@ impl Planner<'_> {
         }
     }
 
+    /// A node attaches its pods' interfaces only in its own zone.
+    fn check_pod_subnet(&mut self, eni_config: &str, id: &str) {
+        let Some(all) = self.seen.subnets.ask(()).present() else { return };
+        let is_named_after_a_zone = all.iter().any(|subnet| subnet.zone == eni_config);
+        let message = match all.iter().find(|subnet| subnet.id == id) {
+            None => format!("the cluster's VPC has no subnet {id}"),
+            Some(subnet) if is_named_after_a_zone && subnet.zone != eni_config => format!("{id} is in {}", subnet.zone),
+            Some(_) => return,
+        };
+        self.findings.problem(Problem::new(
+            Code::NoSubnet,
+            eni_config,
+            message,
+            "Give the ENIConfig a subnet of the cluster's VPC, in the zone of its nodes.",
+        ));
+    }
+
     pub(super) fn plan_node_networking(&mut self) {
         let (before, after) = (self.live_cni_configuration(), self.cni_configuration());
         let variables = ["ENABLE_PREFIX_DELEGATION", "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG"];
@@ -51,22 +68,13 @@ impl Planner<'_> {
             );
             self.findings.notice(Code::NotChangeable, VPC_CNI, message);
         }
-        for config in &self.spec.eni_configs {
-            if self
-                .seen
-                .subnets
-                .ask(())
-                .present()
-                .is_some_and(|all| !all.iter().any(|subnet| subnet.id == config.subnet))
-            {
-                let message = format!("the cluster's VPC has no subnet {}", config.subnet);
-                self.findings.problem(Problem::new(
-                    Code::NoSubnet,
-                    &config.name,
-                    message,
-                    "Correct the ENIConfig's `spec.subnet`.",
-                ));
+        if after["eniConfig"]["create"] == true {
+            for (name, config) in after["eniConfig"]["subnets"].as_object().into_iter().flatten() {
+                self.check_pod_subnet(name, config["id"].as_str().unwrap_or_default());
             }
+        }
+        for config in &self.spec.eni_configs {
+            self.check_pod_subnet(&config.name, &config.subnet);
             if self.hand_over(vec![config.manifest()]) {
                 continue;
             }

@@ -163,9 +163,19 @@ fn read_access_entry(fields: &Fields) -> Option<AccessEntry> {
     let principal = fields.checked("principalARN", "IAM principal", "Write the ARN of a role or a user.", |text| {
         text.starts_with("arn:") && text.contains(":iam::")
     });
+    let kubernetes_groups: Vec<String> = fields.list("kubernetesGroups", "Write a list of groups.");
+    for group in kubernetes_groups.iter().filter(|group| group.starts_with("system:")) {
+        let fix = "Remove it. For system:masters, give the entry the access policy AmazonEKSClusterAdminPolicy.";
+        fields.problem(
+            Code::InvalidValue,
+            "kubernetesGroups",
+            format!("an access entry cannot name the group {group}"),
+            fix,
+        );
+    }
     Some(AccessEntry {
         kind: kind.into(),
-        kubernetes_groups: fields.list("kubernetesGroups", "Write a list of groups."),
+        kubernetes_groups,
         kubernetes_username: fields.text("kubernetesUsername"),
         access_policies: fields.sections("accessPolicies", policy).unwrap_or_default(),
         path: fields.path.clone(),

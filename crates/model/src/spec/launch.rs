@@ -1,5 +1,7 @@
 //! The fields of a node group that shape its instances, and so its launch template.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -13,7 +15,6 @@ const TEMPLATE_FIELDS: &[&str] = &[
     "bottlerocket",
     "capacityReservation",
     "disableIMDSv1",
-    "disablePodIMDS",
     "ebsOptimized",
     "enableDetailedMonitoring",
     "instanceMarketOptions",
@@ -24,7 +25,6 @@ const TEMPLATE_FIELDS: &[&str] = &[
     "placement",
     "preBootstrapCommands",
     "securityGroups",
-    "ssh",
     "volumeEncrypted",
     "volumeIOPS",
     "volumeKmsKeyID",
@@ -185,7 +185,9 @@ pub(super) fn read_family(fields: &Fields) -> AmiFamily {
     choices.extend(windows.iter().flatten().map(|name| (name.as_str(), None)));
     match fields.choice("amiFamily", &choices) {
         None => AmazonLinux2023,
-        Some(Some(family)) if family != Ubuntu || custom_image(fields).is_some() => family,
+        Some(Some(family)) if family != Ubuntu || custom_image(fields).is_some() || fields.has("launchTemplate") => {
+            family
+        }
         Some(_) => {
             let message = "fitout supports no Windows `amiFamily`, and Ubuntu only with a custom `ami`";
             fields.problem(
@@ -208,7 +210,15 @@ fn custom_image(fields: &Fields) -> Option<String> {
 }
 
 pub(super) fn read(fields: &Fields, family: AmiFamily) -> Launch {
+    let ssh = fields.section("ssh", |ssh| Some(read_ssh(ssh))).unwrap_or_default();
+    let hides_metadata_from_pods = fields.is_on("disablePodIMDS");
     fields.excludes("launchTemplate", TEMPLATE_FIELDS);
+    // Switched off, these two ask nothing of a template.
+    for (key, _) in
+        [("ssh", ssh.allow), ("disablePodIMDS", hides_metadata_from_pods)].iter().filter(|(_, is_on)| *is_on)
+    {
+        fields.excludes("launchTemplate", &[key]);
+    }
     let existing = fields.section("launchTemplate", |template| {
         let is_version = |text: &str| ["$Latest", "$Default"].contains(&text) || text.parse::<u32>().is_ok();
         let version = template
@@ -219,7 +229,6 @@ pub(super) fn read(fields: &Fields, family: AmiFamily) -> Launch {
         });
         Some(Launch::Existing { id: template.required("id", id)?, version })
     });
-    let ids = "Write a list of security group ids.";
     // Bottlerocket keeps containers on its second volume.
     let root = if family.is_bottlerocket() {
         "/dev/xvdb"
@@ -241,7 +250,7 @@ pub(super) fn read(fields: &Fields, family: AmiFamily) -> Launch {
             })
             .unwrap_or_default(),
         requires_metadata_tokens: fields.flag("disableIMDSv1").unwrap_or(true),
-        hides_metadata_from_pods: fields.is_on("disablePodIMDS"),
+        hides_metadata_from_pods,
         ebs_optimized: fields.flag("ebsOptimized"),
         enable_detailed_monitoring: fields.flag("enableDetailedMonitoring"),
         instance_name: fields.text("instanceName"),
@@ -249,10 +258,10 @@ pub(super) fn read(fields: &Fields, family: AmiFamily) -> Launch {
         security_groups: fields
             .section("securityGroups", |groups| {
                 groups.unsupported(&["withLocal", "withShared"]);
-                Some(SecurityGroups { attach_ids: groups.list("attachIDs", ids) })
+                Some(SecurityGroups { attach_ids: security_group_ids(groups, "attachIDs") })
             })
             .unwrap_or_default(),
-        ssh: fields.section("ssh", |ssh| Some(read_ssh(ssh, ids))).unwrap_or_default(),
+        ssh,
         placement: fields.section("placement", |placement| {
             placement.unsupported(&["spreadLevel"]);
             Some(PlacementGroup { group_name: placement.text("groupName") })
@@ -280,13 +289,42 @@ pub(super) fn read(fields: &Fields, family: AmiFamily) -> Launch {
         let fix = "Bottlerocket runs no scripts and takes `bottlerocket.settings`; the other families are the reverse.";
         fields.problem(Code::ConflictingFields, key, format!("`{key}` does not apply to this `amiFamily`"), fix);
     }
+    let mut devices = BTreeSet::from([&instances.volume.device]);
+    for Volume { device, .. } in instances.additional_volumes.iter().filter(|volume| !devices.insert(&volume.device)) {
+        fields.problem(
+            Code::ConflictingFields,
+            "additionalVolumes",
+            format!("two volumes are named {device}"),
+            "Give each its own `volumeName`.",
+        );
+    }
+    if is_hard_disk(&instances.volume.kind) && !family.is_bottlerocket() {
+        fields.problem(
+            Code::InvalidValue,
+            "volumeType",
+            "an instance cannot boot from a hard disk volume",
+            "Use gp3, and put st1 or sc1 under `additionalVolumes`.",
+        );
+    }
+    if instances.instance_market_options.is_some() && fields.is_on("spot") {
+        fields.excludes("instanceMarketOptions", &["spot"]);
+    }
     if instances.ami.is_some() {
         fields.excludes("ami", &["releaseVersion"]);
     }
     existing.unwrap_or(Launch::Generated(Box::new(instances)))
 }
 
-fn read_ssh(fields: &Fields, ids: &str) -> Ssh {
+fn security_group_ids(fields: &Fields, key: &'static str) -> Vec<String> {
+    const FIX: &str = "Write a list of ids such as sg-0123456789abcdef0.";
+    let ids: Vec<String> = fields.list(key, FIX);
+    for id in ids.iter().filter(|id| !id.starts_with("sg-")) {
+        fields.problem(Code::InvalidValue, key, format!("`{id}` is not the id of a security group"), FIX);
+    }
+    ids
+}
+
+fn read_ssh(fields: &Fields) -> Ssh {
     fields.excludes("publicKeyName", &["publicKey", "publicKeyPath"]);
     fields.excludes("publicKey", &["publicKeyPath"]);
     // The text is not repeated in the problem, in case it is a private key.
@@ -303,7 +341,7 @@ fn read_ssh(fields: &Fields, ids: &str) -> Ssh {
         public_key,
         public_key_name,
         public_key_path: path.or((allow && !has_key).then(|| "~/.ssh/id_rsa.pub".into())),
-        source_security_group_ids: fields.list("sourceSecurityGroupIds", ids),
+        source_security_group_ids: security_group_ids(fields, "sourceSecurityGroupIds"),
     }
 }
 
@@ -321,15 +359,19 @@ fn read_reservation(fields: &Fields) -> Option<CapacityReservation> {
     })
 }
 
+fn is_hard_disk(kind: &str) -> bool {
+    ["sc1", "st1"].contains(&kind)
+}
+
 fn read_volume(fields: &Fields, device: String, snapshot_id: Option<String>) -> Volume {
     let kinds = ["gp3", "gp2", "io1", "io2", "sc1", "st1"].map(|kind| (kind, kind));
     let kind = fields.choice("volumeType", &kinds).unwrap_or("gp3");
-    let tuned = |key: &'static str, default: Option<i32>, most: i32| {
+    let tuned = |key: &'static str, default: Option<i32>, least: i32, most: i32| {
         if default.is_none() && fields.has(key) {
             let fix = format!("Remove `{key}`, or use gp3.");
             fields.problem(Code::ConflictingFields, key, format!("a {kind} volume has no `{key}`"), fix);
         }
-        fields.number(key, 1, most).or(default)
+        fields.number(key, least, most).or(default)
     };
     let (iops, throughput) = match kind {
         "gp3" => (Some(3000), Some(125)),
@@ -341,13 +383,14 @@ fn read_volume(fields: &Fields, device: String, snapshot_id: Option<String>) -> 
         let message = "a key is given for a volume that is not encrypted";
         fields.problem(Code::ConflictingFields, "volumeKmsKeyID", message, "Add `volumeEncrypted: true`.");
     }
+    let least_size = if is_hard_disk(kind) { 125 } else { 1 };
     Volume {
         device,
         snapshot_id,
-        size: fields.number("volumeSize", 1, 65_536).unwrap_or(80),
+        size: fields.number("volumeSize", least_size, 65_536).unwrap_or(least_size.max(80)),
         kind: kind.into(),
-        iops: tuned("volumeIOPS", iops, 256_000),
-        throughput: tuned("volumeThroughput", throughput, 2_000),
+        iops: tuned("volumeIOPS", iops, 100, 256_000),
+        throughput: tuned("volumeThroughput", throughput, 125, 2_000),
         encrypted,
         kms_key_id,
     }

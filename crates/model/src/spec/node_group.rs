@@ -159,6 +159,10 @@ pub(super) fn read(fields: &Fields, cluster: &str) -> Option<NodeGroup> {
         path: fields.path.clone(),
     };
     group.taints.sort();
+    for key in group.labels.keys().filter(|key| !kubelet_may_set(key)) {
+        let message = format!("the kubelet refuses to start with the label {key}");
+        fields.problem(Code::InvalidValue, "labels", message, "Use a prefix of your own, or node.kubernetes.io/.");
+    }
     // Workloads and cost reports that were written for eksctl's nodes select on these.
     for (key, value) in [("alpha.eksctl.io/cluster-name", cluster), ("alpha.eksctl.io/nodegroup-name", &group.name)] {
         group.labels.extend(is_label_value(value).then(|| (key.into(), value.into())));
@@ -166,6 +170,27 @@ pub(super) fn read(fields: &Fields, cluster: &str) -> Option<NodeGroup> {
     group.tags.insert("alpha.eksctl.io/nodegroup-name".into(), group.name.clone());
     group.tags.insert("alpha.eksctl.io/nodegroup-type".into(), "managed".into());
     name.map(|_| group)
+}
+
+/// Under kubernetes.io and k8s.io, a node may label itself only with these.
+fn kubelet_may_set(label: &str) -> bool {
+    const ALLOWED: [&str; 10] = [
+        "kubernetes.io/hostname",
+        "kubernetes.io/os",
+        "kubernetes.io/arch",
+        "beta.kubernetes.io/os",
+        "beta.kubernetes.io/arch",
+        "beta.kubernetes.io/instance-type",
+        "topology.kubernetes.io/zone",
+        "topology.kubernetes.io/region",
+        "failure-domain.beta.kubernetes.io/zone",
+        "failure-domain.beta.kubernetes.io/region",
+    ];
+    let prefix = format!(".{}", label.split_once('/').map_or("", |(prefix, _)| prefix));
+    let is_under = |domains: [&str; 2]| domains.iter().any(|domain| prefix.ends_with(domain));
+    !is_under([".kubernetes.io", ".k8s.io"])
+        || is_under([".node.kubernetes.io", ".kubelet.kubernetes.io"])
+        || ALLOWED.contains(&label)
 }
 
 fn read_instance_types(fields: &Fields) -> Vec<String> {
