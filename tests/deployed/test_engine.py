@@ -50,7 +50,7 @@ def order(trace, report):
     stage_of = {resource["name"]: resource["stage"] for resource in report["resources"]}
     stages = []
     for line in trace:
-        if line.get("write") and line["status"] == 200 and HUB_ROLE not in json.dumps(line):
+        if line.get("write") and line["status"] == 200 and HUB_ROLE not in str(line["request"]):
             name = line["request"].get("addonName") or line["request"].get("RoleName") or ""
             stage = stage_of.get(name) or {"iam": "Roles", "kubernetes": "ServiceAccounts"}.get(
                 line["service"], "NodeGroups"

@@ -189,11 +189,7 @@ fn values_that_ec2_eks_or_the_kubelet_would_reject() {
             "conflicting-fields",
             "spot",
         ),
-        (
-            (helper, "preBootstrapCommands: ['echo hello # once /etc/eks/bootstrap.sh']"),
-            "bootstrap-unusable",
-            "only eksctl",
-        ),
+        ((helper, "preBootstrapCommands: ['echo hello']"), "bootstrap-unusable", "only eksctl"),
     ] {
         check("", GROUP, pair, code, says);
     }

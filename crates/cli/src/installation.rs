@@ -148,7 +148,8 @@ impl Installation {
         let request = self.client.get_execution_history().execution_arn(execution).reverse_order(true).max_results(40);
         let history = request.send().await.or_call_error()?;
         let outputs = || history.events().iter().filter_map(|event| event.state_exited_event_details()?.output());
-        let is_a_run = |run: &Run| !run.execution.is_empty();
+        // A report names its execution too, but has no start time.
+        let is_a_run = |run: &Run| !run.started_at.is_empty();
         if let Some(run) = outputs().find_map(|output| serde_json::from_str(output).ok().filter(is_a_run)) {
             *last = run;
         }
