@@ -1,7 +1,7 @@
 //! No input panics a reader.
 
 use fitout_model::{request::Request, spec};
-use proptest::{prelude::*, sample::Index};
+use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 
 use crate::{lab::*, networking::with_custom_networking};
 
@@ -62,8 +62,21 @@ fn specs() -> Vec<String> {
     ]
 }
 
+/// The same cases on every run. PROPTEST_RNG_SEED and PROPTEST_CASES search further.
+fn repeatable(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+#[test]
+fn a_key_that_makes_no_path_is_still_located() {
+    for key in ["''", ".hidden", "a.b"] {
+        let problems = spec::read(&file(&format!("{key}: 1")), &spec::Overrides::default()).findings.problems;
+        assert_eq!(problems.iter().map(|it| it.place.line).collect::<Vec<_>>(), [Some(4)], "{key}");
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(repeatable(2000))]
 
     #[test]
     fn a_damaged_file_gives_a_spec_or_a_located_problem(text in damaged(specs())) {
@@ -85,7 +98,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 300, failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(repeatable(300))]
 
     #[test]
     fn a_damaged_import_is_converted_or_refused(text in damaged(["every-addon.capa.yaml", "no-cycle.v18.tf", "newest.v21.tf"].map(|name| repository_file(&format!("tests/imports/{name}"))).into())) {

@@ -49,10 +49,14 @@ impl<'a> Reader<'a> {
     }
 
     pub fn problem(&self, code: Code, path: &str, message: impl Into<String>, fix: impl Into<String>) {
+        self.record(Problem::new(code, path, message, fix).at(path));
+    }
+
+    fn record(&self, problem: Problem) {
         const MOST_PROBLEMS: usize = 200;
         let mut findings = self.findings.borrow_mut();
         if findings.problems.len() < MOST_PROBLEMS {
-            findings.problem(Problem::new(code, path, message, fix).at(path));
+            findings.problem(problem);
         }
     }
 
@@ -372,7 +376,13 @@ impl<'a> Fields<'a> {
             if !only_holds_anchors {
                 let fix = near
                     .map_or("Remove it, or check its indentation.".into(), |near| format!("Did you mean `{near}`?"));
-                self.problem(Code::UnknownField, &entry.key, format!("unknown field `{}`", entry.key), fix);
+                let path = self.path_of(&entry.key);
+                let mut problem =
+                    Problem::new(Code::UnknownField, &path, format!("unknown field `{}`", entry.key), fix).at(&path);
+                // A key that is empty or holds a dot makes no path by which it could be found later.
+                (problem.place.line, problem.place.column) =
+                    (Some(entry.key_position.line), Some(entry.key_position.column));
+                self.reader.record(problem);
             }
         }
     }
