@@ -133,6 +133,7 @@ Resources:
         NodeGroupsFunction: {Fn::GetAtt: [NodeGroupsFunction, Arn]}
         AddonsAfterNodesFunction: {Fn::GetAtt: [AddonsAfterNodesFunction, Arn]}
         RestFunction: {Fn::GetAtt: [RestFunction, Arn]}
+        RemoveFunction: {Fn::GetAtt: [RemoveFunction, Arn]}
         FinishFunction: {Fn::GetAtt: [FinishFunction, Arn]}
       Role: {Fn::GetAtt: [StateMachineRole, Arn]}
       Tracing: {Enabled: true}
@@ -172,6 +173,7 @@ Resources:
                   - {Fn::GetAtt: [NodeGroupsFunction, Arn]}
                   - {Fn::GetAtt: [AddonsAfterNodesFunction, Arn]}
                   - {Fn::GetAtt: [RestFunction, Arn]}
+                  - {Fn::GetAtt: [RemoveFunction, Arn]}
                   - {Fn::GetAtt: [FinishFunction, Arn]}
               # Logging and tracing; none of these actions can be limited to a resource.
               - Effect: Allow
@@ -475,6 +477,41 @@ Resources:
     Type: AWS::IAM::Role
     Properties:
       Path: /fitout/functions/rest/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+        - Fn::If:
+            - InVpc
+            - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
+            - {Ref: AWS::NoValue}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-roles"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-service-accounts"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-addons"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-node-groups"}
+
+  RemoveFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-remove/bootstrap.zip
+      Role: {Fn::GetAtt: [RemoveRole, Arn]}
+      VpcConfig:
+        SubnetIds: {Fn::If: [InVpc, {Ref: SubnetIds}, []]}
+        SecurityGroupIds: {Fn::If: [InVpc, {Ref: SecurityGroupIds}, []]}
+
+  RemoveRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/remove/
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]

@@ -46,6 +46,10 @@ Resources:
                   StringNotEquals:
                     iam:PermissionsBoundary: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundaryName}"}
               - {Ref: AWS::NoValue}
+          - Fn::If:
+              - HasBoundary
+              - {Sid: NeverRemoveTheBoundary, Effect: Deny, Action: iam:DeleteRolePermissionsBoundary, Resource: "*"}
+              - {Ref: AWS::NoValue}
 
   ReadRole:
     Type: AWS::IAM::Role
@@ -85,7 +89,8 @@ Resources:
                   iam:ListAttachedRolePolicies, iam:ListRolePolicies,
                   ec2:DescribeInstances, ec2:DescribeInstanceTypes, ec2:DescribeLaunchTemplateVersions, ec2:DescribeSubnets,
                   ec2:DescribeKeyPairs, ec2:DescribeRouteTables, ec2:DescribeSecurityGroups, ec2:DescribeVpcEndpoints,
-                  ec2:DescribeVpcs]
+                  ec2:DescribeVpcs, ec2:DescribeLaunchTemplates, eks:ListAccessEntries, iam:ListInstanceProfilesForRole,
+                  iam:ListOpenIDConnectProviders, iam:ListRoles]
                 Resource: "*"
 
   AccessRole:
@@ -144,6 +149,7 @@ Resources:
                 aws:PrincipalArn:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/roles/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/remove/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
       Policies:
         - PolicyName: work
@@ -156,11 +162,15 @@ Resources:
                   iam:ListAttachedRolePolicies, iam:ListRolePolicies,
                   eks:CreatePodIdentityAssociation, eks:DescribePodIdentityAssociation, eks:ListPodIdentityAssociations,
                   eks:UpdatePodIdentityAssociation, eks:TagResource, eks:AssociateAccessPolicy, eks:CreateAccessEntry,
-                  eks:DescribeAccessEntry, eks:ListAssociatedAccessPolicies, eks:UpdateAccessEntry]
+                  eks:DescribeAccessEntry, eks:ListAssociatedAccessPolicies, eks:UpdateAccessEntry,
+                  eks:DeleteAccessEntry, eks:DeletePodIdentityAssociation, eks:DisassociateAccessPolicy, eks:UntagResource,
+                  iam:ListInstanceProfilesForRole]
                 Resource: "*"
               # A guard against mistakes, not against attack, since this role can also tag.
               - Effect: Allow
-                Action: [iam:AttachRolePolicy, iam:PutRolePermissionsBoundary, iam:PutRolePolicy, iam:UpdateAssumeRolePolicy]
+                Action: [iam:AttachRolePolicy, iam:PutRolePermissionsBoundary, iam:PutRolePolicy, iam:UpdateAssumeRolePolicy,
+                  iam:DeleteOpenIDConnectProvider, iam:DeleteRole, iam:DeleteRolePermissionsBoundary, iam:DeleteRolePolicy,
+                  iam:DetachRolePolicy, iam:UntagRole]
                 Resource: "*"
                 Condition: {"Null": {"aws:ResourceTag/fitout:cluster": "false"}}
               - Effect: Allow
@@ -186,6 +196,7 @@ Resources:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/service-accounts/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/node-networking/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/remove/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
 
   AddonsRole:
@@ -205,6 +216,7 @@ Resources:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/addons-before-nodes/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/addons-after-nodes/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/remove/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
       Policies:
         - PolicyName: work
@@ -215,7 +227,7 @@ Resources:
                 Action: [eks:CreateAddon, eks:DeleteAddon, eks:DescribeAddon, eks:DescribeUpdate, eks:UpdateAddon,
                   eks:TagResource, eks:CreatePodIdentityAssociation, eks:DeletePodIdentityAssociation,
                   eks:DescribePodIdentityAssociation, eks:ListPodIdentityAssociations, eks:UpdatePodIdentityAssociation,
-                  iam:GetRole]
+                  eks:UntagResource, iam:GetRole]
                 Resource: "*"
               - Effect: Allow
                 Action: iam:PassRole
@@ -238,6 +250,7 @@ Resources:
                 aws:PrincipalArn:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/node-groups/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/remove/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
       Policies:
         - PolicyName: work
@@ -252,8 +265,14 @@ Resources:
                   ec2:CreateLaunchTemplate, ec2:CreateLaunchTemplateVersion, ec2:CreateTags, ec2:DeleteTags,
                   ec2:DescribeKeyPairs, ec2:DescribeLaunchTemplates, ec2:DescribeLaunchTemplateVersions,
                   ec2:DescribeRouteTables, ec2:DescribeSecurityGroups, ec2:DescribeSubnets, ec2:DescribeVpcs,
-                  ec2:RunInstances, iam:GetRole, iam:ListAttachedRolePolicies]
+                  ec2:RunInstances, iam:GetRole, iam:ListAttachedRolePolicies,
+                  eks:DeleteFargateProfile, eks:DeleteNodegroup, eks:DescribeUpdate, eks:UntagResource,
+                  eks:UpdateNodegroupConfig, eks:UpdateNodegroupVersion, ec2:DescribeNetworkInterfaces]
                 Resource: "*"
+              - Effect: Allow
+                Action: [ec2:DeleteKeyPair, ec2:DeleteLaunchTemplate, ec2:DeleteSecurityGroup]
+                Resource: "*"
+                Condition: {"Null": {"aws:ResourceTag/fitout:cluster": "false"}}
               - Effect: Allow
                 Action: iam:CreateServiceLinkedRole
                 Resource: "*"

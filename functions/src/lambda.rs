@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use tracing::{Instrument, Level};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::{Ending, Function, FunctionError, handle_finish, handle_plan, handle_stage};
+use crate::{Ending, Function, FunctionError, handle_finish, handle_plan, handle_remove, handle_stage};
 
-// Each binary's `main` is one of these three, so that it links no handler but its own.
+// Each binary's `main` is one of these, so that it links no handler but its own.
 
 pub fn serve_plan() -> Result<(), lambda_runtime::Error> {
     serve(Function::Plan, handle_plan)
@@ -22,6 +22,10 @@ pub fn serve_stage(stage: Stage) -> Result<(), lambda_runtime::Error> {
     serve(Function::Stage(stage), async |environment: &Environment, payload| {
         handle_stage(stage, environment, payload).await
     })
+}
+
+pub fn serve_remove() -> Result<(), lambda_runtime::Error> {
+    serve(Function::Remove, handle_remove)
 }
 
 pub fn serve_finish() -> Result<(), lambda_runtime::Error> {

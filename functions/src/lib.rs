@@ -7,6 +7,7 @@ mod finish;
 mod intake;
 mod lambda;
 mod lock;
+mod look;
 mod pass;
 mod plan;
 mod run;
@@ -16,7 +17,7 @@ pub use error::FunctionError;
 pub use finish::Ending;
 use fitout_access::Environment;
 use fitout_model::plan::Stage;
-pub use lambda::{serve_finish, serve_plan, serve_stage};
+pub use lambda::{serve_finish, serve_plan, serve_remove, serve_stage};
 pub use run::{Next, Run, load};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -25,11 +26,13 @@ use serde_json::Value;
 pub enum Function {
     Plan,
     Stage(Stage),
+    /// Serves every stage that deletes; the state machine says which.
+    Remove,
     Finish,
 }
 
 impl Function {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Plan,
         Self::Stage(Stage::Access),
         Self::Stage(Stage::Roles),
@@ -39,6 +42,7 @@ impl Function {
         Self::Stage(Stage::NodeGroups),
         Self::Stage(Stage::AddonsAfterNodes),
         Self::Stage(Stage::Rest),
+        Self::Remove,
         Self::Finish,
     ];
 
@@ -46,7 +50,7 @@ impl Function {
     pub fn name(self) -> String {
         match self {
             Self::Stage(stage) => format!("{stage:?}"),
-            Self::Plan | Self::Finish => format!("{self:?}"),
+            Self::Plan | Self::Remove | Self::Finish => format!("{self:?}"),
         }
     }
 
@@ -58,6 +62,7 @@ impl Function {
         match self {
             Self::Plan => handle_plan(environment, payload).await,
             Self::Stage(stage) => handle_stage(stage, environment, payload).await,
+            Self::Remove => handle_remove(environment, payload).await,
             Self::Finish => handle_finish(environment, payload).await,
         }
     }
@@ -69,6 +74,16 @@ async fn handle_plan(environment: &Environment, payload: Value) -> Result<Value,
 
 async fn handle_stage(stage: Stage, environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
     reply(Box::pin(pass::pass(environment, stage, parse(payload)?)).await?)
+}
+
+async fn handle_remove(environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
+    #[derive(serde::Deserialize)]
+    struct Payload {
+        stage: Stage,
+        run: Run,
+    }
+    let Payload { stage, run } = parse(payload)?;
+    reply(Box::pin(pass::pass(environment, stage, run)).await?)
 }
 
 async fn handle_finish(environment: &Environment, payload: Value) -> Result<Value, FunctionError> {

@@ -4,14 +4,13 @@ use fitout_access::{Bucket, Environment, Object, Store};
 use fitout_model::{
     layout::lock_key,
     lock::{self, Lock},
-    request::Command,
 };
 
 use crate::{FunctionError, Run};
 
 fn guarded<'a>(environment: &'a Environment, run: &Run) -> Option<(&'a Bucket, f64, String)> {
     let (Store::Bucket(bucket), Some(hub)) = (&environment.store, &environment.hub) else { return None };
-    let writes = run.command == Command::Apply && !run.target.cluster.is_empty();
+    let writes = run.command.writes() && !run.target.cluster.is_empty();
     writes.then(|| (bucket, hub.function_timeout_seconds, lock_key(&run.target)))
 }
 

@@ -34,9 +34,9 @@ pub(crate) async fn pass(environment: &Environment, stage: Stage, mut run: Run) 
         waiting.retain(|(index, _)| !visited.contains(index) && now - began < BUDGET_SECONDS);
         for (index, task) in waiting.into_iter().take(CONCURRENCY - running.len()) {
             visited.insert(index);
-            let (memory, nodes) = (schedule.memory_of(index, now), schedule.nodes_for(task));
+            let (memory, outlook) = (schedule.memory_of(index, now), schedule.outlook(task));
             let worker = &worker;
-            running.push(Box::pin(async move { (index, worker.advance(task, memory, nodes).await) }));
+            running.push(Box::pin(async move { (index, worker.advance(task, memory, outlook).await) }));
         }
         let Some((index, outcome)) = running.next().await else { break };
         schedule.progress.tasks.insert(index, outcome.memory);

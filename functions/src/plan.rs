@@ -109,17 +109,20 @@ async fn make_plan(
     spec: &Spec,
     findings: &mut Findings,
 ) -> Result<Plan, Halt> {
-    let target = &run.target;
+    let (target, options) = (&run.target, request.effective_options());
     environment.hub.iter().try_for_each(|hub| hub.admit(&target.account))?;
     let aws = environment.connect(target, MemberRole::Read, &run.execution).await?;
-    let (cluster, caller_arn) = active_cluster(&aws, target).await?;
+    let (cluster, caller_arn) = active_cluster(&aws, target, options.destroy).await?;
     if let Some(holder) = lock::acquire(environment, run).await.map_err(Halt::Function)? {
         return Err(Halt::WaitFor(
             Wait::Lock,
             format!("the run {}, which holds the cluster's lock", run_name(&holder)),
         ));
     }
-    let (addons, groups) = futures::try_join!(aws.addons(), aws.node_groups())?;
+    let (addons, groups) = match cluster.exists() {
+        true => futures::try_join!(aws.addons(), aws.node_groups())?,
+        false => Default::default(),
+    };
     let writer_arn = environment
         .hub
         .as_ref()
@@ -129,7 +132,7 @@ async fn make_plan(
     loop {
         let inputs = Inputs {
             spec,
-            options: &request.options,
+            options: &options,
             public_keys: &request.public_keys,
             inventory: &inventory,
             lookups: &lookups,
@@ -147,6 +150,7 @@ async fn make_plan(
 async fn active_cluster(
     aws: &Aws,
     Target { cluster: name, account: wanted, region }: &Target,
+    tears_down: bool,
 ) -> Result<(Cluster, String), Halt> {
     let (cluster, caller_arn) = futures::try_join!(aws.cluster(), aws.caller_arn())?;
     let account = caller_arn.split(':').nth(4).unwrap_or_default();
@@ -161,14 +165,15 @@ async fn active_cluster(
         )
         .into());
     }
-    let Some(cluster) = cluster else {
+    let Some(cluster) = cluster.or(tears_down.then(|| Cluster::absent(name, region, account))) else {
         let message = format!("account {account} has no EKS cluster named {name} in {region}");
         let fix = "Check `metadata.name`, `metadata.region` and the account. fitout needs the control plane to exist.";
         return Err(Problem::new(Code::ClusterNotFound, name, message, fix).at("metadata.name").into());
     };
     match cluster.status.as_str() {
         "ACTIVE" => Ok((cluster, caller_arn)),
-        "DELETING" | "FAILED" => {
+        "" | "FAILED" if tears_down => Ok((cluster, caller_arn)),
+        "DELETING" | "FAILED" if !tears_down => {
             let message = format!("the cluster is {}", cluster.status);
             Err(Problem::new(Code::ClusterNotActive, name, message, "Create the control plane anew, then run again.")
                 .into())
@@ -192,10 +197,12 @@ async fn proceed(environment: &Environment, mut run: Run, mut plan: Plan) -> Res
     let schedule = Schedule::new(&plan, Progress::default());
     let next = if run.command == Command::Plan || schedule.is_finished() {
         Next::Finish
-    } else if schedule.runnable(Stage::Access).is_empty() {
-        Next::Continue
-    } else {
+    } else if !schedule.runnable(Stage::Access).is_empty() {
         Next::GetAccess
+    } else if plan.options.destroy {
+        Next::Remove
+    } else {
+        Next::Continue
     };
     Ok(Run { next, plan_uri: environment.store.uri_of(&key), waiting: None, progress: schedule.progress, ..run })
 }

@@ -57,6 +57,8 @@ pub enum Next {
     GetAccess,
     /// There is access now, so what the plan could not read can be read.
     PlanAgain,
+    /// Only the stages that remove have anything to do.
+    Remove,
     /// Nothing is left to do, or nothing can be done.
     Finish,
 }

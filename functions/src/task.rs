@@ -1,26 +1,28 @@
 //! One task's share of a pass: observe, decide, act.
 
-use std::collections::BTreeMap;
-
-use fitout_access::{Aws, Environment, perform};
+use fitout_access::{Aws, Environment, perform, remains};
 use fitout_model::{
     call::{CallError, Fault},
-    decide::{self, AddonView, Decision, GroupView, Nodes, Reaction, Situation},
-    desired::{Desired, DesiredAddon, DesiredTemplate, Template},
+    change::Change,
+    decide::{self, Decision, Nodes, Outlook, Reaction, Situation},
+    desired::Desired,
     hub::MemberRole,
-    live::TemplateVersion,
-    names::{ObjectName, request_token},
-    plan::{Plan, Task},
+    names::request_token,
+    plan::{Action, Plan, Task},
     problem::{Findings, Notice, Problem},
     progress::{State, TaskProgress},
+    removal::Removal,
     step::Step,
 };
 use tokio::sync::OnceCell;
 
-use crate::Run;
+use crate::{
+    Run,
+    look::{look_at_addon, look_at_group},
+};
 
-/// Enough for a key, a security group, its rule, a launch template and the node group.
-const MOST_ROUNDS: usize = 5;
+/// Enough for a security group, a launch template and the node group, or for a change and its record.
+const MOST_ROUNDS: usize = 4;
 
 pub(crate) struct Worker<'a> {
     environment: &'a Environment,
@@ -46,10 +48,10 @@ impl<'w> Worker<'w> {
             .await
     }
 
-    pub async fn advance(&self, task: &Task, mut memory: TaskProgress, nodes: Nodes) -> Outcome {
+    pub async fn advance(&self, task: &Task, mut memory: TaskProgress, outlook: Outlook) -> Outcome {
         let mut findings = Findings::default();
-        let decision = self.work(task, &mut memory, nodes, &mut findings).await;
-        let situation = self.situation(task, &memory, nodes);
+        let decision = self.work(task, &mut memory, outlook, &mut findings).await;
+        let situation = self.situation(task, &memory, outlook);
         let now = situation.now;
         let mut fail = |problem: Problem| {
             tracing::warn!(resource = %task.id, code = %problem.code, "{}", problem.message);
@@ -58,9 +60,12 @@ impl<'w> Worker<'w> {
             memory
         };
         let memory = match decision {
-            Decision::Ready => TaskProgress::settled(State::Ready, "", now),
+            Decision::Ready => {
+                TaskProgress::settled(State::Ready, if task.action == Action::Delete { "removed" } else { "" }, now)
+            }
             Decision::Fail(problem) => fail(problem),
-            Decision::NeedsNode if nodes == Nodes::Coming => memory.lacking_a_node(now),
+            Decision::NeedsNode if outlook.nodes == Nodes::Coming => memory.installed("waits for a node", now),
+            Decision::Holding => memory.installed("keeps its old policies until the add-ons have their new ones", now),
             Decision::NeedsNode => {
                 findings.add_notice(decide::waiting_for_nodes(&task.id.name));
                 TaskProgress::settled(State::Pending, "waits for nodes", now)
@@ -77,48 +82,71 @@ impl<'w> Worker<'w> {
     }
 
     /// Returns `Act` only when steps that were accepted still appear to be needed.
-    async fn work(&self, task: &Task, memory: &mut TaskProgress, nodes: Nodes, findings: &mut Findings) -> Decision {
+    async fn work(
+        &self,
+        task: &Task,
+        memory: &mut TaskProgress,
+        outlook: Outlook,
+        findings: &mut Findings,
+    ) -> Decision {
         let aws = match Box::pin(self.acting_as(MemberRole::that_writes(task))).await {
             Ok(aws) => aws,
-            Err(error) => return self.react(task, memory, nodes, None, &error),
+            Err(error) => return self.react(task, memory, outlook, None, &error),
         };
         let mut taken: Vec<Step> = Vec::new();
         for _ in 0..MOST_ROUNDS {
-            let (decision, notice) = match Box::pin(self.look(aws, task, memory, nodes)).await {
+            let (decision, notice) = match Box::pin(self.look(aws, task, memory, outlook)).await {
                 Ok(verdict) => verdict,
-                Err(error) => return self.react(task, memory, nodes, None, &error),
+                Err(error) => return self.react(task, memory, outlook, None, &error),
             };
             findings.notices.extend(notice);
             let Decision::Act(steps) = decision else { return decision };
             if steps.iter().any(|step| taken.contains(step)) {
                 break;
             }
+            if let Some(problem) = self.unconfirmed(task, &steps) {
+                return Decision::Fail(problem);
+            }
             for step in steps {
                 let request = serde_json::to_string(&step).unwrap_or_default();
                 let token = request_token(&self.run.execution, &task.id.to_string(), memory.attempts, &request);
                 match Box::pin(perform(&step, &token, aws, &aws.kubernetes(&self.plan.cluster))).await {
                     Ok(update_id) => memory.accepted(&step, update_id, self.run.elapsed(self.environment)),
-                    Err(error) => return self.react(task, memory, nodes, Some(&step), &error),
+                    Err(error) => return self.react(task, memory, outlook, Some(&step), &error),
                 }
-                tracing::info!(resource = %task.id, "{}", step.describe().join("; "));
+                tracing::info!(resource = %task.id, "{}", step.name());
                 if let Some(status) = step.leads_to() {
                     return Decision::Wait(status.name().into());
                 }
+                let is_a_forecast_from_here = step.yields_an_id();
                 taken.push(step);
+                if is_a_forecast_from_here {
+                    break;
+                }
             }
         }
         Decision::Act(taken)
+    }
+
+    /// What others change after the plan was made must not lead to a kind of harm that nobody agreed to.
+    fn unconfirmed(&self, task: &Task, steps: &[Step]) -> Option<Problem> {
+        self.plan.options.confirmed.as_ref().filter(|_| matches!(task.action, Action::Update | Action::None))?;
+        let changes: Vec<Change> = steps.iter().flat_map(Step::changes).collect();
+        decide::plan_changed(
+            &task.id,
+            changes.iter().filter(|change| task.destructive().all(|planned| planned.impact != change.impact)),
+        )
     }
 
     fn react(
         &self,
         task: &Task,
         memory: &mut TaskProgress,
-        nodes: Nodes,
+        outlook: Outlook,
         step: Option<&Step>,
         error: &CallError,
     ) -> Decision {
-        match decide::on_error(step, error, &self.situation(task, memory, nodes)) {
+        match decide::on_error(step, error, &self.situation(task, memory, outlook)) {
             Reaction::Retry(detail) => Decision::Wait(detail),
             Reaction::Rebuild => {
                 memory.rebuild = true;
@@ -129,9 +157,9 @@ impl<'w> Worker<'w> {
         }
     }
 
-    fn situation<'a>(&'a self, task: &'a Task, memory: &'a TaskProgress, nodes: Nodes) -> Situation<'a> {
+    fn situation<'a>(&'a self, task: &'a Task, memory: &'a TaskProgress, outlook: Outlook) -> Situation<'a> {
         let (cluster, timeouts) = (&self.plan.cluster, self.plan.options.timeouts);
-        Situation { id: &task.id, cluster, timeouts, memory, nodes, now: self.run.elapsed(self.environment) }
+        Situation { id: &task.id, cluster, timeouts, memory, outlook, now: self.run.elapsed(self.environment) }
     }
 
     async fn look(
@@ -139,10 +167,10 @@ impl<'w> Worker<'w> {
         aws: &Aws,
         task: &Task,
         memory: &TaskProgress,
-        nodes: Nodes,
+        outlook: Outlook,
     ) -> Result<(Decision, Option<Notice>), CallError> {
         let kubernetes = aws.kubernetes(&self.plan.cluster);
-        let situation = self.situation(task, memory, nodes);
+        let situation = self.situation(task, memory, outlook);
         let decision = match &task.desired {
             Desired::AccessEntry(wanted) => {
                 let live = aws.access_entry(&wanted.entry.principal).await?;
@@ -165,13 +193,15 @@ impl<'w> Worker<'w> {
                 decide::service_account(wanted, live.as_ref(), namespace_exists)
             }
             Desired::Addon(wanted) => return look_at_addon(aws, wanted, &situation).await,
-            Desired::NodeGroup(wanted) => {
-                let live = aws.node_group(&task.id.name).await?;
-                let view = match wanted.as_ref().map(|group| &group.template) {
-                    Some(Template::Generated(template)) if live.is_none() => look_at_launch(aws, template).await?,
-                    _ => GroupView::default(),
-                };
-                decide::node_group(wanted.as_deref(), live.as_ref(), &view, &situation)
+            Desired::NodeGroup(wanted) => look_at_group(aws, wanted.as_deref(), &situation).await?,
+            Desired::Gone(removal) => {
+                let remains = remains(removal, aws, &kubernetes).await?;
+                let were_nodes =
+                    remains.is_none() && matches!(removal, Removal::NodeGroup(_)) && self.plan.options.destroy;
+                let interfaces =
+                    if were_nodes { aws.detached_interfaces().await.unwrap_or_default() } else { Vec::new() };
+                let notice = decide::leftover_interfaces(&self.plan.cluster.name, &interfaces);
+                return Ok((decide::removal(removal, remains.as_ref(), &situation), notice));
             }
             Desired::FargateProfile(wanted) => {
                 decide::fargate_profile(wanted.as_ref(), aws.fargate_profile(&task.id.name).await?.as_ref(), &situation)
@@ -189,36 +219,4 @@ impl<'w> Worker<'w> {
             answer => answer.map(|_| true),
         }
     }
-}
-
-async fn look_at_addon(
-    aws: &Aws,
-    wanted: &DesiredAddon,
-    situation: &Situation<'_>,
-) -> Result<(Decision, Option<Notice>), CallError> {
-    // The update is read first, so that the add-on is never older than its verdict.
-    let update = match &situation.memory.update_id {
-        Some(id) => aws.addon_update(&wanted.name, id).await?,
-        None => None,
-    };
-    let live = aws.addon(&wanted.name).await?;
-    let mut leftovers = BTreeMap::new();
-    let is_not_its_own = |name: &&String| live.as_ref().is_none_or(|live| !live.associations.contains_key(*name));
-    for name in wanted.associations.on_create().into_iter().flat_map(BTreeMap::keys).filter(is_not_its_own) {
-        let association = aws.association(&ObjectName::new(&wanted.namespace, name)).await?;
-        leftovers.extend(association.map(|association| (name.clone(), association)));
-    }
-    Ok(decide::addon(wanted, &AddonView { live: live.as_ref(), update: update.as_ref(), leftovers }, situation))
-}
-
-async fn look_at_launch(aws: &Aws, template: &DesiredTemplate) -> Result<GroupView, CallError> {
-    let mut view =
-        GroupView { template: aws.template(&TemplateVersion::latest(&template.name)).await?, ..GroupView::default() };
-    if let Some(key) = &template.key {
-        view.has_key = aws.key_pair(&key.name).await?.is_some();
-    }
-    if let Some(group) = &template.ssh_group {
-        view.ssh_group = aws.security_group(&group.vpc, &group.name).await?;
-    }
-    Ok(view)
 }

@@ -63,7 +63,7 @@ fn specs() -> Vec<String> {
 }
 
 /// The same cases on every run. PROPTEST_RNG_SEED and PROPTEST_CASES search further.
-fn repeatable(cases: u32) -> ProptestConfig {
+pub fn repeatable(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() }
 }
 

@@ -91,9 +91,25 @@ impl Lab {
     /// Applies twice. The first run must succeed, and the second must write nothing.
     #[track_caller]
     pub fn converge(&self, spec: &str) -> Run {
-        let first = self.apply(spec).succeeded();
-        self.apply(spec).succeeded().wrote_nothing();
+        self.converge_with("apply", spec)
+    }
+
+    #[track_caller]
+    pub fn converge_with(&self, verb_and_flags: &str, spec: &str) -> Run {
+        let first = self.run(verb_and_flags, spec).succeeded();
+        self.run(verb_and_flags, spec).succeeded().wrote_nothing();
         first
+    }
+
+    /// The names in one of the world's lists.
+    pub fn names(&self, list: &str) -> Vec<String> {
+        self.world()[list].as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// Changes the entry that `find` would return.
+    pub fn edit(&self, list: &str, name: &str, edit: impl FnOnce(&mut Value)) {
+        let is_it = |entry: &&mut Value| entry["name"].as_str().unwrap().contains(name);
+        self.edit_world(|world| edit(world[list].as_array_mut().unwrap().iter_mut().find(is_it).unwrap()));
     }
 
     pub fn world(&self) -> Value {
@@ -122,6 +138,7 @@ pub struct Run {
 impl Run {
     #[track_caller]
     pub fn succeeded(self) -> Self {
+        assert_eq!(self.harms(), Vec::<&str>::new());
         assert_eq!((self.exit, self.report["status"].as_str()), (0, Some("Succeeded")), "{:#}", self.report);
         self
     }
@@ -160,6 +177,11 @@ impl Run {
             .collect();
         assert!(!text.is_empty(), "no {code} in {:#}", self.report[list]);
         text.join(" ")
+    }
+
+    /// What stopped working during the run, as the simulator saw it.
+    pub fn harms(&self) -> Vec<&str> {
+        self.trace.iter().filter_map(|line| line["harm"].as_str()).collect()
     }
 
     pub fn seconds(&self) -> f64 {
@@ -219,9 +241,28 @@ impl Run {
 
     #[track_caller]
     pub fn active_at(&self, name: &str) -> f64 {
-        let line = self.trace.iter().find(|line| line["name"] == name && line["became"] == "ACTIVE");
-        line.unwrap_or_else(|| panic!("{name} never became ACTIVE"))["at"].as_f64().unwrap()
+        self.became(name, "ACTIVE")
     }
+
+    #[track_caller]
+    pub fn became(&self, name: &str, status: &str) -> f64 {
+        let line = self.trace.iter().find(|line| line["name"] == name && line["became"] == status);
+        line.unwrap_or_else(|| panic!("{name} never became {status}"))["at"].as_f64().unwrap()
+    }
+
+    /// Each as `field old new impact`.
+    pub fn diff(&self, name: &str) -> Vec<String> {
+        let words = |change: &Value| {
+            ["field", "old", "new", "impact"]
+                .map(|key| change[key].as_str().map_or(change[key].to_string(), str::to_owned))
+                .join(" ")
+        };
+        self.resource(name)["diff"].as_array().into_iter().flatten().map(words).collect()
+    }
+}
+
+pub fn push(list: &mut Value, item: Value) {
+    list.as_array_mut().unwrap().push(item);
 }
 
 #[track_caller]

@@ -4,9 +4,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod addons;
+mod changes;
 mod cli;
+mod drafts;
 mod fields;
 mod fuzzing;
+mod group_changes;
 mod hub;
 mod identity;
 mod importing;
@@ -22,5 +25,8 @@ mod reading;
 mod resilience;
 mod running_clusters;
 mod scenarios;
+mod sequences;
 mod service_accounts;
+mod teardown;
 mod template;
+mod upgrading;

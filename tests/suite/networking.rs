@@ -144,7 +144,7 @@ fn access_entries_are_created_after_their_roles_and_keep_what_others_added() {
         json!({"type": "namespace", "namespaces": ["a", "b"]})
     );
     let entry = &lab.world()["accessEntries"][0];
-    assert_eq!((&entry["kubernetesGroups"], &entry["username"]), (&json!(["devs", "theirs"]), &json!("dev")));
+    assert_eq!((&entry["kubernetesGroups"], &entry["username"]), (&json!(["theirs", "devs"]), &json!("dev")));
     Lab::new("cluster: {authenticationMode: CONFIG_MAP}").apply(&spec).refused("access-entry-unusable");
     Lab::new("").apply(&spec).refused("role-not-found");
 }

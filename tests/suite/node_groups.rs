@@ -100,7 +100,7 @@ fn a_fatal_health_issue_ends_the_wait_at_once_and_is_explained() {
     let run = lab.apply(&groups("{name: general}, {name: gpu, instanceType: g5.xlarge}"));
     assert_says(
         &run.failed("node-group-failed"),
-        &["AsgInstanceLaunchFailures: no capacity", "instanceTypes", "delete-nodegroup"],
+        &["AsgInstanceLaunchFailures: no capacity", "instanceTypes", "creates it anew"],
     );
     assert!(run.seconds() < run.first_call("CreateNodegroup", "gpu") + 425.0);
     assert_eq!(run.statuses(["general", "coredns", "gpu"]), ["Ready", "Ready", "Failed"]);

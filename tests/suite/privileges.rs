@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     installed::*,
     lab::{ACCOUNT, MANAGED, file},
+    teardown::everything,
     template::*,
 };
 
@@ -35,6 +36,7 @@ fn implied(operation: &str) -> &'static str {
         "DeleteAddon" => "eks:DeletePodIdentityAssociation",
         "CreatePodIdentityAssociation" => "iam:GetRole eks:TagResource",
         "CreateAccessEntry" => "eks:TagResource",
+        "UpdateNodegroupVersion" => "iam:GetRole ec2:DescribeLaunchTemplateVersions ec2:RunInstances",
         "CreateRole" => "iam:TagRole",
         "CreateOpenIDConnectProvider" => "iam:TagOpenIDConnectProvider",
         "CreateFargateProfile" => "eks:TagResource iam:GetRole iam:CreateServiceLinkedRole",
@@ -66,8 +68,16 @@ fn asks(line: &Value, world: &World) -> Vec<Ask> {
             text(&request["principalArn"]).rsplit('/').next().unwrap()
         ),
     };
+    let tags = match operation.as_str() {
+        "DeleteOpenIDConnectProvider" => Some(&world.oidc_tags),
+        "DeleteLaunchTemplate" => world.launch_templates.first().map(|it| &it.tags),
+        "DeleteKeyPair" => world.key_pairs.first().map(|it| &it.tags),
+        "DeleteSecurityGroup" => world.security_groups.first().map(|it| &it.tags),
+        _ => role.map(|role| &role.tags),
+    };
     let context = json!({
-        "aws:ResourceAccount": MEMBER, "aws:ResourceTag/fitout:cluster": role.and_then(|role| role.tags.get("fitout:cluster")),
+        "aws:ResourceAccount": MEMBER,
+        "aws:ResourceTag/fitout:cluster": tags.and_then(|tags| tags.get("fitout:cluster")),
         "iam:PermissionsBoundary": role.and_then(|role| role.permissions_boundary.as_ref()), "iam:AWSServiceName": "eks-nodegroup.amazonaws.com",
         "eks:principalArn": request["principalArn"], "eks:policyArn": request["policyArn"], "events:source": request["Entries"][0]["Source"],
     });
@@ -130,13 +140,30 @@ behaviour: {{recreateInPlace: false, faults: [{{operation: CreateNodegroup, time
     let (one, other) = tokio::join!(second.execute("one", input.clone()), second.execute("other", input));
     assert_eq!([one, other].map(|finished| finished.outcome.unwrap()["status"].clone()), ["Succeeded"; 2]);
 
+    [first, second].iter().flat_map(|hub| needs(hub, &hub.simulator.world())).collect()
+}
+
+/// The same for changing and destroying, in an account that requires no boundary.
+async fn exercise_day_two() -> Vec<(String, Ask)> {
+    let view = format!("user/dev', accessPolicies: [{VIEW}]");
+    let after = everything().replace("us-east-1", "eu-west-1");
+    let before = (after.replace("eu-west-1}", "eu-west-1, tags: {a: b}}").replace("user/dev'", &view))
+        .replace("roleName: cart,", &format!("roleName: cart, permissionsBoundary: '{MANAGED}/ReadOnlyAccess',"))
+        .replace("name: general,", "name: general, maxSize: 9,");
+    let hub = Installed::new("", json!({}));
+    for (run, spec) in [("before", before), ("after", after.clone())] {
+        hub.execute(run, envelope(&spec)).await.outcome.unwrap();
+    }
+    let world = hub.simulator.world();
+    hub.execute("destroy", json!({"action": "destroy", "spec": after, "account": MEMBER})).await.outcome.unwrap();
+    needs(&hub, &world)
+}
+
+fn needs(hub: &Installed, world: &World) -> Vec<(String, Ask)> {
     let mut needed = Vec::new();
-    for simulator in [first.simulator, second.simulator] {
-        let world = simulator.world();
-        for line in simulator.trace().iter().filter(|line| line["caller"] != "test") {
-            let asks = asks(line, &world).into_iter().map(|ask| (line["caller"].as_str().unwrap().to_owned(), ask));
-            needed.extend(asks.filter(|need| !needed.contains(need)).collect::<Vec<_>>());
-        }
+    for line in hub.simulator.trace().iter().filter(|line| line["caller"] != "test") {
+        let asks = asks(line, world).into_iter().map(|ask| (line["caller"].as_str().unwrap().to_owned(), ask));
+        needed.extend(asks.filter(|need| !needed.contains(need)).collect::<Vec<_>>());
     }
     needed
 }
@@ -144,7 +171,11 @@ behaviour: {{recreateInPlace: false, faults: [{{operation: CreateNodegroup, time
 #[tokio::test(start_paused = true)]
 async fn every_call_is_allowed_and_every_allowed_action_is_needed() {
     let member = json!({"PermissionsBoundaryName": "limit"});
-    let (needed, principals) = (exercise(&member).await, principals(json!({"MemberAccounts": MEMBER}), member));
+    let mut needed = exercise(&member).await;
+    let bounded = principals(json!({"MemberAccounts": MEMBER}), member);
+    needed.iter().for_each(|(caller, ask)| assert!(named(&bounded, caller).may(ask), "{caller} may not {ask:?}"));
+    needed.extend(exercise_day_two().await);
+    let principals = principals(json!({"MemberAccounts": MEMBER}), json!({}));
     for (caller, ask) in &needed {
         let caller = named(&principals, caller);
         assert!(caller.may(ask), "{} may not {ask:?}", caller.arn);
@@ -220,6 +251,7 @@ fn iam_itself_enforces_the_boundary_and_protects_fitouts_own_roles() {
             "{action}"
         );
     }
+    assert!(!roles.may(&ask("iam:DeleteRolePermissionsBoundary", &app, with(Some("limit")))));
     for own in &principals {
         for action in ["iam:AttachRolePolicy", "iam:UpdateAssumeRolePolicy", "iam:TagRole", "iam:PassRole"] {
             assert!(!roles.may(&ask(action, &own.arn, with(Some("limit")))), "{action} on {}", own.arn);

@@ -112,7 +112,8 @@ fn a_listed_addon_is_brought_into_line_and_an_unlisted_one_is_not_touched() {
     );
     let run = lab.converge(&file("addons: [{name: coredns, version: latest, tags: {env: prod}}]"));
     assert_eq!(run.writes(), ["TagResource", "UpdateAddon"]);
-    assert_eq!(lab.find("addons", "coredns")["tags"], json!({"team": "dns", "env": "prod"}));
+    let tags = lab.find("addons", "coredns")["tags"].clone();
+    assert_eq!([&tags["team"], &tags["env"], &tags["fitout:cluster"]], [&json!("dns"), &json!("prod"), &json!(null)]);
 }
 
 #[test]

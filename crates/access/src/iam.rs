@@ -7,8 +7,11 @@ use fitout_model::{
     TextMap,
     arn::{PolicyArn, RoleArn},
     call::CallError,
-    live::{LiveProvider, LiveRole},
+    desired::Grants,
+    live::{ListedRole, LiveProvider, LiveRole},
+    names::role_description,
     observed::Answer,
+    ownership::Retag,
     policy::trust::AUDIENCE,
 };
 use serde_json::Value;
@@ -42,12 +45,14 @@ impl Aws {
         Ok(Some(LiveRole {
             arn: live.arn().parse().map_err(|_| missing("iam", "GetRole", "the role's ARN"))?,
             trust: decode(live.assume_role_policy_document().unwrap_or_default(), "GetRole")?,
-            boundary: live
-                .permissions_boundary()
-                .and_then(|boundary| boundary.permissions_boundary_arn()?.parse().ok()),
-            attached: attached.iter().filter_map(|policy| policy.policy_arn()?.parse().ok()).collect(),
-            inline,
-            tags: live.tags().iter().map(|tag| (tag.key.clone(), tag.value.clone())).collect(),
+            grants: Grants {
+                boundary: live
+                    .permissions_boundary()
+                    .and_then(|boundary| boundary.permissions_boundary_arn()?.parse().ok()),
+                attached: attached.iter().filter_map(|policy| policy.policy_arn()?.parse().ok()).collect(),
+                inline,
+            },
+            tags: text_map(live.tags()),
         }))
     }
 
@@ -69,7 +74,8 @@ impl Aws {
 
     pub async fn oidc_provider(&self, arn: &str) -> Answer<LiveProvider> {
         let reply = self.iam.get_open_id_connect_provider().open_id_connect_provider_arn(arn).send().await;
-        Ok(if_found(reply.or_call_error())?.map(|reply| LiveProvider { audiences: reply.client_id_list().to_vec() }))
+        Ok(if_found(reply.or_call_error())?
+            .map(|reply| LiveProvider { audiences: reply.client_id_list().to_vec(), tags: text_map(reply.tags()) }))
     }
 
     /// IAM verifies EKS's issuers against its own certificate store, so no thumbprint is sent.
@@ -92,7 +98,7 @@ impl Aws {
     ) -> Done {
         let request = self.iam.create_role().role_name(arn.name()).path(arn.path());
         request
-            .description(format!("Created by fitout for the EKS cluster {} in {}", self.cluster, self.region))
+            .description(role_description(&self.cluster, &self.region))
             .assume_role_policy_document(trust.to_string())
             .set_permissions_boundary(boundary.map(PolicyArn::to_string))
             .set_tags(iam_tags(tags))
@@ -102,8 +108,77 @@ impl Aws {
             .map(drop)
     }
 
-    pub(crate) async fn tag_role(&self, role: &str, tags: &TextMap) -> Done {
-        self.iam.tag_role().role_name(role).set_tags(iam_tags(tags)).send().await.or_call_error().map(drop)
+    pub(crate) async fn tag_role(&self, role: &str, Retag { set, remove, .. }: &Retag) -> Done {
+        if !set.is_empty() {
+            self.iam.tag_role().role_name(role).set_tags(iam_tags(set)).send().await.or_call_error()?;
+        }
+        if !remove.is_empty() {
+            self.iam.untag_role().role_name(role).set_tag_keys(Some(remove.clone())).send().await.or_call_error()?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn all_roles(&self) -> Result<Vec<ListedRole>, CallError> {
+        let roles = self
+            .iam
+            .list_roles()
+            .into_paginator()
+            .page_size(1000)
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .or_call_error()?;
+        let listed = |role: aws_sdk_iam::types::Role| ListedRole {
+            trust: decode(role.assume_role_policy_document().unwrap_or_default(), "ListRoles").unwrap_or_default(),
+            description: role.description.unwrap_or_default(),
+            name: role.role_name,
+        };
+        Ok(roles.into_iter().map(listed).collect())
+    }
+
+    pub(crate) async fn instance_profiles(&self, role: &str) -> Answer<Vec<String>> {
+        let profiles = self
+            .iam
+            .list_instance_profiles_for_role()
+            .role_name(role)
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await;
+        Ok(if_found(profiles.or_call_error())?
+            .map(|profiles| profiles.into_iter().map(|it| it.instance_profile_name).collect()))
+    }
+
+    pub(crate) async fn all_oidc_providers(&self) -> Result<Vec<String>, CallError> {
+        let reply = self.iam.list_open_id_connect_providers().send().await.or_call_error()?;
+        Ok(reply.open_id_connect_provider_list().iter().filter_map(|it| it.arn.clone()).collect())
+    }
+
+    pub(crate) async fn delete_oidc_provider(&self, arn: &str) -> Done {
+        self.iam
+            .delete_open_id_connect_provider()
+            .open_id_connect_provider_arn(arn)
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
+    }
+
+    pub(crate) async fn delete_role(&self, role: &str) -> Done {
+        self.iam.delete_role().role_name(role).send().await.or_call_error().map(drop)
+    }
+
+    pub(crate) async fn detach_policy(&self, role: &str, policy: &PolicyArn) -> Done {
+        self.iam
+            .detach_role_policy()
+            .role_name(role)
+            .policy_arn(policy.to_string())
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
     }
 
     pub(crate) async fn set_trust(&self, role: &str, trust: &Value) -> Done {
@@ -117,7 +192,10 @@ impl Aws {
             .map(drop)
     }
 
-    pub(crate) async fn set_boundary(&self, role: &str, boundary: &PolicyArn) -> Done {
+    pub(crate) async fn set_boundary(&self, role: &str, boundary: Option<&PolicyArn>) -> Done {
+        let Some(boundary) = boundary else {
+            return self.iam.delete_role_permissions_boundary().role_name(role).send().await.or_call_error().map(drop);
+        };
         let request =
             self.iam.put_role_permissions_boundary().role_name(role).permissions_boundary(boundary.to_string());
         request.send().await.or_call_error().map(drop)
@@ -134,7 +212,18 @@ impl Aws {
             .map(drop)
     }
 
-    pub(crate) async fn put_inline_policy(&self, role: &str, name: &str, document: &Value) -> Done {
+    pub(crate) async fn set_inline_policy(&self, role: &str, name: &str, document: Option<&Value>) -> Done {
+        let Some(document) = document else {
+            return self
+                .iam
+                .delete_role_policy()
+                .role_name(role)
+                .policy_name(name)
+                .send()
+                .await
+                .or_call_error()
+                .map(drop);
+        };
         let request =
             self.iam.put_role_policy().role_name(role).policy_name(name).policy_document(document.to_string());
         request.send().await.or_call_error().map(drop)
@@ -151,4 +240,8 @@ fn decode(document: &str, operation: &'static str) -> Result<Value, CallError> {
 fn iam_tags(tags: &TextMap) -> Option<Vec<Tag>> {
     // Building fails only without a key or a value.
     Some(tags.iter().filter_map(|(key, value)| Tag::builder().key(key).value(value).build().ok()).collect())
+}
+
+fn text_map(tags: &[Tag]) -> TextMap {
+    tags.iter().map(|tag| (tag.key.clone(), tag.value.clone())).collect()
 }

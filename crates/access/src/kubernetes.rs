@@ -1,6 +1,6 @@
 //! The cluster's Kubernetes API: service accounts, namespaces, and a look at what is running.
 
-use std::{cell::RefCell, time::Duration};
+use std::{cell::RefCell, fmt::Debug, time::Duration};
 
 use aws_smithy_runtime_api::client::{
     http::{HttpConnector, SharedHttpConnector},
@@ -9,11 +9,13 @@ use aws_smithy_runtime_api::client::{
 use aws_smithy_types::body::SdkBody;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use fitout_model::{
+    TextMap,
     call::{CallError, Fault, KUBERNETES, SKIPPED},
     desired::DesiredAccount,
-    live::{Cluster, DaemonSets, LiveObject},
+    live::{Cluster, LiveEniConfig, LiveObject, Objects},
     names::ObjectName,
     observed::Answer,
+    removal::ObjectKind,
     spec::EniConfig,
 };
 use k8s_openapi::api::{
@@ -24,6 +26,7 @@ use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams},
 };
+use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 use tower::BoxError;
 
@@ -72,8 +75,23 @@ impl Kubernetes<'_> {
     }
 
     pub async fn service_account(&self, account: &ObjectName) -> Answer<LiveObject> {
-        let get = async |client| Api::<ServiceAccount>::namespaced(client, &account.namespace).get(&account.name).await;
-        Ok(if_found(self.call("GetServiceAccount", get).await)?.map(|live| object(live.metadata, None)))
+        self.object(ObjectKind::ServiceAccount, account).await
+    }
+
+    pub(crate) async fn object(&self, kind: ObjectKind, name: &ObjectName) -> Answer<LiveObject> {
+        let get = async |client| api(client, kind, &name.namespace).get(&name.name).await;
+        Ok(if_found(self.call(["GetServiceAccount", "GetENIConfig"][kind as usize], get).await)?
+            .map(|live| object(live.metadata, None)))
+    }
+
+    pub(crate) async fn all_objects(&self, kind: ObjectKind) -> Answer<Objects> {
+        let operation = ["ListServiceAccounts", "ListENIConfigs"][kind as usize];
+        if_found(self.list(operation, |client| api(client, kind, ""), |it| (it.metadata, None)).await)
+    }
+
+    pub(crate) async fn delete(&self, kind: ObjectKind, name: &ObjectName) -> Result<(), CallError> {
+        let delete = async |client| api(client, kind, &name.namespace).delete(&name.name, &Default::default()).await;
+        self.call(["DeleteServiceAccount", "DeleteENIConfig"][kind as usize], delete).await.map(drop)
     }
 
     pub async fn namespace(&self, name: &str) -> Answer<()> {
@@ -88,18 +106,25 @@ impl Kubernetes<'_> {
             .map(|live| object(live.metadata, live.spec.map(|spec| spec.template))))
     }
 
-    pub(crate) async fn daemon_sets(&self) -> Result<DaemonSets, CallError> {
-        let (mut all, mut parameters) = (DaemonSets::new(), ListParams::default().limit(100));
+    pub(crate) async fn daemon_sets(&self) -> Result<Objects, CallError> {
+        self.list("ListDaemonSets", Api::<DaemonSet>::all, |it| (it.metadata, it.spec.map(|spec| spec.template))).await
+    }
+
+    async fn list<K: Clone + DeserializeOwned + Debug>(
+        &self,
+        operation: &'static str,
+        api: impl Fn(Client) -> Api<K>,
+        parts: impl Fn(K) -> (ObjectMeta, Option<PodTemplateSpec>),
+    ) -> Result<Objects, CallError> {
+        let (mut all, mut parameters) = (Objects::new(), ListParams::default().limit(250));
         loop {
-            let page = self
-                .call("ListDaemonSets", async |client| Api::<DaemonSet>::all(client).list(&parameters).await)
-                .await?;
-            for DaemonSet { metadata, spec, .. } in page.items {
+            let page = self.call(operation, async |client| api(client).list(&parameters).await).await?;
+            for (metadata, pods) in page.items.into_iter().map(&parts) {
                 let name = ObjectName::new(
                     metadata.namespace.as_deref().unwrap_or_default(),
                     metadata.name.as_deref().unwrap_or_default(),
                 );
-                all.insert(name, object(metadata, spec.map(|spec| spec.template)));
+                all.insert(name, object(metadata, pods));
             }
             parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if parameters.continue_token.is_none() {
@@ -108,20 +133,27 @@ impl Kubernetes<'_> {
         }
     }
 
-    pub async fn eni_config(&self, name: &str) -> Answer<EniConfig> {
-        let live = if_found(self.call("GetENIConfig", async |client| eni_configs(client).get(name).await).await)?;
-        Ok(live.map(|DynamicObject { data, .. }| EniConfig {
-            name: name.into(),
-            subnet: data["spec"]["subnet"].as_str().unwrap_or_default().into(),
-            security_groups: serde_json::from_value(data["spec"]["securityGroups"].clone()).unwrap_or_default(),
+    pub async fn eni_config(&self, name: &str) -> Answer<LiveEniConfig> {
+        let live = if_found(
+            self.call("GetENIConfig", async |client| api(client, ObjectKind::EniConfig, "").get(name).await).await,
+        )?;
+        Ok(live.map(|DynamicObject { data, metadata, .. }| {
+            let subnet = data["spec"]["subnet"].as_str().unwrap_or_default().into();
+            let security_groups = serde_json::from_value(data["spec"]["securityGroups"].clone()).unwrap_or_default();
+            LiveEniConfig {
+                config: EniConfig { name: name.into(), subnet, security_groups },
+                object: object(metadata, None),
+            }
         }))
     }
 
-    pub(crate) async fn apply_eni_config(&self, wanted: &EniConfig) -> Result<(), CallError> {
-        let (patch, parameters) = (Patch::Apply(wanted.manifest()), PatchParams::apply(FIELD_MANAGER).force());
-        self.call("ApplyENIConfig", async |client| eni_configs(client).patch(&wanted.name, &parameters, &patch).await)
-            .await
-            .map(drop)
+    pub(crate) async fn apply_eni_config(&self, wanted: &EniConfig, labels: &TextMap) -> Result<(), CallError> {
+        let mut manifest = wanted.manifest();
+        manifest["metadata"]["labels"] = serde_json::json!(labels);
+        let (patch, parameters) = (Patch::Apply(manifest), PatchParams::apply(FIELD_MANAGER).force());
+        let apply =
+            async |client| api(client, ObjectKind::EniConfig, "").patch(&wanted.name, &parameters, &patch).await;
+        self.call("ApplyENIConfig", apply).await.map(drop)
     }
 
     pub(crate) async fn create_namespace(&self, name: &str) -> Result<(), CallError> {
@@ -201,9 +233,20 @@ impl Kubernetes<'_> {
     }
 }
 
-fn eni_configs(client: Client) -> Api<DynamicObject> {
-    let kind = GroupVersionKind::gvk("crd.k8s.amazonaws.com", "v1alpha1", "ENIConfig");
-    Api::all_with(client, &ApiResource::from_gvk_with_plural(&kind, "eniconfigs"))
+/// An empty namespace means all of them.
+fn api(client: Client, kind: ObjectKind, namespace: &str) -> Api<DynamicObject> {
+    let resource = match kind {
+        ObjectKind::ServiceAccount => ApiResource::erase::<ServiceAccount>(&()),
+        ObjectKind::EniConfig => ApiResource::from_gvk_with_plural(
+            &GroupVersionKind::gvk("crd.k8s.amazonaws.com", "v1alpha1", "ENIConfig"),
+            "eniconfigs",
+        ),
+    };
+    if namespace.is_empty() {
+        Api::all_with(client, &resource)
+    } else {
+        Api::namespaced_with(client, namespace, &resource)
+    }
 }
 
 fn over_the_network(cluster: &Cluster, token: String) -> Result<Client, BoxError> {
@@ -234,7 +277,15 @@ fn through(connector: SharedHttpConnector, endpoint: String, token: String) -> C
 fn object(metadata: ObjectMeta, pods: Option<PodTemplateSpec>) -> LiveObject {
     let image = pods.and_then(|pods| pods.spec?.containers.into_iter().next()?.image);
     let tag = image.as_deref().and_then(|image| image.split('@').next()?.rsplit('/').next()?.split_once(':'));
+    let ours = metadata.managed_fields.iter().flatten().filter(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
+    let applied = |section: &str| {
+        let keys =
+            ours.clone().filter_map(|entry| entry.fields_v1.as_ref()?.0["f:metadata"][section].as_object()).flatten();
+        keys.filter_map(|(key, _)| key.strip_prefix("f:").map(str::to_owned)).collect()
+    };
     LiveObject {
+        applied_labels: applied("f:labels"),
+        applied_annotations: applied("f:annotations"),
         labels: metadata.labels.unwrap_or_default(),
         annotations: metadata.annotations.unwrap_or_default(),
         field_managers: metadata.managed_fields.into_iter().flatten().filter_map(|entry| entry.manager).collect(),

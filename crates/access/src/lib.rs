@@ -10,6 +10,7 @@ mod kubernetes;
 mod lookups;
 mod members;
 mod perform;
+mod removals;
 mod retry;
 mod signing;
 mod store;
@@ -19,6 +20,7 @@ pub use error::{OrCallError, if_found};
 pub use kubernetes::Kubernetes;
 pub use lookups::answer_open_questions;
 pub use perform::perform;
+pub use removals::remains;
 pub use store::{Bucket, Object, Store};
 
 /// How many resources one pass reads or changes at a time. IAM throttles well below EKS.

@@ -7,7 +7,7 @@ use fitout_model::{
     arn::is_account_id,
     code::{Class, Code},
     comma_list,
-    options::{Cni, KubernetesUse, Options, Timeouts, Wait, parse_stage},
+    options::{Cni, KubernetesUse, Options, Timeouts, Versions, Wait, parse_stage},
     plan::Stage,
     spec::variables,
 };
@@ -17,7 +17,7 @@ use fitout_model::{
 #[command(
     name = "fitout",
     version,
-    after_help = "Exit status: 0 done; 1 the run failed; 2 refused, with nothing written; 130 left running."
+    after_help = "Exit status: 0 done; 1 the run failed; 2 refused, with nothing written; 3 changes, with --exit-code; 130 left running."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -38,9 +38,11 @@ pub enum Command {
     /// Check a file, offline
     Validate(FileArgs),
     /// Show what apply would do, stage by stage, and write nothing
-    Plan(RunArgs),
+    Plan(PlanArgs),
     /// Bring the cluster into line with a file, and wait until everything is ACTIVE
     Apply(Apply),
+    /// Remove what fitout created for a cluster, and spare the rest
+    Destroy(Apply),
     /// Write a good starting file
     Init(InitArgs),
     /// Print a ClusterConfig made from Cluster API manifests or a terraform-aws-eks module block
@@ -77,6 +79,44 @@ pub struct FileArgs {
 }
 
 #[derive(Debug, Args)]
+pub struct PlanArgs {
+    /// Exit with 3 if there is anything to change
+    #[arg(long)]
+    pub exit_code: bool,
+    /// Show what destroy would do
+    #[arg(long)]
+    pub destroy: bool,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Changing a cluster that runs")]
+pub struct ChangeArgs {
+    /// Delete what fitout created and the file no longer has
+    #[arg(long)]
+    pub prune: bool,
+    /// After a control plane upgrade, move unpinned add-ons and the nodes to versions that fit
+    #[arg(long, conflicts_with = "versions")]
+    pub upgrade: bool,
+    /// Replace this node group if EKS cannot change it: the new one comes up before the old one goes
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub replace: Vec<String>,
+    /// Take over a role or node group that fitout did not create. It is never deleted
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub adopt: Vec<String>,
+    /// Replace nodes even where a disruption budget forbids evicting their pods
+    #[arg(long)]
+    pub force: bool,
+    /// Stop rather than make any destructive change but these, from a plan's `destructive`
+    #[arg(long, value_name = "IDS", value_delimiter = ',')]
+    pub confirmed: Option<Vec<String>>,
+    /// With pinned, do not follow `latest`; with hold, move no version and replace no node [default: file]
+    #[arg(long, value_name = "file|pinned|hold", value_parser = named::<Versions>)]
+    pub versions: Option<Versions>,
+}
+
+#[derive(Debug, Args)]
 pub struct Apply {
     /// Do not ask before changing anything
     #[arg(long, short)]
@@ -110,6 +150,8 @@ pub struct RunArgs {
     /// Stop after roles, service-accounts, addons-before-nodes, node-networking, node-groups or addons-after-nodes
     #[arg(long, value_name = "STAGE", value_parser = parse_stage)]
     pub until: Option<Stage>,
+    #[command(flatten)]
+    pub changes: ChangeArgs,
     #[command(flatten)]
     pub aws: AwsArgs,
     #[command(flatten)]
@@ -226,7 +268,22 @@ impl RunArgs {
                 *timeouts.slot(wait) = seconds;
             }
         }
-        Options { timeouts, kubernetes: self.kubernetes, cni: self.cni, until: self.until, ..self.file.options() }
+        let ChangeArgs { prune, upgrade, force, .. } = self.changes;
+        let names = |names: &[String]| names.iter().filter(|name| !name.is_empty()).cloned().collect();
+        Options {
+            timeouts,
+            kubernetes: self.kubernetes,
+            cni: self.cni,
+            until: self.until,
+            prune,
+            upgrade,
+            force,
+            replace: names(&self.changes.replace),
+            adopt: names(&self.changes.adopt),
+            confirmed: self.changes.confirmed.as_deref().map(names),
+            versions: self.changes.versions.unwrap_or_default(),
+            ..self.file.options()
+        }
     }
 }
 

@@ -25,7 +25,7 @@ use fitout_model::{
 };
 
 use crate::{
-    args::{Cli, Command, Output, SimCommand},
+    args::{Apply, Cli, Command, Output, PlanArgs, SimCommand},
     display::Screen,
 };
 
@@ -44,8 +44,7 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    let is_simulated =
-        matches!(&cli.command, Command::Plan(run) | Command::Apply(args::Apply { run, .. }) if run.simulate);
+    let is_simulated = matches!(&cli.command, Command::Plan(PlanArgs { run, .. }) | Command::Apply(Apply { run, .. }) | Command::Destroy(Apply { run, .. }) if run.simulate);
     // A paused clock jumps to the next timer whenever nothing else can run, which is what makes a simulation fast.
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().start_paused(is_simulated).build() {
         Ok(runtime) => runtime,
@@ -54,8 +53,9 @@ pub fn main() -> ExitCode {
     runtime.block_on(async {
         match cli.command {
             Command::Validate(file) => validate::validate(&file, cli.output),
-            Command::Plan(args) => run::run(request::Command::Plan, &args, true, cli.output).await,
-            Command::Apply(args) => run::run(request::Command::Apply, &args.run, args.yes, cli.output).await,
+            Command::Plan(args) => run::plan(&args, cli.output).await,
+            Command::Apply(args) => run::change(request::Command::Apply, &args, cli.output).await,
+            Command::Destroy(args) => run::change(request::Command::Destroy, &args, cli.output).await,
             Command::Init(args) => unless_refused(init::init(&args, cli.output), cli.output),
             Command::Import(args) => import::import(&args, cli.output),
             Command::Schema => {

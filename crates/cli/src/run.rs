@@ -1,9 +1,10 @@
-//! `fitout plan` and `fitout apply`.
+//! `fitout plan`, `apply` and `destroy`.
 
 use std::{process::ExitCode, time::Duration};
 
 use fitout_model::{
     code::Code,
+    options::Options,
     problem::Problem,
     report::{Report, Status},
     request::{Command, Request},
@@ -11,7 +12,7 @@ use fitout_model::{
 };
 
 use crate::{
-    args::{Output, RunArgs, SimulationArgs},
+    args::{Apply, Output, PlanArgs, RunArgs, SimulationArgs},
     display::Screen,
     embedded::Embedded,
     engine::{self, Engine},
@@ -24,24 +25,35 @@ use crate::{
 /// What entering a state costs in Step Functions, roughly.
 const SIMULATED_TRANSITION: Duration = Duration::from_millis(30);
 
-pub async fn run(command: Command, args: &RunArgs, is_confirmed: bool, output: Output) -> ExitCode {
+const HAS_CHANGES: u8 = 3;
+
+pub async fn plan(args: &PlanArgs, output: Output) -> ExitCode {
+    let report =
+        run(Command::Plan, &args.run, Options { destroy: args.destroy, ..args.run.options() }, true, output).await;
+    match report.status {
+        Status::Succeeded if args.exit_code && report.changes() > 0 => HAS_CHANGES.into(),
+        status => exit_code(status),
+    }
+}
+
+pub async fn change(command: Command, args: &Apply, output: Output) -> ExitCode {
+    exit_code(run(command, &args.run, args.run.options(), args.yes, output).await.status)
+}
+
+async fn run(command: Command, args: &RunArgs, options: Options, is_confirmed: bool, output: Output) -> Report {
     let mut screen = Screen::new(output);
     let file = SourceFile::read(&args.file.file);
     let report = match &file {
         Ok(file) => {
-            let request = Request {
-                action: command,
-                account: args.account.clone(),
-                options: args.options(),
-                ..file.request(&args.file)
-            };
+            let request =
+                Request { action: command, account: args.account.clone(), options, ..file.request(&args.file) };
             in_chosen_mode(request, args, is_confirmed, &mut screen).await
         }
         Err(problem) => Err(problem.clone()),
     };
     let report = report.unwrap_or_else(Report::refused);
     screen.ending(&report, command, file.as_ref().ok());
-    exit_code(report.status)
+    report
 }
 
 async fn in_chosen_mode(
@@ -91,20 +103,18 @@ pub async fn ask_and_execute(
     is_confirmed: bool,
     screen: &mut Screen,
 ) -> Report {
-    if request.action == Command::Apply && !is_confirmed {
-        let plan = engine.execute(&Request { action: Command::Plan, ..request.clone() }, cluster, screen).await;
-        if plan.status != Status::Succeeded {
-            return plan;
-        }
-        if plan.changes() > 0 && !screen.confirm(&plan).await {
-            let problem = Problem::new(
-                Code::NotConfirmed,
-                &plan.cluster,
-                "the plan was not confirmed",
-                "Answer yes, or pass --yes.",
-            );
-            return Report { status: Status::Refused, problems: vec![problem], ..plan };
-        }
+    if !request.action.writes() || is_confirmed {
+        return engine.execute(request, cluster, screen).await;
     }
-    engine.execute(request, cluster, screen).await
+    let plan = engine.execute(&request.as_plan(), cluster, screen).await;
+    if plan.status != Status::Succeeded {
+        return plan;
+    }
+    if plan.changes() > 0 && !screen.confirm(&plan).await {
+        let problem =
+            Problem::new(Code::NotConfirmed, &plan.cluster, "the plan was not confirmed", "Answer yes, or pass --yes.");
+        return Report { status: Status::Refused, problems: vec![problem], ..plan };
+    }
+    let options = Options { confirmed: Some(plan.destructive), ..request.options.clone() };
+    engine.execute(&Request { options, ..request.clone() }, cluster, screen).await
 }

@@ -10,8 +10,10 @@ use crate::{
     arn::{PolicyArn, RoleArn},
     live::TemplateVersion,
     names::{ObjectName, digest},
+    ownership,
     plan::TaskId,
-    policy::trust::Trustee,
+    policy::{self, trust::Trustee},
+    removal::Removal,
     spec::{AccessEntry, EniConfig, Repair, ResolveConflicts, Selector, Sizes, Taint, UpdateConfig},
     version::Version,
 };
@@ -26,10 +28,11 @@ pub enum Desired {
     Association(DesiredAssociation),
     ServiceAccount(DesiredAccount),
     Addon(Box<DesiredAddon>),
-    /// With nothing to create if the group existed when the plan was made.
+    /// `None` for one that is not fitout's, which is only waited for.
     NodeGroup(Option<Box<DesiredGroup>>),
     FargateProfile(Option<DesiredProfile>),
     EniConfig(EniConfig),
+    Gone(Removal),
 }
 
 /// A field of something that may exist already.
@@ -38,13 +41,14 @@ pub enum Field<T> {
     /// Leave it as it is. The value is for when the resource has to be created.
     Keep(Option<T>),
     Set(T),
+    Clear,
 }
 
 impl<T> Field<T> {
     pub fn wanted(&self) -> Option<&T> {
         match self {
             Self::Set(value) => Some(value),
-            Self::Keep(_) => None,
+            Self::Keep(_) | Self::Clear => None,
         }
     }
 
@@ -52,7 +56,12 @@ impl<T> Field<T> {
         match self {
             Self::Set(value) => Some(value),
             Self::Keep(value) => value.as_ref(),
+            Self::Clear => None,
         }
+    }
+
+    pub fn is_kept(&self) -> bool {
+        matches!(self, Self::Keep(_))
     }
 }
 
@@ -61,6 +70,9 @@ pub struct DesiredAccessEntry {
     pub entry: AccessEntry,
     /// Whether the run cannot go on until Plan's own role is seen to be let in.
     pub must_read: bool,
+    /// False for the access that fitout gives itself.
+    #[serde(default)]
+    pub is_from_the_file: bool,
     pub tags: TextMap,
 }
 
@@ -80,9 +92,17 @@ pub struct Grants {
 }
 
 impl Grants {
-    /// As the ownership record lists them.
-    pub fn names(&self) -> impl Iterator<Item = String> {
-        self.attached.iter().map(PolicyArn::to_string).chain(self.inline.keys().cloned())
+    /// By the names in the ownership record. An inline policy's value is its meaning.
+    pub fn policies(&self) -> TextMap {
+        let inline = self.inline.iter().map(|(name, document)| (name.clone(), policy::canonical(document).to_string()));
+        ownership::keys(&self.attached).into_iter().chain(inline).collect()
+    }
+
+    /// Without the policies of these names.
+    pub fn without(mut self, names: &[String]) -> Self {
+        self.attached.retain(|arn| !names.contains(&arn.to_string()));
+        self.inline.retain(|name, _| !names.contains(name));
+        self
     }
 }
 
@@ -123,19 +143,28 @@ impl DesiredAccount {
 pub struct DesiredAddon {
     pub name: String,
     pub version: Field<Version>,
-    /// Versions to pass through on the way up, oldest first.
+    /// Versions to pass through on the way, in order.
     pub stepping_stones: Vec<Version>,
+    /// Only a pin may take it below the version that is running.
+    #[serde(default)]
+    pub is_pinned: bool,
     pub namespace: String,
     /// EKS is told the namespace only when it is not the add-on's default.
     pub custom_namespace: bool,
     pub role: Field<RoleArn>,
     /// Roles by service account name.
     pub associations: Field<BTreeMap<String, RoleArn>>,
+    /// False where the associations are fitout's own choice, which policies added to the file do not undo.
+    #[serde(default)]
+    pub asks_for_pod_identity: bool,
     pub configuration: Field<Value>,
     pub resolve_conflicts: Option<ResolveConflicts>,
     /// Why even an older stock install must not be overwritten, if there is a reason.
     pub do_not_overwrite: Option<String>,
     pub tags: TextMap,
+    /// Other people's, in case it has to be created anew.
+    #[serde(default)]
+    pub carried_tags: TextMap,
     pub placement: Placement,
 }
 
@@ -165,6 +194,29 @@ pub struct DesiredGroup {
     pub taints: Vec<Taint>,
     pub tags: TextMap,
     pub template: Template,
+    /// Present for a group that was up when the plan was made. Such a group is changed, never created.
+    #[serde(default)]
+    pub running: Option<Running>,
+    #[serde(default)]
+    pub carried: Carried,
+}
+
+/// What a group that is up should run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Running {
+    /// The Kubernetes version to move its nodes to, if they are to move.
+    pub version: Option<String>,
+    /// Whether it stays on the template version that it has.
+    pub keeps_template: bool,
+    pub force: bool,
+}
+
+/// What others set on the group that a new one takes the place of.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Carried {
+    pub labels: TextMap,
+    pub taints: Vec<Taint>,
+    pub tags: TextMap,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -39,7 +39,9 @@ impl MemberRole {
             Kind::AccessEntry | Kind::OidcProvider | Kind::Role | Kind::PodIdentityAssociation => Self::Roles,
             Kind::ServiceAccount | Kind::EniConfig => Self::ServiceAccounts,
             Kind::Addon => Self::Addons,
-            Kind::NodeGroup | Kind::FargateProfile => Self::NodeGroups,
+            Kind::NodeGroup | Kind::FargateProfile | Kind::LaunchTemplate | Kind::KeyPair | Kind::SecurityGroup => {
+                Self::NodeGroups
+            }
         }
     }
 

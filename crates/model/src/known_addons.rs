@@ -1,7 +1,7 @@
 //! What fitout knows about add-ons that EKS's catalogue does not say. An add-on that is not here still installs,
 //! after the nodes.
 
-use crate::{arn::Partition, policy::Preset};
+use crate::{arn::Partition, names::ObjectName, policy::Preset};
 
 pub const VPC_CNI: &str = "vpc-cni";
 pub const KUBE_PROXY: &str = "kube-proxy";
@@ -148,6 +148,16 @@ pub fn known(name: &str) -> Option<&'static KnownAddon> {
 
 pub fn known_names() -> impl Iterator<Item = &'static str> {
     KNOWN.iter().map(|addon| addon.name)
+}
+
+/// Without these, no pod on the cluster has networking or DNS.
+pub const CORE: [&str; 3] = [VPC_CNI, KUBE_PROXY, "coredns"];
+
+/// Whether `account` is the service account of one of `CORE`.
+pub fn is_core_account(account: &ObjectName) -> bool {
+    CORE.into_iter()
+        .filter_map(known)
+        .any(|addon| addon.namespace == account.namespace && addon.service_accounts.contains(&account.name.as_str()))
 }
 
 /// An unknown add-on is assumed to need a node.

@@ -5,6 +5,7 @@
 
 pub mod arn;
 pub mod call;
+pub mod change;
 pub mod code;
 pub mod decide;
 pub mod desired;
@@ -23,6 +24,7 @@ pub mod planner;
 pub mod policy;
 pub mod problem;
 pub mod progress;
+pub mod removal;
 pub mod report;
 pub mod request;
 pub mod schedule;
@@ -43,4 +45,8 @@ pub fn missing_entries(wanted: &TextMap, live: &TextMap) -> TextMap {
 /// "a, b, c", for messages.
 pub fn comma_list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -8,13 +8,14 @@ use serde_json::Value;
 use crate::{
     TextMap,
     arn::{Partition, PolicyArn, RoleArn},
+    desired::Grants,
     names::ObjectName,
-    ownership::Owner,
-    spec::{AccessPolicy, Selector, Sizes, Taint},
+    ownership::{CREATED_LABEL, Owner},
+    spec::{AccessPolicy, EniConfig, Repair, Selector, Sizes, Taint, UpdateConfig},
     version::{Offered, Version},
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cluster {
     pub name: String,
@@ -52,6 +53,17 @@ impl Cluster {
         format!("arn:{}:iam::{}:oidc-provider/{}", self.partition, self.account, self.issuer_host_and_path())
     }
 
+    /// Stands for a control plane that does not exist.
+    pub fn absent(name: &str, region: &str, account: &str) -> Self {
+        let partition = Partition::of_region(region);
+        let arn = format!("arn:{partition}:eks:{region}:{account}:cluster/{name}");
+        Self { name: name.into(), region: region.into(), account: account.into(), partition, arn, ..Self::default() }
+    }
+
+    pub fn exists(&self) -> bool {
+        !self.status.is_empty()
+    }
+
     pub fn is_home_of(&self, role: &RoleArn) -> bool {
         *role.partition() == self.partition && role.account() == self.account
     }
@@ -59,24 +71,8 @@ impl Cluster {
     #[cfg(test)]
     pub fn example() -> Self {
         Self {
-            name: "demo".into(),
-            region: "us-east-1".into(),
-            account: "111122223333".into(),
-            partition: Partition("aws".into()),
-            arn: "arn:aws:eks:us-east-1:111122223333:cluster/demo".into(),
-            status: "ACTIVE".into(),
-            version: "1.33".into(),
-            endpoint: "https://demo.example".into(),
-            certificate_authority: None,
             issuer: Some("https://oidc.example/id/DEMO".into()),
-            ipv6: false,
-            auto_mode: false,
-            accepts_access_entries: true,
-            vpc_id: String::new(),
-            security_group: None,
-            service_cidr: None,
-            subnet_ids: Vec::new(),
-            public_cidrs: None,
+            ..Self::absent("demo", "us-east-1", "111122223333")
         }
     }
 }
@@ -189,19 +185,37 @@ pub struct LiveAssociation {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LiveGroup {
+    pub arn: String,
     pub status: Status,
     pub issues: Vec<Issue>,
     pub sizes: Sizes,
     pub instance_types: Vec<String>,
-    pub spot: bool,
+    pub capacity_type: String,
+    pub ami_type: String,
+    pub subnets: Vec<String>,
+    /// Of Kubernetes.
+    pub version: String,
+    pub release_version: String,
+    pub update_config: Option<UpdateConfig>,
+    pub repair: Option<Repair>,
     pub labels: TextMap,
     pub taints: Vec<Taint>,
     pub tags: TextMap,
     pub role: Option<RoleArn>,
     pub template: Option<TemplateVersion>,
+    pub template_id: Option<String>,
 }
 
 impl LiveGroup {
+    /// `template` is a name or an id.
+    pub fn uses(&self, template: &str) -> bool {
+        self.template.as_ref().is_some_and(|it| it.name == template) || self.template_id.as_deref() == Some(template)
+    }
+
+    pub fn has_custom_image(&self) -> bool {
+        self.ami_type == "CUSTOM"
+    }
+
     pub fn has_nodes(&self) -> bool {
         self.sizes.desired > 0 && matches!(self.status, Status::Active | Status::Updating | Status::Degraded)
     }
@@ -233,6 +247,16 @@ pub struct LiveTemplate {
     pub instance_type: Option<String>,
     /// Settings that EKS does not allow in a node group's template.
     pub refused_by_eks: Vec<&'static str>,
+    /// Spelt as in a request.
+    pub data: TextMap,
+}
+
+/// A launch template, key pair or security group with the cluster's ownership tag.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ec2Item {
+    pub id: String,
+    pub name: String,
+    pub tags: TextMap,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -248,6 +272,9 @@ pub struct LiveProfile {
     /// Sorted.
     pub selectors: Vec<Selector>,
     pub tags: TextMap,
+    pub arn: String,
+    pub role: Option<RoleArn>,
+    pub subnets: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -294,20 +321,34 @@ pub enum Accelerator {
 #[derive(Clone, Debug, PartialEq)]
 pub struct LiveProvider {
     pub audiences: Vec<String>,
+    pub tags: TextMap,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LiveRole {
     pub arn: RoleArn,
     pub trust: Value,
-    pub boundary: Option<PolicyArn>,
-    pub attached: BTreeSet<PolicyArn>,
-    pub inline: BTreeMap<String, Value>,
+    pub grants: Grants,
     pub tags: TextMap,
+}
+
+/// A role as IAM lists it, which is without its tags.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ListedRole {
+    pub name: String,
+    pub description: String,
+    pub trust: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveEniConfig {
+    pub config: EniConfig,
+    pub object: LiveObject,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LiveAccessEntry {
+    pub arn: String,
     pub tags: TextMap,
     pub kind: String,
     pub groups: Vec<String>,
@@ -321,13 +362,24 @@ pub struct LiveObject {
     pub labels: TextMap,
     pub annotations: TextMap,
     pub field_managers: Vec<String>,
+    /// The keys of the labels, and of the annotations, that fitout has applied.
+    pub applied_labels: Vec<String>,
+    pub applied_annotations: Vec<String>,
     /// Of a workload's first container.
     pub image_tag: Option<String>,
 }
 
-pub type DaemonSets = BTreeMap<ObjectName, LiveObject>;
+pub type Objects = BTreeMap<ObjectName, LiveObject>;
 
 impl LiveObject {
+    pub fn is_created_by_fitout(&self) -> bool {
+        self.labels.contains_key(CREATED_LABEL.0)
+    }
+
+    pub fn has_fields_of_fitouts(&self) -> bool {
+        !self.applied_labels.is_empty() || !self.applied_annotations.is_empty()
+    }
+
     /// The deployment tool that would put the object back if something else changed it.
     pub fn managed_by(&self) -> Option<&'static str> {
         let keys = || self.labels.keys().chain(self.annotations.keys());

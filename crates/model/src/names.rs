@@ -44,12 +44,28 @@ pub fn digest(parts: &[&str], digits: usize) -> String {
 /// `entry` is such as `irsa/kube-system/aws-node`. IAM is global and ignores case, so the hash covers the region
 /// and the exact spelling, and the readable part may be cut anywhere.
 pub fn generated(cluster: &str, region: &str, entry: &str) -> String {
-    let readable = |text: &str, longest: usize| -> String {
-        text.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(longest).collect()
-    };
     let subject = entry.rsplit('/').next().unwrap_or(entry);
     let stem = readable(&format!("fitout-{}-{subject}", readable(cluster, 20)), 53);
     format!("{}-{}", stem.trim_end_matches('-'), digest(&[region, cluster, entry], 10))
+}
+
+/// What every generated name of a cluster starts with.
+pub fn prefix(cluster: &str) -> String {
+    format!("fitout-{}", readable(cluster, 20).trim_end_matches('-'))
+}
+
+fn readable(text: &str, longest: usize) -> String {
+    text.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(longest).collect()
+}
+
+/// IAM lists roles without their tags, so this is how one that the file named is found again.
+pub fn role_description(cluster: &str, region: &str) -> String {
+    format!("Created by fitout for the EKS cluster {cluster} in {region}")
+}
+
+/// A node group's name, for when the file's is taken by the group that it replaces.
+pub fn replacement(entry: &str, settings: &str) -> String {
+    format!("{entry:.56}-{}", digest(&[entry, settings], 6))
 }
 
 /// An idempotency token: the same for a repeated pass, new for a new attempt or request.

@@ -13,12 +13,12 @@ use crate::{
     arn::PolicyArn,
     call::CallError,
     live::{
-        AddonDetails, Catalogue, Cluster, DaemonSets, InstanceKind, LiveAccessEntry, LiveAddon, LiveAssociation,
-        LiveGroup, LiveObject, LiveProfile, LiveProvider, LiveRole, LiveSecurityGroup, LiveTemplate, Subnet,
-        TemplateVersion,
+        AddonDetails, Catalogue, Cluster, Ec2Item, InstanceKind, ListedRole, LiveAccessEntry, LiveAddon,
+        LiveAssociation, LiveEniConfig, LiveGroup, LiveObject, LiveProfile, LiveProvider, LiveRole, LiveSecurityGroup,
+        LiveTemplate, Objects, Subnet, TemplateVersion,
     },
     names::ObjectName,
-    spec::EniConfig,
+    removal::{Ec2Kind, ObjectKind},
     version::Version,
 };
 
@@ -116,7 +116,8 @@ pub struct Lookups {
     pub fargate_profiles: Questions<(), BTreeMap<String, LiveProfile>>,
     /// By principal ARN.
     pub access_entries: Questions<String, LiveAccessEntry>,
-    pub oidc_provider: Questions<(), LiveProvider>,
+    /// By ARN.
+    pub oidc_providers: Questions<String, LiveProvider>,
     /// By name.
     pub roles: Questions<String, LiveRole>,
     pub policies: Questions<PolicyArn, ()>,
@@ -130,11 +131,20 @@ pub struct Lookups {
     pub key_pairs: Questions<String, ()>,
     /// By name.
     pub security_groups: Questions<String, LiveSecurityGroup>,
-    pub eni_configs: Questions<String, EniConfig>,
+    pub eni_configs: Questions<String, LiveEniConfig>,
     pub instance_types: Questions<String, InstanceKind>,
     pub templates: Questions<TemplateVersion, LiveTemplate>,
     pub service_accounts: Questions<ObjectName, LiveObject>,
     pub namespaces: Questions<String, ()>,
     pub deployments: Questions<ObjectName, LiveObject>,
-    pub daemon_sets: Questions<(), DaemonSets>,
+    pub daemon_sets: Questions<(), Objects>,
+    // The rest find what fitout made and the file no longer names.
+    pub all_associations: Questions<(), Vec<ObjectName>>,
+    pub all_access_entries: Questions<(), Vec<String>>,
+    pub all_oidc_providers: Questions<(), Vec<String>>,
+    pub all_roles: Questions<(), Vec<ListedRole>>,
+    pub all_objects: Questions<ObjectKind, Objects>,
+    pub tagged_in_ec2: Questions<Ec2Kind, Vec<Ec2Item>>,
+    /// The names of those that hold a role, by its name.
+    pub instance_profiles: Questions<String, Vec<String>>,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{code::Code, plan::Stage};
+use crate::{code::Code, is_default, plan::Stage};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -16,6 +16,42 @@ pub struct Options {
     /// The last stage to run.
     #[serde(skip_serializing_if = "Option::is_none", with = "stage_name")]
     pub until: Option<Stage>,
+    /// Delete what fitout created and the file no longer has.
+    #[serde(skip_serializing_if = "is_default")]
+    pub prune: bool,
+    /// Move unpinned add-ons, and the nodes, to versions that fit the control plane.
+    #[serde(skip_serializing_if = "is_default")]
+    pub upgrade: bool,
+    /// Replace nodes even where a disruption budget forbids evicting their pods.
+    #[serde(skip_serializing_if = "is_default")]
+    pub force: bool,
+    /// Node groups, by their names in the file, that may be replaced.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replace: BTreeSet<String>,
+    /// Roles and node groups to take over.
+    #[serde(skip_serializing_if = "is_default")]
+    pub adopt: BTreeSet<String>,
+    /// With the action `plan`, shows what `destroy` would do.
+    #[serde(skip_serializing_if = "is_default")]
+    pub destroy: bool,
+    /// The ids of the only destructive changes that the run may make.
+    #[serde(skip_serializing_if = "is_default")]
+    pub confirmed: Option<BTreeSet<String>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub versions: Versions,
+}
+
+/// How far a run may move the versions of what is already installed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Versions {
+    /// As the file says.
+    #[default]
+    File,
+    /// Only to a pin: a new release behind `latest`, `default` or `$Latest` is no difference.
+    Pinned,
+    /// Not at all, and no node is replaced.
+    Hold,
 }
 
 /// As `--until` and the envelope spell them.

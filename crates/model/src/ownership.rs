@@ -4,18 +4,22 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{TextMap, names::digest};
+use crate::{TextMap, change::Change, missing_entries, names::digest};
 
 const FORMAT_KEY: &str = "fitout:format";
-const CLUSTER_KEY: &str = "fitout:cluster";
+pub const CLUSTER_KEY: &str = "fitout:cluster";
 const NAME_KEY: &str = "fitout:name";
+const ADOPTED_KEY: &str = "fitout:adopted";
 const RECORD_PREFIX: &str = "fitout:set:";
 const LONGEST_VALUE: usize = 256;
 const DIGEST_DIGITS: usize = 8;
 
+/// Kubernetes objects have no tags. This label marks those that fitout created.
+pub const CREATED_LABEL: (&str, &str) = ("fitout/created", "v1");
+
 /// Whether fitout itself uses this tag key, so that a file may not.
 pub fn is_reserved(key: &str) -> bool {
-    [FORMAT_KEY, CLUSTER_KEY, NAME_KEY].contains(&key) || key.starts_with(RECORD_PREFIX)
+    [FORMAT_KEY, CLUSTER_KEY, NAME_KEY, ADOPTED_KEY].contains(&key) || key.starts_with(RECORD_PREFIX)
 }
 
 /// The cluster on whose behalf something was created, as `region/name`.
@@ -35,6 +39,16 @@ impl Owner {
             .collect()
     }
 
+    pub fn tag_value(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether fitout may delete it.
+    pub fn created(&self, tags: &TextMap) -> bool {
+        self.owns(tags) && !Adopted::Resource.is_on(tags)
+    }
+
+    /// Whether fitout may change it.
     pub fn owns(&self, tags: &TextMap) -> bool {
         tags.get(CLUSTER_KEY) == Some(&self.0)
     }
@@ -42,6 +56,30 @@ impl Owner {
     pub fn made_for(&self, tags: &TextMap, entry: &str) -> bool {
         self.owns(tags) && tags.get(NAME_KEY) == Some(&entry_tag(entry))
     }
+}
+
+/// What existed before fitout took charge of it.
+#[derive(Clone, Copy, Debug)]
+pub enum Adopted {
+    /// A role or node group, through `--adopt`.
+    Resource,
+    /// The self-managed software that an add-on replaced.
+    Software,
+}
+
+impl Adopted {
+    pub fn tag(self) -> (String, String) {
+        (ADOPTED_KEY.into(), if matches!(self, Self::Resource) { "resource" } else { "software" }.into())
+    }
+
+    pub fn is_on(self, tags: &TextMap) -> bool {
+        tags.get(ADOPTED_KEY) == Some(&self.tag().1)
+    }
+}
+
+/// Whether two resources were made for the same entry of the file.
+pub fn same_entry(one: &TextMap, other: &TextMap) -> bool {
+    one.get(NAME_KEY) == other.get(NAME_KEY)
 }
 
 fn entry_tag(entry: &str) -> String {
@@ -56,11 +94,13 @@ fn entry_tag(entry: &str) -> String {
 pub enum Record {
     /// Managed policy ARNs and inline policy names.
     Policies,
-    /// Label keys.
+    /// A node group's label keys, or an access entry's groups.
     Labels,
     /// Taints, as `key:Effect`.
     Taints,
-    /// An add-on's `configurationValues`, `serviceAccountRoleArn` and `podIdentityAssociations`.
+    /// Tag keys.
+    Tags,
+    /// Optional fields, by their names in AWS's API.
     Fields,
 }
 
@@ -70,6 +110,7 @@ impl Record {
             Self::Policies => "policies",
             Self::Labels => "labels",
             Self::Taints => "taints",
+            Self::Tags => "tags",
             Self::Fields => "fields",
         };
         format!("{RECORD_PREFIX}{list}")
@@ -85,17 +126,93 @@ impl Record {
         self.digests(tags).contains(&digest(&[item], DIGEST_DIGITS))
     }
 
-    /// Tags that record `items` as well as whatever `live` records. A long list continues in `…:2`, `…:3`.
-    pub fn tags<T: ToString>(self, live: &TextMap, items: impl IntoIterator<Item = T>) -> TextMap {
-        let mut digests = self.digests(live);
-        digests.extend(items.into_iter().map(|item| digest(&[&item.to_string()], DIGEST_DIGITS)));
+    /// Tags that record exactly `items`. A long list continues in `…:2`, `…:3`, and a part no longer needed is emptied.
+    fn tags<'i>(self, live: &TextMap, items: impl Iterator<Item = &'i String>) -> TextMap {
+        let digests: BTreeSet<String> = items.map(|item| digest(&[item], DIGEST_DIGITS)).collect();
         let key_of = |part: usize| if part == 0 { self.key() } else { format!("{}:{}", self.key(), part + 1) };
-        Vec::from_iter(digests)
-            .chunks(LONGEST_VALUE / (DIGEST_DIGITS + 1))
-            .enumerate()
-            .map(|(part, chunk)| (key_of(part), chunk.join(" ")))
-            .collect()
+        let mut tags: TextMap =
+            live.keys().filter(|key| key.starts_with(&self.key())).map(|key| (key.clone(), String::new())).collect();
+        for (part, chunk) in Vec::from_iter(digests).chunks(LONGEST_VALUE / (DIGEST_DIGITS + 1)).enumerate() {
+            tags.insert(key_of(part), chunk.join(" "));
+        }
+        tags
     }
+}
+
+/// Works out a resource's tags, records included. Its result is written before anything that it records.
+pub struct Ledger<'a> {
+    live: &'a TextMap,
+    wanted: TextMap,
+    dropped_tags: Vec<String>,
+    is_adopting: bool,
+}
+
+/// A change of tags.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Retag {
+    pub set: TextMap,
+    pub remove: Vec<String>,
+    pub changes: Vec<Change>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(wanted: &TextMap, live: Option<&'a TextMap>) -> Self {
+        static NO_TAGS: TextMap = TextMap::new();
+        let live = live.unwrap_or(&NO_TAGS);
+        let is_adopting = Adopted::Resource.is_on(wanted) && !Adopted::Resource.is_on(live);
+        let mut ledger = Self { live, wanted: wanted.clone(), dropped_tags: Vec::new(), is_adopting };
+        ledger.dropped_tags = ledger.track(Record::Tags, &users_own(wanted), live);
+        ledger
+    }
+
+    /// Returns the keys of `live` that fitout set and no longer wants; they stay on record until they are gone.
+    /// What someone else had already set as wanted stays theirs, unless the resource is being adopted.
+    pub fn track(&mut self, record: Record, wanted: &TextMap, live: &TextMap) -> Vec<String> {
+        let is_recorded = |key: &String| record.contains(self.live, key);
+        let dropped: Vec<String> =
+            live.keys().filter(|key| is_recorded(key) && !wanted.contains_key(*key)).cloned().collect();
+        let ours =
+            wanted.keys().filter(|key| self.is_adopting || is_recorded(key) || live.get(*key) != wanted.get(*key));
+        let tags = record.tags(self.live, ours.chain(&dropped));
+        self.wanted.extend(tags);
+        dropped
+    }
+
+    /// The tags to create the resource with.
+    pub fn into_tags(self) -> TextMap {
+        self.wanted
+    }
+
+    pub fn retag(&self) -> Option<Retag> {
+        let set = missing_entries(&self.wanted, self.live);
+        let is_touched = |key: &String| set.contains_key(key) || self.dropped_tags.contains(key);
+        let mut before = users_own(self.live);
+        before.retain(|key, _| is_touched(key));
+        let adoption = Change::added("adoptedBy", self.is_adopting.then_some("fitout"));
+        let changes = [adoption, Change::between("tags", before, users_own(&set))].concat();
+        (!set.is_empty() || !self.dropped_tags.is_empty()).then(|| Retag {
+            set,
+            remove: self.dropped_tags.clone(),
+            changes,
+        })
+    }
+}
+
+/// Without fitout's tags and AWS's, which nobody else may set.
+pub fn users_own(tags: &TextMap) -> TextMap {
+    let mut own = tags.clone();
+    own.retain(|key, _| !is_reserved(key) && !key.starts_with("aws:"));
+    own
+}
+
+/// For `Ledger::track`, where an item has no value.
+pub fn keys<T: ToString>(items: impl IntoIterator<Item = T>) -> TextMap {
+    items.into_iter().map(|item| (item.to_string(), String::new())).collect()
+}
+
+/// For `Ledger::track` with `Record::Fields`: those that have a value.
+pub fn fields<const N: usize>(pairs: [(&str, Option<String>); N]) -> TextMap {
+    pairs.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }
 
 #[cfg(test)]
@@ -106,22 +223,36 @@ mod tests {
     fn format_1_tags_are_read() {
         // The digest is from: printf 'pool\0' | sha256sum
         let stored: TextMap = serde_json::from_str(
-            r#"{"fitout:format": "1", "fitout:cluster": "us-east-1/demo", "fitout:name": "general",
-                "fitout:set:labels": "bd66ff30"}"#,
+            r#"{"fitout:format": "1", "fitout:cluster": "us-east-1/demo", "fitout:name": "general", "fitout:set:labels": "bd66ff30"}"#,
         )
         .unwrap();
         assert!(Owner::new("us-east-1", "demo").made_for(&stored, "general"));
+        assert!(Owner::new("us-east-1", "demo").created(&stored));
         assert!(!Owner::new("us-east-2", "demo").owns(&stored));
         assert!(Record::Labels.contains(&stored, "pool"));
         assert!(!Record::Taints.contains(&stored, "pool"));
     }
 
+    fn after(tags: &TextMap, wanted: &TextMap, live: &TextMap) -> (TextMap, Vec<String>) {
+        let mut ledger = Ledger::new(&TextMap::new(), Some(tags));
+        let dropped = ledger.track(Record::Labels, wanted, live);
+        (ledger.into_tags(), dropped)
+    }
+
     #[test]
-    fn a_long_record_continues_in_more_tags_and_keeps_what_was_there() {
-        let earlier = Record::Labels.tags(&TextMap::new(), ["first"]);
-        let tags = Record::Labels.tags(&earlier, 0..50);
+    fn a_long_record_continues_in_more_tags_and_shrinks_only_once_the_items_are_gone() {
+        let (none, many) = (TextMap::new(), keys(0..50));
+        let (tags, _) = after(&none, &many, &none);
         assert_eq!(tags.keys().collect::<Vec<_>>(), ["fitout:set:labels", "fitout:set:labels:2"]);
         assert!(tags.values().all(|value| value.len() <= 256));
-        assert!(["first", "0", "49"].iter().all(|item| Record::Labels.contains(&tags, item)));
+        let (still, dropped) = after(&tags, &none, &many);
+        assert_eq!((&still, dropped.len()), (&tags, 50));
+        assert!(after(&tags, &none, &none).0.values().all(String::is_empty));
+    }
+
+    #[test]
+    fn what_someone_else_set_first_is_never_dropped() {
+        let (tags, _) = after(&TextMap::new(), &keys(["theirs", "ours"]), &keys(["theirs"]));
+        assert_eq!(after(&tags, &TextMap::new(), &keys(["theirs", "ours"])).1, ["ours"]);
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    change::Change,
     desired::Desired,
     live::Cluster,
     options::{Options, Wait},
@@ -32,11 +33,23 @@ pub struct Task {
     pub stage: Stage,
     pub why: Option<String>,
     pub needs: Vec<Need>,
+    /// What must be ready before a role lets go of the policies that the file has dropped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lets_go_after: Vec<TaskId>,
     pub desired: Desired,
     pub action: Action,
-    /// The steps that the resource needed when the plan was made, in words.
+    /// How the resource differed when the plan was made.
+    #[serde(default)]
+    pub diff: Vec<Change>,
+    /// What else will happen to it, in words.
     pub changes: Vec<String>,
     pub initial: State,
+}
+
+impl Task {
+    pub fn destructive(&self) -> impl Iterator<Item = &Change> {
+        self.diff.iter().filter(|change| change.impact.is_some())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -63,6 +76,9 @@ pub enum Kind {
     EniConfig,
     NodeGroup,
     FargateProfile,
+    LaunchTemplate,
+    KeyPair,
+    SecurityGroup,
 }
 
 impl Kind {
@@ -81,6 +97,9 @@ impl Kind {
             Self::EniConfig => "ENIConfig",
             Self::NodeGroup => "node group",
             Self::FargateProfile => "Fargate profile",
+            Self::LaunchTemplate => "launch template",
+            Self::KeyPair => "key pair",
+            Self::SecurityGroup => "security group",
         }
     }
 
@@ -91,6 +110,7 @@ impl Kind {
     pub fn wait(self) -> Wait {
         match self {
             Self::OidcProvider | Self::Role | Self::PodIdentityAssociation => Wait::Iam,
+            Self::LaunchTemplate | Self::KeyPair | Self::SecurityGroup => Wait::Iam,
             Self::AccessEntry | Self::ServiceAccount | Self::EniConfig => Wait::Kubernetes,
             Self::Addon => Wait::Addon,
             Self::NodeGroup | Self::FargateProfile => Wait::NodeGroup,
@@ -104,15 +124,28 @@ pub enum Stage {
     Access,
     Roles,
     ServiceAccounts,
+    FailedNodeGroups,
     AddonsBeforeNodes,
     NodeNetworking,
     NodeGroups,
     AddonsAfterNodes,
     /// Has no tasks of its own: it finishes what the other stages did not wait for.
     Rest,
+    RemoveAddonsAfterNodes,
+    RemoveNodes,
+    RemoveAddonsBeforeNodes,
+    RemoveObjects,
+    RemoveTemplates,
+    RemoveRoles,
+    RemoveOidcProvider,
 }
 
 impl Stage {
+    /// Whether its tasks delete.
+    pub fn removes(self) -> bool {
+        self > Self::Rest || self == Self::FailedNodeGroups
+    }
+
     pub fn title(self) -> &'static str {
         match self {
             Self::Access => "Kubernetes access",
@@ -123,6 +156,14 @@ impl Stage {
             Self::NodeGroups => "Node groups",
             Self::AddonsAfterNodes => "Add-ons after nodes",
             Self::Rest => "The rest",
+            Self::FailedNodeGroups => "Failed node groups",
+            Self::RemoveAddonsAfterNodes => "Remove later add-ons",
+            Self::RemoveNodes => "Remove nodes",
+            Self::RemoveAddonsBeforeNodes => "Remove early add-ons",
+            Self::RemoveObjects => "Remove Kubernetes objects",
+            Self::RemoveTemplates => "Remove templates",
+            Self::RemoveRoles => "Remove roles",
+            Self::RemoveOidcProvider => "Remove the OIDC provider",
         }
     }
 }
@@ -136,7 +177,7 @@ pub struct Need {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Until {
     Ready,
-    /// Before the nodes exist, an add-on that lacks only a node is as far along as it can get.
+    /// Fit for use: an add-on may still lack a node, and a role may still hold policies that it is to lose.
     Installed,
     /// However it ends: the two only have to take turns.
     Settled,
@@ -146,11 +187,20 @@ impl Need {
     pub fn ready(task: TaskId) -> Self {
         Self { task, until: Until::Ready }
     }
+
+    pub fn installed(task: TaskId) -> Self {
+        Self { task, until: Until::Installed }
+    }
+
+    pub fn settled(task: TaskId) -> Self {
+        Self { task, until: Until::Settled }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Action {
     Create,
     Update,
+    Delete,
     None,
 }

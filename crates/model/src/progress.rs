@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    change::fingerprint,
+    is_default,
     problem::{Notice, Problem},
+    removal::Removal,
     step::Step,
 };
 
@@ -21,7 +24,7 @@ const MOST_RESTARTS: u32 = 12;
 pub enum State {
     #[default]
     Waiting,
-    /// Still waiting, but only for a node.
+    /// Fit for use, but an add-on still waits for a node, or a role to let go of policies.
     Installed,
     Ready,
     /// As far along as this run can take it.
@@ -62,10 +65,6 @@ impl Progress {
     }
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TaskProgress {
@@ -79,7 +78,7 @@ pub struct TaskProgress {
     pub at: f64,
     #[serde(skip_serializing_if = "is_default")]
     pub writes: u32,
-    /// How many times the create or update that it waits on has been accepted.
+    /// How many creates, updates and deletes that it has to wait on have been accepted.
     #[serde(skip_serializing_if = "is_default")]
     pub attempts: u32,
     #[serde(skip_serializing_if = "is_default")]
@@ -113,8 +112,8 @@ impl TaskProgress {
         Self { state: State::Waiting, detail: shorten(detail, LONGEST_DETAIL), at: now, ..self.clone() }
     }
 
-    pub fn lacking_a_node(&self, now: f64) -> Self {
-        Self { state: State::Installed, ..self.waiting("waits for a node", now) }
+    pub fn installed(&self, detail: &str, now: f64) -> Self {
+        Self { state: State::Installed, ..self.waiting(detail, now) }
     }
 
     pub fn requested_within(&self, seconds: f64, now: f64) -> bool {
@@ -131,11 +130,14 @@ impl TaskProgress {
             Step::CreateAddon(creation) => {
                 (self.replaced, self.overwrote, self.rebuild) = (creation.replaces, creation.overwrite, false);
             }
-            Step::UpdateAddon(update) => (self.update_id, self.last_update) = (update_id, Some(update.fingerprint())),
+            Step::UpdateAddon(_) | Step::UpdateNodeGroup(_) | Step::RollNodeGroup(_) => {
+                (self.update_id, self.last_update) = (update_id, Some(fingerprint(&step.changes())))
+            }
             Step::CreateAssociation(_)
             | Step::UpdateAssociation { .. }
             | Step::CreateNodeGroup { .. }
-            | Step::CreateFargateProfile(_) => {}
+            | Step::CreateFargateProfile(_)
+            | Step::Delete(Removal::Addon { .. } | Removal::NodeGroup(_) | Removal::FargateProfile(_)) => {}
             Step::ForgetAddon(_) => {
                 (self.requested_at, self.update_id) = (None, None);
                 return;

@@ -1,8 +1,11 @@
 //! The report: the execution's output, and what `--output json` prints.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    change::Change,
     code::Code,
     plan::{Action, Kind, Plan, Stage},
     problem::{Findings, Notice, Problem},
@@ -22,6 +25,9 @@ pub struct Report {
     pub resources: Vec<Resource>,
     pub problems: Vec<Problem>,
     pub notices: Vec<Notice>,
+    /// The ids of the destructive changes, for `options.confirmed`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub destructive: BTreeSet<String>,
     /// Kubernetes objects for another tool to apply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub manifests: Vec<serde_json::Value>,
@@ -59,6 +65,8 @@ pub struct Resource {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diff: Vec<Change>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
@@ -93,6 +101,7 @@ impl Report {
             resources: Vec::new(),
             problems: findings.problems,
             notices: findings.notices,
+            destructive: BTreeSet::new(),
             manifests: Vec::new(),
             execution: None,
             report_uri: None,
@@ -109,7 +118,7 @@ impl Report {
                 State::Failed => ResourceStatus::Failed,
                 State::Skipped => ResourceStatus::Skipped,
                 // A run that broke off never got to it.
-                State::Waiting if seen.is_none() && command == Command::Apply => ResourceStatus::Skipped,
+                State::Waiting if seen.is_none() && command.writes() => ResourceStatus::Skipped,
                 State::Waiting | State::Installed | State::Pending => ResourceStatus::Pending,
             };
             Resource {
@@ -119,6 +128,7 @@ impl Report {
                 status,
                 stage: task.stage,
                 why: task.why.clone(),
+                diff: task.diff.clone(),
                 changes: task.changes.clone(),
                 detail: seen.map(|seen| seen.detail.clone()).unwrap_or_default(),
             }
@@ -128,12 +138,17 @@ impl Report {
         let status = if findings.problems.is_empty() { Status::Succeeded } else { Status::Failed };
         Self {
             resources: resources.collect(),
+            destructive: plan
+                .tasks
+                .iter()
+                .flat_map(|task| task.destructive().map(|change| change.id(&task.id)))
+                .collect(),
             manifests: plan.manifests.clone(),
             ..Self::without_plan(status, &plan.cluster.name, findings, seconds)
         }
     }
 
-    /// How many resources the plan creates or updates.
+    /// How many resources the plan creates, updates or deletes.
     pub fn changes(&self) -> usize {
         self.resources.iter().filter(|resource| resource.action != Action::None).count()
     }
@@ -142,7 +157,12 @@ impl Report {
     pub fn abridged(mut self) -> Self {
         const LARGEST: usize = 64 * 1024;
         let cuts: [fn(&mut Self); 5] = [
-            |report| report.resources.iter_mut().for_each(|it| (it.why, it.changes) = (None, Vec::new())),
+            |report| {
+                report
+                    .resources
+                    .iter_mut()
+                    .for_each(|it| (it.why, it.diff, it.changes) = (None, Vec::new(), Vec::new()))
+            },
             |report| report.notices.truncate(20),
             |report| report.manifests.clear(),
             |report| {

@@ -18,6 +18,7 @@ pub enum Command {
     #[default]
     Apply,
     Plan,
+    Destroy,
 }
 
 impl Command {
@@ -25,7 +26,12 @@ impl Command {
         match self {
             Self::Apply => "apply",
             Self::Plan => "plan",
+            Self::Destroy => "destroy",
         }
+    }
+
+    pub fn writes(self) -> bool {
+        self != Self::Plan
     }
 }
 
@@ -69,6 +75,11 @@ impl Request {
         if request.spec.is_some() == request.spec_uri.is_some() {
             return Err(invalid_input("the envelope needs exactly one of `spec` and `specUri`"));
         }
+        if request.options.destroy && request.action == Command::Apply {
+            return Err(invalid_input(
+                "`options.destroy` is for the action `plan`; to tear down, use the action `destroy`",
+            ));
+        }
         let check = |key: &str, value: &Option<String>, is_valid: fn(&str) -> bool| match value {
             Some(text) if !is_valid(text) => Err(invalid_input(format!("`{text}` is not a valid `{key}`"))),
             _ => Ok(()),
@@ -77,6 +88,16 @@ impl Request {
         check("region", &request.region, syntax::is_region)?;
         check("account", &request.account, is_account_id)?;
         Ok(request)
+    }
+
+    /// The options as the planner takes them.
+    pub fn effective_options(&self) -> Options {
+        Options { destroy: self.options.destroy || self.action == Command::Destroy, ..self.options.clone() }
+    }
+
+    /// The request that shows what this one would do.
+    pub fn as_plan(&self) -> Self {
+        Self { action: Command::Plan, options: Options { confirmed: None, ..self.effective_options() }, ..self.clone() }
     }
 
     /// Reads `spec`. An object has no lines, so its problems are placed by path alone.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::{
     code::Code,
-    decide::Nodes,
+    decide::{Nodes, Outlook},
     desired::{Desired, Placement},
     plan::{Action, Kind, Plan, Stage, Task, TaskId, Until},
     problem::Notice,
@@ -67,7 +67,12 @@ impl<'a> Schedule<'a> {
         self.unsettled().next().is_none()
     }
 
-    pub fn nodes_for(&self, task: &Task) -> Nodes {
+    pub fn outlook(&self, task: &Task) -> Outlook {
+        let is_through = |id| matches!(self.state_of(id), State::Ready | State::Pending);
+        Outlook { nodes: self.nodes_for(task), may_let_go: task.lets_go_after.iter().all(is_through) }
+    }
+
+    fn nodes_for(&self, task: &Task) -> Nodes {
         let Desired::Addon(addon) = &task.desired else { return Nodes::Available };
         let groups = match &addon.placement {
             Placement::Anywhere => return Nodes::Available,
@@ -101,6 +106,19 @@ impl<'a> Schedule<'a> {
                 }
             }
         }
+        if !task.lets_go_after.is_empty()
+            && self.state_of(&task.id) == State::Installed
+            && !self.outlook(task).may_let_go
+        {
+            return match task
+                .lets_go_after
+                .iter()
+                .find(|id| matches!(self.state_of(id), State::Failed | State::Skipped))
+            {
+                Some(id) => Gate::Barred(State::Pending, format!("it keeps its old policies until {id} is ready")),
+                None => Gate::Closed,
+            };
+        }
         let Desired::Addon(addon) = &task.desired else { return gate };
         match self.nodes_for(task) {
             _ if task.stage != Stage::AddonsAfterNodes => gate,
@@ -121,7 +139,7 @@ impl<'a> Schedule<'a> {
             })
         };
         while let Some((index, task, state, reason)) = barred(self) {
-            if state == State::Pending {
+            if state == State::Pending && task.lets_go_after.is_empty() {
                 let message = format!("not applied yet: {reason}. Run again once the cluster has nodes");
                 self.progress.notice(Notice::new(Code::WaitingForNodes, &task.id.name, message));
             }
@@ -132,9 +150,9 @@ impl<'a> Schedule<'a> {
     /// The tasks that a pass of `stage` works on.
     pub fn runnable(&self, stage: Stage) -> Vec<(usize, &'a Task)> {
         let is_served = |task: &Task| match stage {
-            Stage::Rest => true,
+            Stage::Rest => !task.stage.removes(),
             // An early add-on may have been waiting for a node.
-            Stage::AddonsAfterNodes => task.id.kind == Kind::Addon,
+            Stage::AddonsAfterNodes => task.id.kind == Kind::Addon && !task.stage.removes(),
             _ => task.stage == stage,
         };
         self.unsettled().filter(|(_, task)| is_served(task) && matches!(self.gate(task), Gate::Open)).collect()
@@ -148,7 +166,6 @@ impl<'a> Schedule<'a> {
             let is_in_grace =
                 task.action != Action::None && progress.requested_at.is_none() && now - progress.since < GRACE_SECONDS;
             match stage {
-                Stage::Access | Stage::Rest => false,
                 Stage::AddonsBeforeNodes | Stage::AddonsAfterNodes => {
                     progress.state == State::Installed && self.nodes_for(task) == Nodes::Coming
                 }
@@ -156,6 +173,8 @@ impl<'a> Schedule<'a> {
                     !is_in_grace && !self.nodes_wait_for(&task.id)
                 }
                 Stage::NodeGroups => !is_in_grace && !self.addons_wait_for(&task.id) && !self.nodes_wait_for(&task.id),
+                // The others see every task to its end.
+                _ => false,
             }
         })
     }
@@ -166,6 +185,7 @@ impl<'a> Schedule<'a> {
         dependants.any(|task| match task.stage {
             Stage::AddonsBeforeNodes | Stage::NodeGroups => true,
             Stage::AddonsAfterNodes => false,
+            stage if stage.removes() => false,
             _ => self.nodes_wait_for(&task.id),
         })
     }
@@ -187,7 +207,8 @@ impl<'a> Schedule<'a> {
             let Some(progress) = self.progress.tasks.get(&index) else { return 1 };
             let waited = now - progress.since;
             let until_deadline = f64::from(self.plan.options.timeouts.of(task.id.kind.wait())) - waited;
-            let launching = task.id.kind == Kind::NodeGroup && progress.requested_at.is_some();
+            let launching =
+                task.id.kind == Kind::NodeGroup && progress.requested_at.is_some() && progress.update_id.is_none();
             poll_interval(waited, launching).min(until_deadline.ceil().max(1.0) as u32)
         });
         // The floor rises with the passes made, which keeps any run inside Step Functions' history limit.

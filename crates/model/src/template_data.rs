@@ -1,6 +1,7 @@
 //! The members of EC2's `LaunchTemplateData`, flattened as its query protocol wants them.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::{Value, json};
 
 use crate::{
     TextMap,
@@ -74,6 +75,35 @@ pub fn members(
         data.extend(tag_specification(index + 1, resource, tags));
     }
     data
+}
+
+/// For a diff: lists by what tells their items apart rather than by position, and user data as lines of text.
+pub fn readable(data: &TextMap) -> Value {
+    let (mut fields, mut groups) = (serde_json::Map::new(), Vec::new());
+    for (key, value) in data {
+        let sibling = |depth: usize, member: &str| {
+            let parent: Vec<&str> = key.split('.').take(depth).collect();
+            data.get(&format!("{}.{member}", parent.join("."))).cloned().unwrap_or_default()
+        };
+        match key.split('.').collect::<Vec<_>>()[..] {
+            ["SecurityGroupId", _] => groups.push(value),
+            ["TagSpecification", _, "Tag", _, "Value"] => {
+                drop(fields.insert(format!("Tags.{}", sibling(4, "Key")), json!(value)))
+            }
+            ["TagSpecification", ..] | ["BlockDeviceMapping", _, "DeviceName"] => {}
+            ["BlockDeviceMapping", _, "Ebs", member] => {
+                drop(fields.insert(format!("{}.{member}", sibling(2, "DeviceName")), json!(value)))
+            }
+            ["UserData"] => {
+                let bytes = STANDARD.decode(value).unwrap_or_default();
+                fields.insert(key.clone(), String::from_utf8_lossy(&bytes).lines().collect());
+            }
+            _ => drop(fields.insert(key.clone(), json!(value))),
+        }
+    }
+    groups.sort();
+    fields.insert("SecurityGroupIds".into(), json!(groups));
+    fields.into()
 }
 
 pub fn add_security_group(data: &mut TextMap, id: &str) {

@@ -18,6 +18,11 @@ impl Version {
         Self(self.0.split('-').next().unwrap_or_default().to_owned()).numbers()
     }
 
+    /// The 33 of `1.33` or `v1.33.0-eksbuild.2`.
+    pub fn kubernetes_minor(text: &str) -> u64 {
+        Self(text.into()).release().get(1).copied().unwrap_or(0)
+    }
+
     fn minor(&self) -> Vec<u64> {
         self.release().into_iter().take(2).collect()
     }
@@ -110,14 +115,22 @@ impl Offered<'_> {
         .cloned()
     }
 
-    /// The newest version of each minor release strictly between the two, oldest first.
+    /// The least that `installed` has to move to be current: up to EKS's default, or to the next that is offered.
+    pub fn upgrade_of(&self, installed: &Version) -> Version {
+        let least = self.matching(None).map_or(installed, |default| default.max(installed));
+        self.versions.iter().filter(|offered| *offered >= least).min().unwrap_or(installed).clone()
+    }
+
+    /// The newest version of each minor release strictly between the two, in the order of the journey.
     pub fn stepping_stones(&self, from: &Version, to: &Version) -> Vec<Version> {
-        let between =
-            self.versions.iter().filter(|version| from.minor() < version.minor() && version.minor() < to.minor());
-        let mut stones: Vec<Version> = between.cloned().collect();
+        let (low, high) = (from.min(to).minor(), from.max(to).minor());
+        let mut stones: Vec<Version> =
+            self.versions.iter().filter(|it| low < it.minor() && it.minor() < high).cloned().collect();
         stones.sort_by(|a, b| b.cmp(a));
         stones.dedup_by_key(|version| version.minor());
-        stones.reverse();
+        if from < to {
+            stones.reverse();
+        }
         stones
     }
 }

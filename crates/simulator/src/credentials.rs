@@ -72,7 +72,7 @@ impl State {
     }
 
     /// The role that a pod ends up with. A pod that has a role of its own never falls back to the node's.
-    fn role_of_pod<'a>(&'a self, namespace: &str, account: &str, node_role: Option<&'a Role>) -> Option<&'a Role> {
+    pub fn role_of_pod<'a>(&'a self, namespace: &str, account: &str, node_role: Option<&'a Role>) -> Option<&'a Role> {
         let pair = |key: &str, value: &str| (key.to_owned(), value.to_owned());
         let live = self.world.service_accounts.iter().find(|it| it.namespace == namespace && it.name == account);
         let irsa = live.and_then(|live| live.annotations.get(ROLE_ANNOTATION));
@@ -117,6 +117,14 @@ impl State {
         allows(role, managed, &actions.split(' ').map(|action| format!("ec2:{action}")).collect::<Vec<_>>())
     }
 
+    fn has_other_cni(&self) -> bool {
+        self.world.self_managed.iter().any(|copy| catalogue::is_other_cni(&copy.name))
+    }
+
+    pub fn has_cni(&self) -> bool {
+        self.has_other_cni() || self.is_running("vpc-cni")
+    }
+
     /// Why the group's nodes would not become Ready, in EKS's words.
     pub fn why_not_ready(&self, group: &NodeGroup) -> Option<&'static str> {
         let registry = ["PullOnly", "ReadOnly", "PowerUser", "FullAccess"]
@@ -129,8 +137,7 @@ impl State {
         if !can_join || !self.can_reach_the_cluster(group) {
             return Some("Instances failed to join the kubernetes cluster");
         }
-        let has_other_cni = self.world.self_managed.iter().any(|copy| catalogue::is_other_cni(&copy.name));
-        let has_cni = has_other_cni
+        let has_cni = self.has_other_cni()
             || (self.is_running("vpc-cni")
                 && self.has_eni_configs(group)
                 && self.vpc_cni_has_credentials(self.node_role(group)));

@@ -10,11 +10,7 @@ use crate::{
     world::{LaunchTemplate, TemplateVersion, TextMap},
 };
 
-pub fn template_id(name: &str) -> String {
-    format!("lt-{:017x}", hash(name))
-}
-
-fn tag_set(tags: &TextMap) -> Vec<Value> {
+pub fn tag_set(tags: &TextMap) -> Vec<Value> {
     tags.iter().map(|(key, value)| json!({"key": key, "value": value})).collect()
 }
 
@@ -23,7 +19,35 @@ pub fn filter<'a>(call: &'a Call, name: &str) -> Option<Vec<&'a str>> {
     list(&call.request["Filters"]).iter().find(|filter| filter["Name"] == name).map(|filter| texts(&filter["Values"]))
 }
 
+pub fn has_asked_tags(call: &Call, tags: &TextMap) -> bool {
+    let asked = list(&call.request["Filters"])
+        .iter()
+        .filter_map(|it| Some((it["Name"].as_str()?.strip_prefix("tag:")?, texts(&it["Values"]))));
+    asked.into_iter().all(|(key, values)| tags.get(key).is_some_and(|value| values.contains(&value.as_str())))
+}
+
+/// A reply spells a request's `SecurityGroupIds` as `securityGroupIdSet`.
+fn as_in_a_reply(value: &Value) -> Value {
+    let member = |(key, value): (&String, &Value)| {
+        let name: String =
+            key.char_indices().map(|(index, c)| if index == 0 { c.to_ascii_lowercase() } else { c }).collect();
+        (
+            if value.is_array() { format!("{}Set", name.strip_suffix('s').unwrap_or(&name)) } else { name },
+            as_in_a_reply(value),
+        )
+    };
+    match value {
+        Value::Object(members) => members.iter().map(member).collect(),
+        Value::Array(items) => items.iter().map(as_in_a_reply).collect(),
+        other => other.clone(),
+    }
+}
+
 impl LaunchTemplate {
+    pub(crate) fn id(&self) -> String {
+        self.id.clone().unwrap_or(format!("lt-{:017x}", hash(&self.name)))
+    }
+
     /// With its number.
     pub(crate) fn version(&self, wanted: &str) -> Option<(usize, &TemplateVersion)> {
         let number = match wanted {
@@ -37,10 +61,7 @@ impl LaunchTemplate {
 
 impl State {
     pub fn template(&self, name: Option<&str>, id: Option<&str>) -> Option<&LaunchTemplate> {
-        self.world
-            .launch_templates
-            .iter()
-            .find(|it| name == Some(&it.name) || id == Some(&it.id.clone().unwrap_or(template_id(&it.name))))
+        self.world.launch_templates.iter().find(|it| name == Some(&it.name) || id == Some(&it.id()))
     }
 
     pub fn ec2(&mut self, call: &Call) -> Reply {
@@ -48,6 +69,20 @@ impl State {
             "DescribeInstances" => ("reservationSet", self.describe_instances(call)),
             "DescribeInstanceTypes" => ("instanceTypeSet", describe_instance_types(call)),
             "DescribeLaunchTemplateVersions" => ("launchTemplateVersionSet", self.describe_template_versions(call)?),
+            "DescribeLaunchTemplates" => {
+                let templates = self.world.launch_templates.iter().filter(|it| has_asked_tags(call, &it.tags));
+                ("launchTemplates", templates.map(|it| json!({"launchTemplateId": it.id(), "launchTemplateName": it.name, "tagSet": tag_set(&it.tags)})).collect())
+            }
+            "DeleteLaunchTemplate" => {
+                let id = self.named_template(call)?.id();
+                self.world.launch_templates.retain(|it| it.id() != id);
+                return Ok(json!({}));
+            }
+            "DeleteKeyPair" => {
+                self.world.key_pairs.retain(|it| it.id() != call.text("KeyPairId"));
+                return Ok(json!({}));
+            }
+            "DeleteSecurityGroup" => return self.delete_security_group(call.text("GroupId")),
             "CreateLaunchTemplate" | "CreateLaunchTemplateVersion" => return self.write_template(call),
             "ImportKeyPair" | "CreateSecurityGroup" | "AuthorizeSecurityGroupIngress" => {
                 return self.change_network(call);
@@ -97,12 +132,9 @@ impl State {
         let template = self.named_template(call)?;
         let describe = |wanted: &str| match template.version(wanted) {
             Some((number, version)) => Ok(json!({
-                "launchTemplateId": template_id(&template.name), "launchTemplateName": template.name,
+                "launchTemplateId": template.id(), "launchTemplateName": template.name,
                 "versionNumber": number, "versionDescription": version.description, "defaultVersion": number == 1,
-                "launchTemplateData": {
-                    "imageId": version.data["ImageId"], "instanceType": version.data["InstanceType"],
-                    "iamInstanceProfile": version.data.get("IamInstanceProfile").map(|_| json!({"name": "profile"})),
-                },
+                "launchTemplateData": as_in_a_reply(&version.data),
             })),
             None => fault(
                 400,
@@ -138,7 +170,7 @@ impl State {
             });
         }
         let template = self.named_template(call)?;
-        let (name, number) = (template.name.clone(), template.versions.len() + 1);
+        let (id, name, number) = (template.id(), template.name.clone(), template.versions.len() + 1);
         self.world
             .launch_templates
             .iter_mut()
@@ -149,7 +181,7 @@ impl State {
         } else {
             ("launchTemplateVersion", "versionNumber")
         };
-        Ok(json!({member: {"launchTemplateId": template_id(&name), "launchTemplateName": name, number_member: number}}))
+        Ok(json!({member: {"launchTemplateId": id, "launchTemplateName": name, number_member: number}}))
     }
 }
 

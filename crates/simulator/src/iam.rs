@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     managed_policies,
-    state::State,
+    state::{State, hash},
     wire::{Call, Fault, Reply, fault, list, not_simulated, text_map, texts},
     world::{Role, TextMap},
 };
@@ -56,6 +56,15 @@ impl State {
             "GetPolicy" => self
                 .existing_policy(call.text("PolicyArn"))
                 .map(|arn| json!({"Policy": {"Arn": arn, "IsAttachable": true}})),
+            "ListRoles" => Ok(self.iam_listing(
+                call,
+                "Roles",
+                self.world.roles.iter().chain(&self.built_in_roles).map(|role| self.listed_role(role)).collect(),
+            )),
+            "DeleteRole" => self.delete_role(call),
+            "ListOpenIDConnectProviders" => Ok(
+                json!({"OpenIDConnectProviderList": Vec::from_iter(self.world.oidc_provider.then(|| json!({"Arn": self.provider_arn()})))}),
+            ),
             operation if operation.ends_with("OpenIDConnectProvider") => self.oidc_provider(call),
             _ if call.is_write() => self.change_role(call),
             _ => self.read_role(call),
@@ -121,30 +130,67 @@ impl State {
                 .transpose()?,
             tags: valid_tags(text_map(&call.request["Tags"]))?,
             created_at: Some(self.world.clock),
+            description: call.text("Description").into(),
             ..Role::default()
         });
         Ok(self.describe_role(self.named_role(call)?))
     }
 
-    fn describe_role(&self, role: &Role) -> Value {
-        let boundary = role
-            .permissions_boundary
-            .as_ref()
-            .map(|arn| json!({"PermissionsBoundaryType": "Policy", "PermissionsBoundaryArn": arn}));
-        json!({"Role": {
+    /// A listing leaves out the tags and the boundary.
+    fn listed_role(&self, role: &Role) -> Value {
+        json!({
             "RoleName": role.name, "Path": role.path, "RoleId": "AROASIMULATED0000000", "Arn": self.role_arn(role), "CreateDate": CREATED,
-            "AssumeRolePolicyDocument": role.trust_policy.as_ref().map(returned), "PermissionsBoundary": boundary, "Tags": pairs(&role.tags),
-        }})
+            "AssumeRolePolicyDocument": role.trust_policy.as_ref().map(returned), "Description": role.description,
+        })
+    }
+
+    fn describe_role(&self, role: &Role) -> Value {
+        let mut described = self.listed_role(role);
+        let boundary = |arn: &String| json!({"PermissionsBoundaryType": "Policy", "PermissionsBoundaryArn": arn});
+        (described["PermissionsBoundary"], described["Tags"]) =
+            (json!(role.permissions_boundary.as_ref().map(boundary)), json!(pairs(&role.tags)));
+        json!({"Role": described})
+    }
+
+    fn iam_listing(&self, call: &Call, member: &str, items: Vec<Value>) -> Value {
+        let (page, next) = self.page(items, &call.request["Marker"], &call.request["MaxItems"]);
+        json!({member: page, "IsTruncated": next.is_some(), "Marker": next})
+    }
+
+    fn instance_profiles(&self, role: &Role) -> Vec<String> {
+        let groups = self
+            .world
+            .node_groups
+            .iter()
+            .filter(|group| self.world.cluster.status != "absent" && self.node_role(group) == Some(role));
+        groups.map(|group| format!("eks-{:016x}", hash(&group.name))).chain(role.instance_profiles.clone()).collect()
+    }
+
+    fn delete_role(&mut self, call: &Call) -> Reply {
+        let role = self.named_role(call)?.clone();
+        if !role.policies.is_empty() || !role.inline_policies.is_empty() || !self.instance_profiles(&role).is_empty() {
+            return fault(
+                409,
+                "DeleteConflict",
+                "Cannot delete entity, must detach all policies and remove it from instance profiles first.",
+            );
+        }
+        self.world.roles.retain(|other| other.name != role.name);
+        Ok(json!({}))
     }
 
     fn read_role(&self, call: &Call) -> Reply {
         let role = self.named_role(call)?;
-        let listing = |member: &str, items: Vec<Value>| {
-            let (page, next) = self.page(items, &call.request["Marker"], &call.request["MaxItems"]);
-            Ok(json!({member: page, "IsTruncated": next.is_some(), "Marker": next}))
+        let listing = |member: &str, items: Vec<Value>| Ok(self.iam_listing(call, member, items));
+        let profile = |name: String| {
+            let arn = self.iam_arn(&format!("instance-profile/{name}"));
+            json!({"InstanceProfileName": name, "InstanceProfileId": "AIPASIMULATED0000000", "Path": "/", "Arn": arn, "CreateDate": CREATED, "Roles": []})
         };
         match call.operation.as_str() {
             "GetRole" => Ok(self.describe_role(role)),
+            "ListInstanceProfilesForRole" => {
+                listing("InstanceProfiles", self.instance_profiles(role).into_iter().map(profile).collect())
+            }
             "ListRolePolicies" => listing("PolicyNames", role.inline_policies.keys().map(|name| json!(name)).collect()),
             "ListAttachedRolePolicies" => listing(
                 "AttachedPolicies",
@@ -173,6 +219,18 @@ impl State {
             "PutRolePermissionsBoundary" => {
                 role.permissions_boundary = Some(self.existing_policy(call.text("PermissionsBoundary"))?)
             }
+            "UntagRole" => role.tags.retain(|key, _| !texts(&call.request["TagKeys"]).contains(&key.as_str())),
+            "DeleteRolePermissionsBoundary" => role.permissions_boundary = None,
+            "DetachRolePolicy" => match role.policies.iter().position(|arn| arn == call.text("PolicyArn")) {
+                Some(index) => drop(role.policies.remove(index)),
+                None => return no_such(format!("Policy {} was not found.", call.text("PolicyArn"))),
+            },
+            "DeleteRolePolicy" => match role.inline_policies.remove(call.text("PolicyName")) {
+                Some(_) => {}
+                None => {
+                    return no_such(format!("The role policy with name {} cannot be found.", call.text("PolicyName")));
+                }
+            },
             "AttachRolePolicy" => {
                 let arn = self.existing_policy(call.text("PolicyArn"))?;
                 role.policies.retain(|attached| *attached != arn);
@@ -219,6 +277,10 @@ impl State {
             }
             "GetOpenIDConnectProvider" => {
                 Ok(json!({"Url": issuer, "ClientIDList": world.oidc_audiences, "Tags": pairs(&world.oidc_tags)}))
+            }
+            "DeleteOpenIDConnectProvider" => {
+                (world.oidc_provider, world.oidc_tags) = (false, TextMap::new());
+                Ok(json!({}))
             }
             "AddClientIDToOpenIDConnectProvider" => {
                 world.oidc_audiences.push(call.text("ClientID").into());

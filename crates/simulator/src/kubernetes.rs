@@ -19,6 +19,10 @@ const ROUTES: &str = "
     PATCH /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} ApplyServiceAccount
     GET   /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs/{name} GetENIConfig
     PATCH /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs/{name} ApplyENIConfig
+    GET   /kubernetes/{cluster}/api/v1/serviceaccounts ListServiceAccounts
+    GET   /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs ListENIConfigs
+    DELETE /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} DeleteServiceAccount
+    DELETE /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs/{name} DeleteENIConfig
     GET   /kubernetes/{cluster}/apis/apps/v1/daemonsets ListDaemonSets
     GET   /kubernetes/{cluster}/apis/apps/v1/namespaces/{namespace}/deployments/{name} GetDeployment";
 
@@ -73,28 +77,54 @@ impl State {
                 if self.has_namespace(name) { Ok(object) } else { not_found("namespaces", name) }
             }
             // Their definition comes with vpc-cni.
-            "GetENIConfig" | "ApplyENIConfig" if !self.is_running("vpc-cni") => not_found("the resource", "eniconfigs"),
-            "GetENIConfig" | "ApplyENIConfig" => {
-                self.world
-                    .eni_configs
-                    .extend(call.is_write().then(|| (name.into(), call.request["body"]["spec"].clone())));
-                let object = |spec: &Value| json!({"apiVersion": "crd.k8s.amazonaws.com/v1alpha1", "kind": "ENIConfig", "metadata": {"name": name}, "spec": spec});
-                self.world.eni_configs.get(name).map(object).map_or_else(|| not_found("eniconfigs", name), Ok)
+            operation if operation.contains("ENIConfig") && !self.is_running("vpc-cni") => {
+                not_found("the resource", "eniconfigs")
             }
+            "GetENIConfig" => self.eni_config(name),
+            "ApplyENIConfig" => {
+                self.world.eni_configs.insert(name.into(), call.request["body"]["spec"].clone());
+                self.world.eni_config_labels.insert(name.into(), text_map(&call.request["body"]["metadata"]["labels"]));
+                self.eni_config(name)
+            }
+            "DeleteENIConfig" => self.eni_config(name).inspect(|_| {
+                self.world.eni_configs.remove(name);
+                self.world.eni_config_labels.remove(name);
+            }),
+            "ListENIConfigs" => self.object_list(
+                call,
+                "ENIConfigList",
+                self.world.eni_configs.keys().flat_map(|name| self.eni_config(name)).collect(),
+            ),
+            "ListServiceAccounts" => {
+                let accounts =
+                    self.world.service_accounts.iter().flat_map(|it| self.service_account(&it.namespace, &it.name));
+                self.object_list(call, "ServiceAccountList", accounts.collect())
+            }
+            "DeleteServiceAccount" => self
+                .service_account(namespace, name)
+                .inspect(|_| self.world.service_accounts.retain(|it| it.namespace != namespace || it.name != name)),
             "GetServiceAccount" => self.service_account(namespace, name),
             "ApplyServiceAccount" => self.apply_service_account(call),
             "GetDeployment" => {
                 let is_it = |it: &Value| it["metadata"]["namespace"] == namespace && it["metadata"]["name"] == name;
                 self.workloads(false).into_iter().find(is_it).map_or_else(|| not_found("deployments.apps", name), Ok)
             }
-            "ListDaemonSets" => {
-                let (page, next) = self.page(self.workloads(true), &call.request["continue"], &call.request["limit"]);
-                Ok(
-                    json!({"apiVersion": "apps/v1", "kind": "DaemonSetList", "metadata": {"continue": next}, "items": page}),
-                )
-            }
+            "ListDaemonSets" => self.object_list(call, "DaemonSetList", self.workloads(true)),
             _ => not_simulated(call),
         }
+    }
+
+    fn object_list(&self, call: &Call, kind: &str, items: Vec<Value>) -> Reply {
+        let (page, next) = self.page(items, &call.request["continue"], &call.request["limit"]);
+        Ok(json!({"apiVersion": "v1", "kind": kind, "metadata": {"continue": next}, "items": page}))
+    }
+
+    fn eni_config(&self, name: &str) -> Reply {
+        let Some(spec) = self.world.eni_configs.get(name) else { return not_found("eniconfigs", name) };
+        let metadata = json!({"name": name, "labels": self.world.eni_config_labels.get(name)});
+        Ok(
+            json!({"apiVersion": "crd.k8s.amazonaws.com/v1alpha1", "kind": "ENIConfig", "metadata": metadata, "spec": spec}),
+        )
     }
 
     fn admit(&self, call: &Call) -> Result<(), Fault> {
@@ -115,7 +145,7 @@ impl State {
         };
         let has = |name: &str| entry.policies.iter().any(|arn| arn.ends_with(&format!("/{name}")));
         match has("AmazonEKSClusterAdminPolicy")
-            || (has("AmazonEKSViewPolicy") && !call.is_write() && !call.operation.ends_with("ENIConfig"))
+            || (has("AmazonEKSViewPolicy") && !call.is_write() && !call.operation.contains("ENIConfig"))
         {
             true => Ok(()),
             false => fault(403, "Forbidden", format!("User \"{caller}\" cannot {}", call.operation)),
@@ -139,9 +169,15 @@ impl State {
         let (labels, annotations) = marks(self.world.self_managed.iter().find(owns));
         let with = |marks: &Value, own: &TextMap| text_map(marks).into_iter().chain(own.clone()).collect::<TextMap>();
         let (labels, annotations) = (with(&labels, &account.labels), with(&annotations, &account.annotations));
-        Ok(
-            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": namespace, "name": name, "labels": labels, "annotations": annotations}}),
-        )
+        let entry = |(field, manager): (&String, &String)| {
+            let (section, key) = field.split_once('/')?;
+            Some(
+                json!({"manager": manager, "fieldsV1": {"f:metadata": {format!("f:{section}"): {format!("f:{key}"): {}}}}}),
+            )
+        };
+        let managed: Vec<Value> = account.managers.iter().filter_map(entry).collect();
+        let metadata = json!({"namespace": namespace, "name": name, "labels": labels, "annotations": annotations, "managedFields": managed});
+        Ok(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
     }
 
     fn apply_service_account(&mut self, call: &Call) -> Reply {
@@ -162,6 +198,9 @@ impl State {
                 };
                 // What a manager applied before and leaves out now is removed.
                 live.retain(|key, _| wanted.contains_key(key) || !is_mine(managers, key));
+                managers.retain(|field, _| {
+                    field.strip_prefix(&format!("{section}/")).is_none_or(|key| live.contains_key(key))
+                });
                 for (key, value) in wanted {
                     let before = live.insert(key.clone(), value.clone());
                     if before.as_ref().is_some_and(|before| *before != value)

@@ -8,6 +8,8 @@ mod catalogue;
 mod credentials;
 mod ec2;
 mod eks;
+mod group_lifecycle;
+mod harm;
 mod iam;
 mod instance_types;
 mod kubernetes;

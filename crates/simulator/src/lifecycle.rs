@@ -1,4 +1,4 @@
-//! What happens as time passes: add-ons and node groups finish, fail, degrade and recover.
+//! What happens as time passes: add-ons finish, fail, degrade and recover.
 
 use crate::{
     catalogue,
@@ -23,6 +23,7 @@ impl State {
         while let Some(moment) = self.next_moment().filter(|moment| self.is_set_up && *moment <= now) {
             self.world.clock = moment;
             self.react();
+            self.look_for_harm();
         }
         self.world.clock = self.world.clock.max(now);
     }
@@ -33,15 +34,8 @@ impl State {
 
     fn next_moment(&self) -> Option<f64> {
         let addons = self.world.addons.iter().flat_map(|addon| &addon.pending).map(|pending| pending.due);
-        let launches = self.world.node_groups.iter().flat_map(|group| &group.launch);
-        let groups =
-            launches.flat_map(|launch| [Some(launch.booted_at), launch.issue_at, Some(launch.gives_up_at)]).flatten();
-        addons
-            .chain(groups)
-            .chain(self.world.fargate_profiles.iter().filter_map(|profile| profile.active_at))
-            .chain(self.cluster_due())
-            .filter(|moment| *moment > self.world.clock)
-            .min_by(f64::total_cmp)
+        let moments = addons.chain(self.compute_moments()).chain(self.cluster_due());
+        moments.filter(|moment| *moment > self.world.clock).min_by(f64::total_cmp)
     }
 
     /// Does whatever is due, or has become possible.
@@ -52,23 +46,9 @@ impl State {
             let name = self.cluster_name().to_owned();
             self.became("Cluster", &name, "ACTIVE");
         }
-        let finished = self
-            .world
-            .fargate_profiles
-            .iter_mut()
-            .filter_map(|it| it.active_at.take_if(|at| *at <= now).map(|_| it.name.clone()));
-        finished.collect::<Vec<_>>().iter().for_each(|name| self.became("FargateProfile", name, "ACTIVE"));
+        self.finish_due_profiles();
         self.finish_due_addons();
-        for name in self
-            .world
-            .node_groups
-            .iter()
-            .filter(|group| group.launch.is_some())
-            .map(|group| group.name.clone())
-            .collect::<Vec<_>>()
-        {
-            self.look_at_group(&name);
-        }
+        self.look_at_groups();
         // EKS notices late that a stuck add-on's pods have started.
         let is_stuck = |addon: &&Addon| {
             addon.pending.is_none()
@@ -210,6 +190,10 @@ impl State {
         } else {
             world.pod_identity_associations.retain(|it| !is_its(&it.owner));
             world.self_managed.retain(|copy| copy.name != addon.name);
+            // ENIConfigs go with their definition.
+            if addon.name == "vpc-cni" {
+                (world.eni_configs, world.eni_config_labels) = Default::default();
+            }
             let accounts = catalogue::entry(&addon.name).accounts;
             world
                 .service_accounts
@@ -245,29 +229,6 @@ impl State {
                 account.annotations.remove(ROLE_ANNOTATION);
                 account.managers.remove(&field);
             }
-        }
-    }
-
-    fn look_at_group(&mut self, name: &str) {
-        let now = self.world.clock;
-        let Some(group) = self.world.node_groups.iter().find(|group| group.name == name) else { return };
-        let Some(launch) = group.launch.clone() else { return };
-        let fated = self.world.behaviour.node_groups.get(name).and_then(|fate| fate.issue.clone());
-        let unready = self.why_not_ready(group).filter(|_| group.desired_size > 0 && group.status == "CREATING");
-        let (status, issues) = match fated.or(unready.map(|reason| issue("NodeCreationFailure", reason))) {
-            _ if group.status == "DELETING" && now >= launch.booted_at => ("DELETED", Vec::new()),
-            None if now >= launch.booted_at => ("ACTIVE", Vec::new()),
-            Some(issue) if now >= launch.gives_up_at => ("CREATE_FAILED", vec![issue]),
-            Some(issue) if launch.issue_at.is_some_and(|at| now >= at) => ("CREATING", vec![issue]),
-            _ => return,
-        };
-        for group in self.world.node_groups.iter_mut().filter(|group| group.name == name) {
-            (group.status, group.health_issues) = (status.into(), issues.clone());
-            group.launch.take_if(|_| status != "CREATING");
-        }
-        self.world.node_groups.retain(|group| group.status != "DELETED");
-        if status != "CREATING" {
-            self.became("NodeGroup", name, status);
         }
     }
 }

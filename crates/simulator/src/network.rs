@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    ec2::filter,
+    ec2::{filter, has_asked_tags, tag_set},
     state::{State, hash},
     wire::{Call, Fault, Reply, fault, list, text_map, texts},
     world::{KeyPair, SecurityGroup, Subnet},
@@ -11,6 +11,12 @@ use crate::{
 
 pub const VPC: &str = "vpc-0123456789abcdef0";
 pub const CLUSTER_GROUP: &str = "sg-0123456789abcdef0";
+
+impl KeyPair {
+    pub(crate) fn id(&self) -> String {
+        format!("key-{:017x}", hash(&self.name))
+    }
+}
 
 impl State {
     /// The control plane's subnets, and then the world's others.
@@ -68,7 +74,7 @@ impl State {
         let group = |it: &SecurityGroup| {
             let rules: Vec<Value> =
                 it.ssh_from.iter().map(|_| json!({"ipProtocol": "tcp", "fromPort": 22, "toPort": 22})).collect();
-            json!({"groupId": it.id, "groupName": it.name, "ipPermissions": rules})
+            json!({"groupId": it.id, "groupName": it.name, "ipPermissions": rules, "tagSet": tag_set(&it.tags)})
         };
         let world = &self.world;
         Some(match call.operation.as_str() {
@@ -88,16 +94,41 @@ impl State {
                 world
                     .key_pairs
                     .iter()
-                    .filter(|it| fits("key-name", &it.name))
-                    .map(|it| json!({"keyName": it.name}))
+                    .filter(|it| fits("key-name", &it.name) && has_asked_tags(call, &it.tags))
+                    .map(|it| json!({"keyPairId": it.id(), "keyName": it.name, "tagSet": tag_set(&it.tags)}))
                     .collect(),
             ),
             "DescribeSecurityGroups" => (
                 "securityGroupInfo",
-                world.security_groups.iter().filter(|it| fits("group-name", &it.name)).map(group).collect(),
+                world
+                    .security_groups
+                    .iter()
+                    .filter(|it| fits("group-name", &it.name) && has_asked_tags(call, &it.tags))
+                    .map(group)
+                    .collect(),
+            ),
+            "DescribeNetworkInterfaces" => (
+                "networkInterfaceSet",
+                (0..world.leaked_interfaces)
+                    .map(|index| json!({"networkInterfaceId": format!("eni-{index:017x}")}))
+                    .collect(),
             ),
             _ => return None,
         })
+    }
+
+    pub fn delete_security_group(&mut self, id: &str) -> Reply {
+        let mut in_use = self
+            .world
+            .node_groups
+            .iter()
+            .filter(|_| self.world.cluster.status != "absent")
+            .filter_map(|group| self.template_data(group));
+        if in_use.any(|data| texts(&data["SecurityGroupIds"]).contains(&id)) {
+            return fault(400, "DependencyViolation", format!("resource {id} has a dependent object"));
+        }
+        self.world.security_groups.retain(|it| it.id != id);
+        Ok(json!({"return": true}))
     }
 
     pub fn change_network(&mut self, call: &Call) -> Reply {

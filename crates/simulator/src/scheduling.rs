@@ -13,6 +13,11 @@ pub fn has_nodes(group: &NodeGroup) -> bool {
     group.desired_size > 0 && ["ACTIVE", "UPDATING", "DEGRADED"].contains(&group.status.as_str())
 }
 
+/// They joined and never became Ready, so the CNI has pods on them that do not start.
+fn has_broken_nodes(group: &NodeGroup) -> bool {
+    group.desired_size > 0 && group.health_issues.iter().any(|issue| issue.message.starts_with("Unhealthy nodes"))
+}
+
 pub fn parse_configuration(text: &str) -> Option<Value> {
     serde_saphyr::from_str(text).ok()
 }
@@ -33,8 +38,9 @@ impl State {
         let entry = catalogue::entry(&addon.name);
         let mut groups = self.world.node_groups.iter().filter(|group| has_nodes(group));
         if entry.is_daemon_set {
-            let crashes =
-                addon.name == "vpc-cni" && groups.any(|group| !self.vpc_cni_has_credentials(self.node_role(group)));
+            let crashes = addon.name == "vpc-cni"
+                && (groups.any(|group| !self.vpc_cni_has_credentials(self.node_role(group)))
+                    || self.world.node_groups.iter().any(has_broken_nodes));
             return crashes
                 .then_some("The add-on is unhealthy because it doesn't have the desired number of replicas.");
         }

@@ -38,22 +38,37 @@ impl State {
                 .selectors
                 .extend(profile.namespaces.drain(..).map(|namespace| Selector { namespace, ..Selector::default() }));
         }
-        let now = self.world.clock;
+        let (now, version) = (self.world.clock, self.version().to_owned());
         for group in &mut self.world.node_groups {
+            if group.version.is_empty() {
+                group.version.clone_from(&version);
+            }
+            if group.release_version.is_empty() {
+                group.release_version = group.newest_release();
+            }
+            if group.status == "ACTIVE" {
+                (group.launch, group.update) = (None, None);
+            }
+            if group.status == "CREATE_FAILED" && group.health_issues.is_empty() {
+                group.health_issues.push(issue("NodeCreationFailure", "Unhealthy nodes in the kubernetes cluster"));
+            }
             for taint in &mut group.taints {
                 let spellings = ["NO_SCHEDULE", "NO_EXECUTE", "PREFER_NO_SCHEDULE"];
                 let is_meant = |name: &&str| name.replace('_', "").eq_ignore_ascii_case(&taint.effect.replace('_', ""));
                 taint.effect = spellings.into_iter().find(is_meant).unwrap_or("NO_SCHEDULE").into();
             }
-            if ["CREATING", "UPDATING", "DELETING"].contains(&group.status.as_str()) {
+            if ["CREATING", "UPDATING", "DELETING"].contains(&group.status.as_str()) && group.update.is_none() {
+                let issue = self.world.behaviour.node_groups.get(&group.name).and_then(|fate| fate.issue.clone());
                 group.launch.get_or_insert(Launch {
                     booted_at: now + 120.0,
                     issue_at: None,
+                    issue,
                     gives_up_at: now + 1500.0,
                 });
             }
         }
         self.react();
+        self.look_for_harm();
     }
 
     fn set_up_roles(&mut self) {

@@ -159,6 +159,9 @@ impl State {
             line["status"] = response.status().as_u16().into();
         }
         self.react();
+        if call.is_write() {
+            self.look_for_harm();
+        }
         if injected.is_some_and(|injected| injected.lose_reply) { Err(Unreachable) } else { Ok(response) }
     }
 

@@ -30,6 +30,8 @@ pub struct State {
     /// When each execution ended, if it has.
     pub executions: HashMap<String, Option<f64>>,
     pub objects: BTreeMap<String, Bytes>,
+    /// What was working when harm was last looked for.
+    pub worked: BTreeMap<String, bool>,
     draws: HashMap<String, u32>,
 }
 

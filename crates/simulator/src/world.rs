@@ -57,6 +57,9 @@ records! {
         key_pairs: Vec<KeyPair>,
         security_groups: Vec<SecurityGroup>,
         eni_configs: BTreeMap<String, Value>,
+        eni_config_labels: BTreeMap<String, TextMap>,
+        /// Network interfaces that the CNI never released.
+        leaked_interfaces: u32,
         launch_templates: Vec<LaunchTemplate>,
         node_groups: Vec<NodeGroup>,
         fargate_profiles: Vec<FargateProfile>,
@@ -95,6 +98,9 @@ records! {
         permissions_boundary: Option<String>,
         tags: TextMap,
         created_at: Option<f64>,
+        description: String,
+        /// Besides the one that EKS keeps for each managed group.
+        instance_profiles: Vec<String>,
     }
     SelfManaged {
         name: String,
@@ -138,6 +144,7 @@ records! {
     Update {
         id: String,
         addon: String,
+        node_group: String,
         status: String,
         errors: Vec<Issue>,
     }
@@ -216,6 +223,20 @@ records! {
         launch_template: Option<TemplateChoice>,
         health_issues: Vec<Issue>,
         launch: Option<Launch>,
+        /// Of Kubernetes; by default the cluster's.
+        version: String,
+        release_version: String,
+        update_config: Option<Value>,
+        node_repair_config: Option<Value>,
+        update: Option<GroupUpdate>,
+    }
+    /// An update under way. The group shows `result` only once it has succeeded.
+    GroupUpdate {
+        id: String,
+        due: f64,
+        replaces_nodes: bool,
+        force: bool,
+        result: Box<NodeGroup>,
     }
     Taint {
         key: String,
@@ -230,6 +251,7 @@ records! {
     Launch {
         booted_at: f64,
         issue_at: Option<f64>,
+        issue: Option<Issue>,
         gives_up_at: f64,
     }
     FargateProfile {
@@ -240,6 +262,10 @@ records! {
         tags: TextMap,
         /// When it becomes ACTIVE, if it is still CREATING.
         active_at: Option<f64>,
+        /// When it is gone, if it is DELETING.
+        gone_at: Option<f64>,
+        pod_execution_role_arn: Option<String>,
+        subnets: Vec<String>,
     }
     Selector {
         namespace: String,
@@ -292,6 +318,11 @@ records! {
         create_seconds: Option<f64>,
         issue: Option<Issue>,
         issue_after_seconds: f64 = 60,
+        /// How many more groups of this name meet `issue`; all, if absent.
+        times: Option<u32>,
+        /// A disruption budget allows no pod on its nodes to be evicted.
+        blocks_eviction: bool,
+        fail_deletes: u32,
     }
 }
 

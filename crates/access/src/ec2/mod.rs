@@ -1,6 +1,8 @@
 //! Instances, instance types and launch templates.
 
+mod flatten;
 mod network;
+mod owned;
 mod query;
 
 use fitout_model::{
@@ -12,7 +14,10 @@ use fitout_model::{
 };
 use serde::{Deserialize, de::IgnoredAny};
 
-use self::query::{Items, filters, parameters};
+use self::{
+    flatten::Element,
+    query::{Items, filters, parameters},
+};
 use crate::{Aws, error::if_found};
 
 #[derive(Default, Deserialize)]
@@ -66,50 +71,27 @@ struct Gpu {
 struct TemplateVersionItem {
     version_number: String,
     version_description: String,
-    launch_template_data: TemplateData,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct TemplateData {
-    image_id: String,
-    instance_type: String,
-    iam_instance_profile: Option<IgnoredAny>,
-    hibernation_options: Option<IgnoredAny>,
-    instance_initiated_shutdown_behavior: Option<IgnoredAny>,
-    instance_market_options: Market,
-    network_interface_set: Items<Interface>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Market {
-    market_type: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Interface {
-    subnet_id: String,
+    launch_template_data: Element,
 }
 
 impl From<TemplateVersionItem> for LiveTemplate {
-    fn from(
-        TemplateVersionItem { version_number, version_description, launch_template_data: data }: TemplateVersionItem,
-    ) -> Self {
+    fn from(item: TemplateVersionItem) -> Self {
+        let data = item.launch_template_data.members();
+        let has = |start: &str, end: &str| data.keys().any(|key| key.starts_with(start) && key.ends_with(end));
         let refused = [
-            ("an instance profile", data.iam_instance_profile.is_some()),
-            ("hibernation", data.hibernation_options.is_some()),
-            ("a shutdown behaviour", data.instance_initiated_shutdown_behavior.is_some()),
-            ("a spot request", data.instance_market_options.market_type == "spot"),
-            ("a subnet", data.network_interface_set.item.iter().any(|interface| !interface.subnet_id.is_empty())),
+            ("an instance profile", has("IamInstanceProfile", "")),
+            ("hibernation", has("HibernationOptions", "")),
+            ("a shutdown behaviour", has("InstanceInitiatedShutdownBehavior", "")),
+            ("a spot request", data.get("InstanceMarketOptions.MarketType").is_some_and(|kind| kind == "spot")),
+            ("a subnet", has("NetworkInterface", ".SubnetId")),
         ];
         Self {
-            number: version_number,
-            description: version_description,
-            has_image: !data.image_id.is_empty(),
-            instance_type: Some(data.instance_type).filter(|name| !name.is_empty()),
+            number: item.version_number,
+            description: item.version_description,
+            has_image: data.contains_key("ImageId"),
+            instance_type: data.get("InstanceType").cloned(),
             refused_by_eks: refused.into_iter().filter_map(|(what, is_set)| is_set.then_some(what)).collect(),
+            data,
         }
     }
 }

@@ -47,7 +47,9 @@ struct Page<T> {
         alias = "securityGroupInfo",
         alias = "reservationSet",
         alias = "instanceTypeSet",
-        alias = "launchTemplateVersionSet"
+        alias = "launchTemplateVersionSet",
+        alias = "launchTemplates",
+        alias = "networkInterfaceSet"
     )]
     set: Items<T>,
     next_token: Option<String>,

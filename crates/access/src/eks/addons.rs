@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use aws_sdk_eks::types::{self, AddonNamespaceConfigRequest, AddonPodIdentityAssociations, UpdateStatus};
+use aws_sdk_eks::types::{self, AddonNamespaceConfigRequest, AddonPodIdentityAssociations};
 use fitout_model::{
     arn::RoleArn,
     call::CallError,
@@ -13,7 +13,7 @@ use fitout_model::{
     version::Version,
 };
 
-use super::{describe_each, issue, sorted, status, unsorted};
+use super::{describe_each, issue, sorted, status, unsorted, verdict};
 use crate::{
     Aws,
     error::{OrCallError, if_found, missing},
@@ -60,15 +60,7 @@ impl Aws {
     }
 
     pub async fn addon_update(&self, addon: &str, id: &str) -> Answer<LiveUpdate> {
-        let request = self.eks.describe_update().name(&self.cluster).addon_name(addon).update_id(id);
-        let update = if_found(request.send().await.or_call_error())?.and_then(|reply| reply.update);
-        Ok(update.map(|update| match update.status() {
-            Some(UpdateStatus::Successful) => LiveUpdate::Successful,
-            Some(UpdateStatus::Failed | UpdateStatus::Cancelled) => LiveUpdate::Failed(
-                update.errors().iter().map(|error| issue(error.error_code(), error.error_message())).collect(),
-            ),
-            _ => LiveUpdate::InProgress,
-        }))
+        verdict(self.eks.describe_update().name(&self.cluster).addon_name(addon).update_id(id)).await
     }
 
     pub(crate) async fn catalogue(&self, name: &str, kubernetes_version: &str) -> Answer<Catalogue> {
@@ -119,7 +111,7 @@ impl Aws {
             .set_namespace_config(namespace)
             .set_service_account_role_arn(creation.role.as_ref().map(RoleArn::to_string))
             .set_pod_identity_associations(associations.transpose()?)
-            .set_configuration_values(creation.configuration.clone())
+            .set_configuration_values(creation.configuration.as_ref().map(ToString::to_string))
             .resolve_conflicts(if creation.overwrite {
                 types::ResolveConflicts::Overwrite
             } else {
@@ -142,7 +134,7 @@ impl Aws {
             .set_pod_identity_associations(
                 update.associations.as_ref().map(|roles| associations(roles, "UpdateAddon")).transpose()?,
             )
-            .set_configuration_values(update.configuration.clone())
+            .set_configuration_values(update.configuration.as_ref().map(ToString::to_string))
             .resolve_conflicts(match update.resolve_conflicts {
                 ResolveConflicts::None => types::ResolveConflicts::None,
                 ResolveConflicts::Overwrite => types::ResolveConflicts::Overwrite,
@@ -154,8 +146,8 @@ impl Aws {
         reply.update.and_then(|update| update.id).ok_or_else(|| missing("eks", "UpdateAddon", "an update id"))
     }
 
-    pub(crate) async fn forget_addon(&self, name: &str) -> Result<(), CallError> {
-        let request = self.eks.delete_addon().cluster_name(&self.cluster).addon_name(name).preserve(true);
+    pub(crate) async fn delete_addon(&self, name: &str, preserve: bool) -> Result<(), CallError> {
+        let request = self.eks.delete_addon().cluster_name(&self.cluster).addon_name(name).preserve(preserve);
         if_found(request.send().await.or_call_error()).map(drop)
     }
 }

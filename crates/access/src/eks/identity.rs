@@ -27,7 +27,7 @@ impl Aws {
     }
 
     /// With the name of its service account.
-    pub(super) async fn association_by_id(&self, id: &str) -> Answer<(String, LiveAssociation)> {
+    pub(crate) async fn association_by_id(&self, id: &str) -> Answer<(String, LiveAssociation)> {
         let request = self.eks.describe_pod_identity_association().cluster_name(&self.cluster).association_id(id);
         let Some(live) = if_found(request.send().await.or_call_error())?.and_then(|reply| reply.association) else {
             return Ok(None);
@@ -66,20 +66,67 @@ impl Aws {
         &self,
         id: &str,
         wanted: &DesiredAssociation,
+        clears: &[String],
         token: &str,
     ) -> Result<(), CallError> {
         let request =
             self.eks.update_pod_identity_association().cluster_name(&self.cluster).client_request_token(token);
+        let cleared = |field: &str| clears.iter().any(|name| name == field).then(String::new);
         request
             .association_id(id)
             .role_arn(wanted.role.to_string())
-            .set_target_role_arn(wanted.target_role.as_ref().map(RoleArn::to_string))
+            .set_target_role_arn(wanted.target_role.as_ref().map(RoleArn::to_string).or(cleared("targetRoleArn")))
             .set_disable_session_tags(wanted.disable_session_tags)
-            .set_policy(wanted.policy.clone())
+            .set_policy(wanted.policy.clone().or(cleared("policy")))
             .send()
             .await
             .or_call_error()
             .map(drop)
+    }
+
+    pub(crate) async fn all_associations(&self) -> Result<Vec<ObjectName>, CallError> {
+        let request = self.eks.list_pod_identity_associations().cluster_name(&self.cluster);
+        let summaries = request.into_paginator().items().send().try_collect().await.or_call_error()?;
+        Ok(summaries.iter().filter_map(|it| Some(ObjectName::new(it.namespace()?, it.service_account()?))).collect())
+    }
+
+    pub(crate) async fn delete_association(&self, id: &str) -> Result<(), CallError> {
+        self.eks
+            .delete_pod_identity_association()
+            .cluster_name(&self.cluster)
+            .association_id(id)
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
+    }
+
+    pub(crate) async fn all_access_entries(&self) -> Result<Vec<String>, CallError> {
+        self.eks
+            .list_access_entries()
+            .cluster_name(&self.cluster)
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .or_call_error()
+    }
+
+    pub(crate) async fn delete_access_entry(&self, principal: &str) -> Result<(), CallError> {
+        self.eks
+            .delete_access_entry()
+            .cluster_name(&self.cluster)
+            .principal_arn(principal)
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
+    }
+
+    pub(crate) async fn disassociate_access_policy(&self, principal: &str, policy: &str) -> Result<(), CallError> {
+        let request = self.eks.disassociate_access_policy().cluster_name(&self.cluster).principal_arn(principal);
+        request.policy_arn(policy).send().await.or_call_error().map(drop)
     }
 
     pub async fn access_entry(&self, principal: &str) -> Answer<LiveAccessEntry> {
@@ -97,6 +144,7 @@ impl Aws {
             Some(AccessPolicy { arn: live.policy_arn?, access_scope })
         };
         Ok(Some(LiveAccessEntry {
+            arn: entry.access_entry_arn().unwrap_or_default().into(),
             tags: sorted(entry.tags()),
             kind: entry.r#type.unwrap_or("STANDARD".into()),
             groups: entry.kubernetes_groups.unwrap_or_default(),

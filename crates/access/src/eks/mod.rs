@@ -1,18 +1,23 @@
 //! EKS: the cluster itself, and what the other modules here share.
 
 mod addons;
+mod fargate;
 mod identity;
 mod node_groups;
 
 use std::collections::{BTreeMap, HashMap};
 
-use aws_sdk_eks::types::{AuthenticationMode, IpFamily};
+use aws_sdk_eks::{
+    operation::describe_update::builders::DescribeUpdateFluentBuilder,
+    types::{AuthenticationMode, IpFamily, UpdateStatus},
+};
 use fitout_model::{
     TextMap,
     arn::Partition,
     call::CallError,
-    live::{Cluster, Issue, Status},
+    live::{Cluster, Issue, LiveUpdate, Status},
     observed::Answer,
+    ownership::Retag,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -55,9 +60,32 @@ impl Aws {
         }))
     }
 
-    pub(crate) async fn tag_eks_resource(&self, arn: &str, tags: &TextMap) -> Result<(), CallError> {
-        self.eks.tag_resource().resource_arn(arn).set_tags(unsorted(tags)).send().await.or_call_error().map(drop)
+    pub(crate) async fn tag_eks_resource(&self, arn: &str, Retag { set, remove, .. }: &Retag) -> Result<(), CallError> {
+        if !set.is_empty() {
+            self.eks.tag_resource().resource_arn(arn).set_tags(unsorted(set)).send().await.or_call_error()?;
+        }
+        if !remove.is_empty() {
+            self.eks
+                .untag_resource()
+                .resource_arn(arn)
+                .set_tag_keys(Some(remove.clone()))
+                .send()
+                .await
+                .or_call_error()?;
+        }
+        Ok(())
     }
+}
+
+async fn verdict(request: DescribeUpdateFluentBuilder) -> Answer<LiveUpdate> {
+    let update = if_found(request.send().await.or_call_error())?.and_then(|reply| reply.update);
+    Ok(update.map(|update| match update.status() {
+        Some(UpdateStatus::Successful) => LiveUpdate::Successful,
+        Some(UpdateStatus::Failed | UpdateStatus::Cancelled) => LiveUpdate::Failed(
+            update.errors().iter().map(|error| issue(error.error_code(), error.error_message())).collect(),
+        ),
+        _ => LiveUpdate::InProgress,
+    }))
 }
 
 /// Describes each of `names`. One that has gone since it was listed is left out.

@@ -1,23 +1,24 @@
-//! Managed node groups and Fargate profiles.
+//! Managed node groups.
 
 use std::collections::BTreeMap;
 
 use aws_sdk_eks::types::{
-    self, AmiTypes, CapacityTypes, FargateProfileSelector, LaunchTemplateSpecification, NodeRepairConfig,
-    NodeRepairConfigOverrides, NodegroupScalingConfig, NodegroupUpdateConfig, TaintEffect,
+    self, AmiTypes, CapacityTypes, LaunchTemplateSpecification, NodeRepairConfig, NodeRepairConfigOverrides,
+    NodegroupScalingConfig, NodegroupUpdateConfig, TaintEffect, UpdateLabelsPayload, UpdateTaintsPayload,
 };
 use fitout_model::{
     call::CallError,
-    desired::{DesiredGroup, DesiredProfile},
-    live::{LiveGroup, LiveProfile, TemplateVersion},
+    desired::DesiredGroup,
+    live::{LiveGroup, LiveUpdate, TemplateVersion},
     observed::Answer,
-    spec::{Effect, Repair, Selector, Sizes, Taint},
+    spec::{Effect, Repair, RepairOverride, Sizes, Taint, UpdateConfig},
+    step::{GroupRoll, GroupUpdate},
 };
 
-use super::{describe_each, issue, sorted, status, unsorted};
+use super::{describe_each, issue, sorted, status, unsorted, verdict};
 use crate::{
     Aws,
-    error::{OrCallError, if_found},
+    error::{OrCallError, if_found, missing},
 };
 
 impl Aws {
@@ -46,7 +47,21 @@ impl Aws {
                 max: size(|it| it.max_size),
             },
             instance_types: live.instance_types().to_vec(),
-            spot: live.capacity_type() == Some(&CapacityTypes::Spot),
+            arn: live.nodegroup_arn().unwrap_or_default().into(),
+            capacity_type: live.capacity_type().map_or("ON_DEMAND", CapacityTypes::as_str).into(),
+            ami_type: live.ami_type().map_or("", AmiTypes::as_str).into(),
+            subnets: live.subnets().to_vec(),
+            version: live.version().unwrap_or_default().into(),
+            release_version: live.release_version().unwrap_or_default().into(),
+            update_config: live
+                .update_config()
+                .filter(|it| it.max_unavailable.or(it.max_unavailable_percentage).is_some())
+                .map(|it| UpdateConfig {
+                    max_unavailable: it.max_unavailable,
+                    max_unavailable_percentage: it.max_unavailable_percentage,
+                }),
+            repair: live.node_repair_config().map(repair_from_api),
+            template_id: live.launch_template().and_then(|it| it.id.clone()),
             labels: sorted(live.labels()),
             taints: live.taints().iter().map(taint_from_api).collect(),
             tags: sorted(live.tags()),
@@ -62,8 +77,7 @@ impl Aws {
         token: &str,
     ) -> Result<(), CallError> {
         let Sizes { min, desired, max } = group.sizes;
-        let which = LaunchTemplateSpecification::builder();
-        let which = if template.is_by_id() { which.id(&template.name) } else { which.name(&template.name) };
+
         let request = self
             .eks
             .create_nodegroup()
@@ -77,15 +91,10 @@ impl Aws {
             .set_release_version(group.release_version.clone())
             .set_instance_types(Some(group.instance_types.clone()).filter(|types| !types.is_empty()))
             .capacity_type(CapacityTypes::from(group.capacity_type.as_str()))
-            .set_update_config(group.update_config.map(|it| {
-                NodegroupUpdateConfig::builder()
-                    .set_max_unavailable(it.max_unavailable)
-                    .set_max_unavailable_percentage(it.max_unavailable_percentage)
-                    .build()
-            }))
+            .set_update_config(group.update_config.map(update_config_to_api))
             .set_node_repair_config(group.repair.as_ref().map(repair_to_api))
             .scaling_config(NodegroupScalingConfig::builder().min_size(min).desired_size(desired).max_size(max).build())
-            .launch_template(which.version(&template.version).build())
+            .launch_template(template_to_api(template))
             .set_labels(unsorted(&group.labels))
             .set_taints((!group.taints.is_empty()).then(|| group.taints.iter().map(taint_to_api).collect()))
             .set_tags(unsorted(&group.tags))
@@ -95,58 +104,108 @@ impl Aws {
             .map(drop)
     }
 
-    pub(crate) async fn fargate_profiles(&self) -> Result<BTreeMap<String, LiveProfile>, CallError> {
-        let names = self
-            .eks
-            .list_fargate_profiles()
-            .cluster_name(&self.cluster)
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await;
-        describe_each(names.or_call_error()?, async |name| self.fargate_profile(name).await).await
+    pub async fn node_group_update(&self, group: &str, id: &str) -> Answer<LiveUpdate> {
+        verdict(self.eks.describe_update().name(&self.cluster).nodegroup_name(group).update_id(id)).await
     }
 
-    pub async fn fargate_profile(&self, name: &str) -> Answer<LiveProfile> {
-        let request = self.eks.describe_fargate_profile().cluster_name(&self.cluster).fargate_profile_name(name);
-        let Some(live) = if_found(request.send().await.or_call_error())?.and_then(|reply| reply.fargate_profile) else {
-            return Ok(None);
-        };
-        let selector = |it: &FargateProfileSelector| Selector {
-            namespace: it.namespace().unwrap_or_default().into(),
-            labels: sorted(it.labels()),
-        };
-        let mut selectors: Vec<Selector> = live.selectors().iter().map(selector).collect();
-        selectors.sort();
-        let issues = live
-            .health()
-            .map_or(&[][..], |health| health.issues())
-            .iter()
-            .map(|each| issue(each.code(), each.message()))
-            .collect();
-        Ok(Some(LiveProfile { status: status(live.status()), issues, selectors, tags: sorted(live.tags()) }))
-    }
-
-    pub(crate) async fn create_fargate_profile(&self, profile: &DesiredProfile, token: &str) -> Result<(), CallError> {
-        let selector = |it: &Selector| {
-            FargateProfileSelector::builder().namespace(&it.namespace).set_labels(unsorted(&it.labels)).build()
-        };
+    /// Returns the update's id.
+    pub(crate) async fn update_node_group(&self, update: &GroupUpdate, token: &str) -> Result<String, CallError> {
+        let taints = |taints: &[Taint]| (!taints.is_empty()).then(|| taints.iter().map(taint_to_api).collect());
+        let labels = (!update.labels.is_empty() || !update.removed_labels.is_empty()).then(|| {
+            let removed = Some(update.removed_labels.clone()).filter(|keys| !keys.is_empty());
+            UpdateLabelsPayload::builder()
+                .set_add_or_update_labels(unsorted(&update.labels))
+                .set_remove_labels(removed)
+                .build()
+        });
+        let taints = (!update.taints.is_empty() || !update.removed_taints.is_empty()).then(|| {
+            UpdateTaintsPayload::builder()
+                .set_add_or_update_taints(taints(&update.taints))
+                .set_remove_taints(taints(&update.removed_taints))
+                .build()
+        });
+        let scaling = (update.range.is_some() || update.desired_size.is_some()).then(|| {
+            let (min, max) = update.range.unzip();
+            NodegroupScalingConfig::builder()
+                .set_min_size(min)
+                .set_max_size(max)
+                .set_desired_size(update.desired_size)
+                .build()
+        });
         let request = self
             .eks
-            .create_fargate_profile()
+            .update_nodegroup_config()
             .cluster_name(&self.cluster)
-            .fargate_profile_name(&profile.name)
+            .nodegroup_name(&update.name)
             .client_request_token(token);
-        request
-            .pod_execution_role_arn(profile.role.to_string())
-            .set_subnets(Some(profile.subnets.clone()))
-            .set_selectors(Some(profile.selectors.iter().map(selector).collect()))
-            .set_tags(unsorted(&profile.tags))
+        let request = request.set_labels(labels).set_taints(taints).set_scaling_config(scaling);
+        let request = request
+            .set_update_config(update.update_config.map(update_config_to_api))
+            .set_node_repair_config(update.repair.as_ref().map(repair_to_api));
+        let reply = request.send().await.or_call_error()?;
+        reply.update.and_then(|update| update.id).ok_or_else(|| missing("eks", "UpdateNodegroupConfig", "an update id"))
+    }
+
+    /// Returns the update's id.
+    pub(crate) async fn roll_node_group(&self, roll: &GroupRoll, token: &str) -> Result<String, CallError> {
+        let request = self
+            .eks
+            .update_nodegroup_version()
+            .cluster_name(&self.cluster)
+            .nodegroup_name(&roll.name)
+            .client_request_token(token);
+        let request = request.set_version(roll.version.clone()).set_release_version(roll.release_version.clone());
+        let reply = request
+            .set_launch_template(roll.template.as_ref().map(template_to_api))
+            .force(roll.force)
+            .send()
+            .await
+            .or_call_error()?;
+        reply
+            .update
+            .and_then(|update| update.id)
+            .ok_or_else(|| missing("eks", "UpdateNodegroupVersion", "an update id"))
+    }
+
+    pub(crate) async fn delete_node_group(&self, name: &str) -> Result<(), CallError> {
+        self.eks
+            .delete_nodegroup()
+            .cluster_name(&self.cluster)
+            .nodegroup_name(name)
             .send()
             .await
             .or_call_error()
             .map(drop)
+    }
+}
+
+/// EKS refuses an id and a name together.
+fn template_to_api(template: &TemplateVersion) -> LaunchTemplateSpecification {
+    let which = LaunchTemplateSpecification::builder().version(&template.version);
+    if template.is_by_id() { which.id(&template.name) } else { which.name(&template.name) }.build()
+}
+
+fn update_config_to_api(config: UpdateConfig) -> NodegroupUpdateConfig {
+    NodegroupUpdateConfig::builder()
+        .set_max_unavailable(config.max_unavailable)
+        .set_max_unavailable_percentage(config.max_unavailable_percentage)
+        .build()
+}
+
+fn repair_from_api(repair: &NodeRepairConfig) -> Repair {
+    let read_override = |it: &NodeRepairConfigOverrides| RepairOverride {
+        node_monitoring_condition: it.node_monitoring_condition.clone(),
+        node_unhealthy_reason: it.node_unhealthy_reason.clone(),
+        min_repair_wait_time_mins: it.min_repair_wait_time_mins,
+        repair_action: it.repair_action().map(|action| action.as_str().into()),
+    };
+    Repair {
+        enabled: repair.enabled,
+        max_unhealthy_node_threshold_count: repair.max_unhealthy_node_threshold_count,
+        max_unhealthy_node_threshold_percentage: repair.max_unhealthy_node_threshold_percentage,
+        max_parallel_nodes_repaired_count: repair.max_parallel_nodes_repaired_count,
+        max_parallel_nodes_repaired_percentage: repair.max_parallel_nodes_repaired_percentage,
+        node_repair_config_overrides: repair.node_repair_config_overrides().iter().map(read_override).collect(),
     }
 }
 

@@ -11,9 +11,10 @@ use fitout_access::Environment;
 use fitout_functions::Run;
 use fitout_model::{
     options::duration_text,
+    plan::Action,
     problem::Notice,
     progress::Progress,
-    report::{Report, ResourceStatus, Status},
+    report::{Report, Resource, ResourceStatus, Status},
     request::Command,
 };
 use serde::Serialize;
@@ -29,7 +30,7 @@ pub struct Screen {
     pub is_simulated: bool,
     tracker: Option<Tracker>,
     /// The resources of the plan last shown, so that a confirmed plan is not shown again.
-    shown_plan: Option<Vec<fitout_model::report::Resource>>,
+    shown_plan: Option<Vec<Resource>>,
     shown_notices: Vec<Notice>,
     waiting_for: Option<String>,
 }
@@ -114,12 +115,19 @@ impl Screen {
             self.line(&format!("---\n{}", serde_saphyr::to_string(manifest).unwrap_or_default()));
         }
         self.problems(&report.problems, file);
+        let is_removed =
+            |resource: &Resource| resource.action == Action::Delete && resource.status == ResourceStatus::Ready;
         let with = |status: ResourceStatus, word: &str| {
-            let number = report.resources.iter().filter(|resource| resource.status == status).count();
+            let number = report
+                .resources
+                .iter()
+                .filter(|resource| resource.status == status && is_removed(resource) == (word == "removed"))
+                .count();
             (number > 0).then(|| format!("{number} {word}"))
         };
         let tally = [
             with(ResourceStatus::Ready, "ready"),
+            with(ResourceStatus::Ready, "removed"),
             with(ResourceStatus::Pending, "pending"),
             with(ResourceStatus::Failed, "failed"),
             with(ResourceStatus::Skipped, "skipped"),

@@ -40,7 +40,7 @@ impl Tracker {
             let (detail, style) = (printable(&seen.detail), self.style.clone());
             let status = match seen.state {
                 State::Waiting | State::Installed => style.apply_to(detail),
-                State::Ready => style.green().apply_to("ready".to_owned()),
+                State::Ready => style.green().apply_to(if detail.is_empty() { "ready".to_owned() } else { detail }),
                 State::Pending => style.yellow().apply_to(format!("pending: {detail}")),
                 State::Failed => style.red().apply_to(format!("failed: {detail}")),
                 State::Skipped => style.yellow().apply_to(format!("skipped: {detail}")),

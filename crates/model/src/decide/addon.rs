@@ -2,26 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
 use super::{
     Decision, Nodes, STALE_SECONDS, Situation,
+    addon_update::{ledger, next_update},
     conflicts::{self, Conflict},
     identity::update_association,
 };
 use crate::{
     TextMap,
-    arn::RoleArn,
+    change::fingerprint,
     code::Code,
     comma_list,
     desired::{DesiredAddon, DesiredAssociation},
     live::{Issue, LiveAddon, LiveAssociation, LiveUpdate, Status, describe_issues},
-    missing_entries,
     names::{ObjectName, ROLE_ANNOTATION},
-    ownership::Record,
     problem::{Notice, Problem},
-    spec::{ResolveConflicts, document::same_configuration},
-    step::{AddonCreation, AddonUpdate, Step},
+    spec::ResolveConflicts,
+    step::{AddonCreation, Step},
 };
 
 const MOST_CREATES: u32 = 4;
@@ -59,7 +56,9 @@ pub fn addon(desired: &DesiredAddon, view: &AddonView, situation: &Situation) ->
         Status::Active | Status::Degraded | Status::UpdateFailed => {
             return maintain(desired, live, view, situation);
         }
-        Status::Creating if situation.nodes != Nodes::Available && !memory.requested_within(CONFLICT_SECONDS, *now) => {
+        Status::Creating
+            if situation.outlook.nodes != Nodes::Available && !memory.requested_within(CONFLICT_SECONDS, *now) =>
+        {
             Decision::NeedsNode
         }
         Status::Creating | Status::Updating | Status::Deleting | Status::Unrecognised => waiting(live),
@@ -69,12 +68,7 @@ pub fn addon(desired: &DesiredAddon, view: &AddonView, situation: &Situation) ->
 }
 
 fn waiting(live: &LiveAddon) -> Decision {
-    let status = live.status.name();
-    Decision::Wait(if live.issues.is_empty() {
-        status.into()
-    } else {
-        format!("{status}, {}", describe_issues(&live.issues))
-    })
+    Decision::wait_out(live.status, &live.issues)
 }
 
 fn create(desired: &DesiredAddon, view: &AddonView, replaces: Option<i64>, overwrite: bool) -> Decision {
@@ -83,7 +77,7 @@ fn create(desired: &DesiredAddon, view: &AddonView, replaces: Option<i64>, overw
     for (name, role) in desired.associations.on_create().into_iter().flatten() {
         match view.leftovers.get(name) {
             None => drop(associations.insert(name.clone(), role.clone())),
-            Some(leftover) if leftover.role == *role => {}
+
             Some(leftover) => {
                 let (account, role) = (ObjectName::new(&desired.namespace, name), role.clone());
                 let wanted = DesiredAssociation {
@@ -94,35 +88,25 @@ fn create(desired: &DesiredAddon, view: &AddonView, replaces: Option<i64>, overw
                     policy: None,
                     tags: TextMap::new(),
                 };
-                steps.push(update_association(wanted, leftover));
+                steps.extend(update_association(&wanted, leftover, Vec::new()));
             }
         }
     }
-    let mut tags = desired.tags.clone();
-    tags.extend(Record::Fields.tags(&desired.tags, fields_set(desired)));
+    let mut tags = desired.carried_tags.clone();
+    tags.extend(ledger(desired, None, view).into_tags());
     steps.push(Step::CreateAddon(AddonCreation {
         name: desired.name.clone(),
         version: desired.version.on_create().cloned(),
         namespace: desired.custom_namespace.then(|| desired.namespace.clone()),
         role: desired.role.on_create().cloned(),
         associations,
-        configuration: desired.configuration.on_create().map(Value::to_string),
+        configuration: desired.configuration.on_create().cloned(),
         // On create PRESERVE acts like NONE at best, and has been rejected outright.
         overwrite: overwrite || desired.resolve_conflicts == Some(ResolveConflicts::Overwrite),
         tags,
         replaces,
     }));
     Decision::Act(steps)
-}
-
-fn fields_set(desired: &DesiredAddon) -> impl Iterator<Item = &'static str> {
-    [
-        desired.configuration.wanted().map(|_| "configurationValues"),
-        desired.role.wanted().map(|_| "serviceAccountRoleArn"),
-        desired.associations.wanted().map(|_| "podIdentityAssociations"),
-    ]
-    .into_iter()
-    .flatten()
 }
 
 /// CREATE_FAILED never clears by itself. Creating again in place leaves whatever is running alone.
@@ -217,39 +201,32 @@ fn maintain(
     situation: &Situation,
 ) -> (Decision, Option<Notice>) {
     let memory = situation.memory;
-    let wanted = next_update(desired, live, view);
+    let wanted = next_update(desired, live, view).map(Step::UpdateAddon);
+    if let Some(wait) = situation.awaiting_update(view.update, wanted.as_ref()) {
+        return (wait, None);
+    }
     let mut notice = None;
-    match view.update {
-        // The add-on can still read ACTIVE, from before the update.
-        None if memory.update_id.is_some() => return (Decision::Wait("UPDATING".into()), None),
-        Some(LiveUpdate::InProgress) => return (Decision::Wait("UPDATING".into()), None),
-        Some(LiveUpdate::Failed(errors)) => {
-            // A slow rollout is reported as a failed update, yet the new version stays and becomes ACTIVE.
-            let only_slow = !errors.is_empty() && errors.iter().all(|error| error.code == SHORT_OF_REPLICAS);
-            if !only_slow || live.status == Status::UpdateFailed || wanted.is_some() {
-                return (failed(Code::AddonUpdateFailed, desired, "its update failed", errors), None);
-            }
-            let message = "EKS marked the update failed because its pods were slow to start, but the change is applied";
-            notice = Some(Notice::new(Code::UpdateSlow, &desired.name, message));
+    if let Some(LiveUpdate::Failed(errors)) = view.update {
+        // A slow rollout is reported as a failed update, yet the new version stays and becomes ACTIVE.
+        let only_slow = !errors.is_empty() && errors.iter().all(|error| error.code == SHORT_OF_REPLICAS);
+        let is_applied =
+            wanted.as_ref().is_none_or(|wanted| memory.last_update != Some(fingerprint(&wanted.changes())));
+        if !only_slow || live.status == Status::UpdateFailed || !is_applied {
+            return (failed(Code::AddonUpdateFailed, desired, "its update failed", errors), None);
         }
-        Some(LiveUpdate::Successful)
-            if wanted.as_ref().is_some_and(|wanted| memory.last_update == Some(wanted.fingerprint())) =>
-        {
-            return (Decision::Wait("EKS does not show the update yet".into()), None);
-        }
-        Some(LiveUpdate::Successful) | None => {}
+        let message = "EKS marked the update failed because its pods were slow to start, but the change is applied";
+        notice = Some(Notice::new(Code::UpdateSlow, &desired.name, message));
     }
 
-    let mut tags = desired.tags.clone();
-    if wanted.is_some() {
-        tags.extend(Record::Fields.tags(&live.tags, fields_set(desired)));
-    }
-    let tags = missing_entries(&tags, &live.tags);
-    let tagging = (!tags.is_empty()).then(|| Step::TagEksResource { arn: live.arn.clone(), tags });
-    let steps: Vec<Step> = tagging.into_iter().chain(wanted.map(Step::UpdateAddon)).collect();
+    let tagging =
+        ledger(desired, Some(live), view).retag().map(|retag| Step::TagEksResource { arn: live.arn.clone(), retag });
+    // The next leg of a climb, or of a move to other credentials, waits until the last is seen to work.
+    let is_between_legs = view.update.is_some() && wanted.is_some() && live.status != Status::Active;
+    let steps: Vec<Step> = tagging.into_iter().chain(wanted).collect();
     let lacks_a_node =
-        situation.nodes != Nodes::Available && live.issues.iter().all(|issue| issue.code == SHORT_OF_REPLICAS);
+        situation.outlook.nodes != Nodes::Available && live.issues.iter().all(|issue| issue.code == SHORT_OF_REPLICAS);
     let decision = match live.status {
+        _ if is_between_legs && !lacks_a_node => waiting(live),
         _ if !steps.is_empty() && memory.attempts > MOST_CREATES + desired.stepping_stones.len() as u32 => {
             failed(Code::AddonUpdateFailed, desired, "it keeps changing back", &live.issues)
         }
@@ -259,53 +236,4 @@ fn maintain(
         _ => waiting(live),
     };
     (decision, notice)
-}
-
-/// The update that brings `live` closer to `desired`, if it differs or its last update failed.
-fn next_update(desired: &DesiredAddon, live: &LiveAddon, view: &AddonView) -> Option<AddonUpdate> {
-    let target = desired.version.wanted().filter(|version| **version != live.version);
-    let stone = desired.stepping_stones.iter().find(|stone| **stone > live.version).filter(|_| target.is_some());
-    let role = desired.role.wanted().filter(|role| live.role.as_ref() != Some(role));
-    let mut associations = desired.associations.wanted().cloned();
-    associations.iter_mut().for_each(|wanted| wanted.retain(|name, _| !view.leftovers.contains_key(name)));
-    let associations = associations.as_ref().filter(|wanted| **wanted != live.associations);
-    let configuration =
-        desired.configuration.wanted().filter(|wanted| !same_configuration(live.configuration.as_deref(), wanted));
-    let after_failure = live.status == Status::UpdateFailed;
-
-    let roles = |map: &BTreeMap<String, RoleArn>| match map.is_empty() {
-        true => "none".to_owned(),
-        false => comma_list(map.iter().map(|(account, role)| format!("{} for {account}", role.name()))),
-    };
-    let route = |target| {
-        let stones = desired.stepping_stones.iter().filter(|stone| **stone > live.version);
-        [&live.version]
-            .into_iter()
-            .chain(stones)
-            .chain([target])
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(" → ")
-    };
-    let differences: Vec<String> = [
-        after_failure.then(|| "update again after UPDATE_FAILED".to_owned()),
-        target.map(|target| format!("version {}", route(target))),
-        role.map(|role| format!("role {} → {}", live.role.as_ref().map_or("none", RoleArn::name), role.name())),
-        associations.map(|wanted| format!("Pod Identity {} → {}", roles(&live.associations), roles(wanted))),
-        configuration.map(|_| "change configurationValues".to_owned()),
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-    (!differences.is_empty()).then(|| AddonUpdate {
-        name: desired.name.clone(),
-        version: stone.or(target).or(after_failure.then_some(&live.version)).cloned(),
-        role: role.or(live.role.as_ref()).or(desired.role.on_create()).cloned(),
-        associations: associations.cloned(),
-        // The values are written for the final version, whose schema may be the first to allow them.
-        configuration: configuration.filter(|_| stone.is_none()).map(Value::to_string),
-        resolve_conflicts: desired.resolve_conflicts.unwrap_or(ResolveConflicts::Preserve),
-        after_failure,
-        differences,
-    })
 }

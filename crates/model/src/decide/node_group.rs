@@ -1,47 +1,30 @@
-//! Creating a node group or a Fargate profile, and knowing early that it is lost.
+//! Bringing up a node group or a Fargate profile, and knowing early that it is lost.
 
-use super::{Decision, STALE_SECONDS, Situation};
+use super::{Decision, LaunchView, STALE_SECONDS, Situation, group_update};
 use crate::{
     code::Code,
-    desired::{DesiredGroup, DesiredProfile, Template},
-    live::{Issue, LiveGroup, LiveProfile, LiveSecurityGroup, LiveTemplate, Status, TemplateVersion, describe_issues},
+    desired::{DesiredGroup, DesiredProfile, Running},
+    live::{Issue, LiveGroup, LiveProfile, LiveTemplate, LiveUpdate, Status, describe_issues},
+    ownership::Ledger,
     problem::Problem,
+    removal::Removal,
     step::Step,
-    template_data::add_security_group,
 };
+
+/// Three creates, with a delete between each two. It bounds a run's updates of a group too.
+const MOST_ATTEMPTS: u32 = 5;
 
 /// Health codes that EKS can get past by itself. Any other means that the group will not come up.
 const PASSING: [&str; 5] =
     ["InternalFailure", "ClusterUnreachable", "IamThrottling", "AutoScalingGroupRateLimitExceeded", "Unknown"];
 
-/// What exists of the things that a new group launches from.
 #[derive(Clone, Debug, Default)]
 pub struct GroupView {
-    pub template: Option<LiveTemplate>,
-    pub has_key: bool,
-    pub ssh_group: Option<LiveSecurityGroup>,
-}
-
-impl GroupView {
-    /// Every step from here to the group itself. A pass takes one at a time, since each needs the last one's result.
-    pub fn all_steps(mut self, desired: &DesiredGroup) -> Vec<Step> {
-        let mut steps = Vec::new();
-        loop {
-            let step = next_creation_step(desired, &self);
-            match &step {
-                Step::ImportKey { .. } => self.has_key = true,
-                Step::CreateSshGroup { .. } => {
-                    self.ssh_group = Some(LiveSecurityGroup { id: String::new(), has_rules: false })
-                }
-                Step::OpenSsh { .. } => self.ssh_group.iter_mut().for_each(|group| group.has_rules = true),
-                Step::WriteTemplate { description, .. } => {
-                    self.template = Some(LiveTemplate { description: description.clone(), ..LiveTemplate::default() })
-                }
-                _ => return [steps, vec![step]].concat(),
-            }
-            steps.push(step);
-        }
-    }
+    pub launch: LaunchView,
+    /// The template version that the group runs.
+    pub in_use: Option<LiveTemplate>,
+    /// The update that this run started.
+    pub update: Option<LiveUpdate>,
 }
 
 pub fn fargate_profile(
@@ -54,7 +37,12 @@ pub fn fargate_profile(
         Decision::Fail(Problem::new(Code::NodeGroupFailed, &situation.id.name, message, fix))
     };
     match (live, desired) {
-        (Some(live), _) if live.status == Status::Active => Decision::Ready,
+        (Some(live), _) if live.status == Status::Active => {
+            let retag = desired.and_then(|desired| Ledger::new(&desired.tags, Some(&live.tags)).retag());
+            Decision::act_or_ready(Vec::from_iter(
+                retag.map(|retag| Step::TagEksResource { arn: live.arn.clone(), retag }),
+            ))
+        }
         (Some(live), _) if matches!(live.status, Status::CreateFailed | Status::DeleteFailed) => {
             fail(format!("the Fargate profile is {}. {}", live.status.name(), describe_issues(&live.issues)))
         }
@@ -63,10 +51,20 @@ pub fn fargate_profile(
             Decision::Wait("CREATING".into())
         }
         (None, Some(desired)) if situation.memory.attempts == 0 => {
-            Decision::Act(vec![Step::CreateFargateProfile(desired.clone())])
+            let tags = Ledger::new(&desired.tags, None).into_tags();
+            Decision::Act(vec![Step::CreateFargateProfile(DesiredProfile { tags, ..desired.clone() })])
         }
         (None, _) => fail("the Fargate profile was deleted while this run waited for it".into()),
     }
+}
+
+fn fatal_issue(live: &LiveGroup) -> Option<&Issue> {
+    live.issues.iter().find(|issue| !PASSING.contains(&issue.code.as_str()))
+}
+
+/// Whether the group has never been ACTIVE and never will be. EKS does not look at a failed group again.
+pub fn is_lost(live: &LiveGroup) -> bool {
+    live.status == Status::CreateFailed || (live.status == Status::Creating && fatal_issue(live).is_some())
 }
 
 pub fn node_group(
@@ -75,69 +73,88 @@ pub fn node_group(
     view: &GroupView,
     situation: &Situation,
 ) -> Decision {
-    let fail = |message: String, fix: String| {
-        Decision::Fail(Problem::new(Code::NodeGroupFailed, &situation.id.name, message, fix))
-    };
+    let Situation { memory, now, id, .. } = situation;
+    let fail =
+        |message: String, fix: String| Decision::Fail(Problem::new(Code::NodeGroupFailed, &id.name, message, fix));
+    let to_create = desired.filter(|desired| desired.running.is_none() && memory.attempts < MOST_ATTEMPTS);
+    let is_too_soon = memory.requested_within(STALE_SECONDS, *now);
     let Some(live) = live else {
-        return match desired {
-            _ if situation.memory.requested_within(STALE_SECONDS, situation.now) => Decision::Wait("CREATING".into()),
-            Some(desired) if situation.memory.attempts == 0 => Decision::Act(vec![next_creation_step(desired, view)]),
-            _ => {
+        return match to_create {
+            _ if is_too_soon => Decision::Wait("CREATING".into()),
+            Some(desired) => Decision::Act(creation(desired, &view.launch)),
+            None => {
                 fail("the node group was deleted while this run waited for it".into(), "Run again to create it.".into())
             }
         };
     };
-    let status = live.status.name();
-    let fatal = live.issues.iter().find(|issue| !PASSING.contains(&issue.code.as_str()));
-    let delete = format!(
-        "EKS does not retry a failed group, so then delete it with `aws eks delete-nodegroup --region {} --cluster-name {} \
-         --nodegroup-name {}` and run again.",
-        situation.cluster.region, situation.cluster.name, situation.id.name
-    );
-    let reported = || format!("the node group is {status}. {}", describe_issues(&live.issues));
-    match (live.status, fatal) {
-        (Status::Active, _) => Decision::Ready,
-        // It has working nodes, and the update is someone else's.
-        (Status::Updating, _) => Decision::Ready,
-        (Status::Degraded, Some(issue)) => fail(reported(), advice(issue).into()),
-        (Status::Creating, Some(issue)) => fail(reported(), format!("{} {delete}", advice(issue))),
-        (Status::CreateFailed | Status::DeleteFailed, _) => {
-            let advice = fatal.or(live.issues.first()).map_or("Look at the group's health in the EKS console.", advice);
-            fail(reported(), format!("{advice} {delete}"))
-        }
-        (Status::Creating | Status::Degraded | Status::Deleting | Status::UpdateFailed | Status::Unrecognised, _) => {
-            Decision::Wait(if live.issues.is_empty() {
-                status.into()
-            } else {
-                format!("{status}, {}", describe_issues(&live.issues))
-            })
-        }
+
+    let fatal = fatal_issue(live);
+    let reported = || format!("the node group is {}. {}", live.status.name(), describe_issues(&live.issues));
+    if is_lost(live) && fatal.is_none() && to_create.is_some() {
+        return if is_too_soon {
+            Decision::wait_out(live.status, &live.issues)
+        } else {
+            Decision::Act(vec![Step::Delete(Removal::NodeGroup(id.name.clone()))])
+        };
+    }
+    if is_lost(live) || live.status == Status::DeleteFailed {
+        let advice = fatal.or(live.issues.first()).map_or("Look at the group's health in the EKS console.", advice);
+        let next = match desired.filter(|_| is_lost(live)) {
+            Some(_) => "Then run again; fitout deletes the failed group and creates it anew.".into(),
+            None => format!(
+                "EKS does not retry a failed group, so then delete it with `aws eks delete-nodegroup --region {} --cluster-name {} \
+                 --nodegroup-name {}` and run again.",
+                situation.cluster.region, situation.cluster.name, id.name
+            ),
+        };
+        return fail(reported(), format!("{advice} {next}"));
+    }
+    let update = desired.and_then(|desired| next_update(desired, desired.running.as_ref()?, live, view, situation));
+    match (live.status, update, fatal) {
+        (Status::Active | Status::Updating | Status::Degraded, Some(decision), _) => decision,
+        // It has working nodes, and any update is someone else's.
+        (Status::Active | Status::Updating, None, _) => Decision::Ready,
+        (Status::Degraded, None, Some(issue)) => fail(reported(), advice(issue).into()),
+        _ => Decision::wait_out(live.status, &live.issues),
     }
 }
 
-fn next_creation_step(desired: &DesiredGroup, view: &GroupView) -> Step {
-    let create = |template: TemplateVersion| Step::CreateNodeGroup { group: Box::new(desired.clone()), template };
-    let template = match &desired.template {
-        Template::Existing(existing) => return create(existing.clone()),
-        Template::Generated(template) => template,
+/// `None` once the group is as desired.
+fn next_update(
+    desired: &DesiredGroup,
+    running: &Running,
+    live: &LiveGroup,
+    view: &GroupView,
+    situation: &Situation,
+) -> Option<Decision> {
+    let fail = |message: String, fix: &str| {
+        Some(Decision::Fail(Problem::new(Code::NodeGroupUpdateFailed, &desired.name, message, fix)))
     };
-    let (name, tags, description, mut data) =
-        (template.name.clone(), template.tags.clone(), template.description(), template.data.clone());
-    if let Some(key) = template.key.clone().filter(|_| !view.has_key) {
-        return Step::ImportKey { key, tags };
+    let steps = group_update::steps(desired, running, live, view);
+    // A group reads ACTIVE again after an update that failed.
+    if let Some(LiveUpdate::Failed(errors)) = &view.update {
+        let advice = errors.first().map_or("Look at the group's update history in the EKS console.", advice);
+        return fail(format!("its update failed. {}", describe_issues(errors)), &format!("{advice} Then run again."));
     }
-    match (template.ssh_group.clone(), &view.ssh_group) {
-        (Some(group), None) => return Step::CreateSshGroup { group, tags },
-        (Some(group), Some(live)) if !live.has_rules && !group.sources.is_empty() => {
-            return Step::OpenSsh { group_id: live.id.clone(), sources: group.sources };
+    let wait = situation.awaiting_update(view.update.as_ref(), steps.iter().find(|step| step.leads_to().is_some()));
+    match live.status {
+        _ if wait.is_some() || steps.is_empty() => wait,
+        Status::Updating => Some(Decision::Wait("UPDATING, and EKS takes one update at a time".into())),
+        _ if situation.memory.attempts > MOST_ATTEMPTS => {
+            fail("it keeps changing back".into(), "Stop whatever else manages this group, then run again.")
         }
-        (Some(_), Some(live)) => add_security_group(&mut data, &live.id),
-        (None, _) => {}
+        _ => Some(Decision::Act(steps)),
     }
-    match &view.template {
-        Some(live) if live.description == description => create(TemplateVersion { name, version: live.number.clone() }),
-        live => Step::WriteTemplate { name, description, data, tags, is_new: live.is_none() },
-    }
+}
+
+fn creation(desired: &DesiredGroup, view: &LaunchView) -> Vec<Step> {
+    let (mut group, carried) = (desired.clone(), desired.carried.clone());
+    group.tags = carried.tags.into_iter().chain(group_update::ledger(desired, None).0.into_tags()).collect();
+    group.labels = carried.labels.into_iter().chain(group.labels).collect();
+    group.taints.extend(carried.taints);
+    let (mut steps, template) = view.prepare(&desired.template);
+    steps.push(Step::CreateNodeGroup { group: Box::new(group), template });
+    steps
 }
 
 fn advice(issue: &Issue) -> &'static str {
@@ -161,6 +178,9 @@ fn advice(issue: &Issue) -> &'static str {
             "The subnets have run out of addresses. Free some, or give the cluster larger subnets."
         }
         "Ec2SubnetInvalidConfiguration" => "Turn on `MapPublicIpOnLaunch` for the public subnets, or use private ones.",
+        "PodEvictionFailure" => {
+            "A disruption budget, or a pod that tolerates every taint, stops a node being drained. Correct it, or pass --force to end such pods anyway."
+        }
         "AccessDenied" => "EKS may not manage this cluster's nodes. Restore its `eks:node-manager` role binding.",
         "KubernetesLabelInvalid" => "Remove the label that the message names; a node may not set it on itself.",
         code if PASSING.contains(&code) => "The cause was on AWS's side and should not recur.",

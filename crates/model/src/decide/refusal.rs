@@ -38,6 +38,12 @@ pub fn on_error(step: Option<&Step>, error: &CallError, situation: &Situation) -
         (_, Some(Step::UpdateAddon(update))) if update.after_failure && in_failed_state => Reaction::Rebuild,
         // The next read shows what is there, or the other change ends.
         (Fault::Conflict, _) => retry(),
+        // It has gone already, or the interfaces of nodes that have just ended still hold a security group.
+        (
+            Fault::NotFound,
+            Some(Step::Delete(_) | Step::DetachPolicy { .. } | Step::SetInlinePolicy { document: None, .. }),
+        ) => retry(),
+        (_, Some(Step::Delete(_))) if error.code == "DependencyViolation" => retry(),
         _ if message.contains("not in active") => retry(),
         (_, Some(step)) if is_iam_catching_up(step, error, &message) => {
             if situation.waited() < f64::from(situation.timeouts.iam) {
@@ -48,14 +54,14 @@ pub fn on_error(step: Option<&Step>, error: &CallError, situation: &Situation) -
             let fix = format!("Check the role's ARN and trust policy. {}", Wait::Iam.how_to_extend(situation.timeouts));
             Reaction::Fail(Problem::new(Code::RoleNotAccepted, resource, message, fix))
         }
-        // So does a new launch template.
-        (_, Some(Step::CreateNodeGroup { .. }))
+        // A new launch template takes a moment to be seen too.
+        (_, Some(Step::CreateNodeGroup { .. } | Step::RollNodeGroup(_)))
             if message.contains("template") && situation.waited() < STALE_SECONDS =>
         {
             retry()
         }
         // And so do a new security group, and the definition that ENIConfig objects need.
-        (Fault::NotFound, Some(Step::OpenSsh { .. } | Step::ApplyEniConfig(_)))
+        (Fault::NotFound, Some(Step::OpenSsh { .. } | Step::ApplyEniConfig { .. }))
             if situation.waited() < STALE_SECONDS =>
         {
             retry()
@@ -77,7 +83,7 @@ fn is_iam_catching_up(step: &Step, error: &CallError, message: &str) -> bool {
         }
         Step::CreateAccessEntry(_) | Step::CreateRole { .. } | Step::SetTrust { .. } => says(&["invalid principal"]),
         Step::AssociateAccessPolicy { .. } => error.fault == Fault::NotFound,
-        Step::AttachPolicy { .. } | Step::PutInlinePolicy { .. } | Step::TagRole { .. } => {
+        Step::AttachPolicy { .. } | Step::SetInlinePolicy { .. } | Step::TagRole { .. } => {
             error.fault == Fault::NotFound && says(&["role with name"])
         }
         _ => false,

@@ -2,32 +2,47 @@
 
 use super::{Decision, Situation};
 use crate::{
-    TextMap,
+    change::{Change, Impact, marked_if_taking},
     code::Code,
     comma_list,
-    desired::DesiredRole,
+    desired::{DesiredRole, Grants},
     live::LiveRole,
-    missing_entries,
-    ownership::Record,
-    policy::{same_meaning, trust},
+    ownership::{Adopted, Ledger, Record, fields},
+    policy::{comparable_statements, same_meaning, trust},
     problem::Problem,
     step::Step,
 };
+
+/// The names of the policies that fitout gave the role and `wanted` lacks.
+pub fn dropped_policies(wanted: &Grants, live: &LiveRole) -> Vec<String> {
+    Ledger::new(&live.tags, Some(&live.tags)).track(Record::Policies, &wanted.policies(), &live.grants.policies())
+}
 
 pub fn role(desired: &DesiredRole, live: Option<&LiveRole>, situation: &Situation) -> Decision {
     let DesiredRole { arn, trustees, grants, .. } = desired;
     let role = || arn.name().to_owned();
     let trust = trust::policy(trustees, situation.cluster, live.map(|live| &live.trust));
-    let trusted = comma_list(trustees.iter().map(trust::Trustee::describe));
-    let mut tags = desired.tags.clone();
-    tags.extend(Record::Policies.tags(live.map_or(&TextMap::new(), |live| &live.tags), grants.names()));
+    let has = live.map(|live| live.grants.clone()).unwrap_or_default();
+
+    let mut ledger = Ledger::new(&desired.tags, live.map(|live| &live.tags));
+    let dropped = ledger.track(Record::Policies, &grants.policies(), &has.policies());
+    let boundary_of =
+        |grants: &Grants| fields([("permissionsBoundary", grants.boundary.as_ref().map(ToString::to_string))]);
+    let drops_boundary = !ledger.track(Record::Fields, &boundary_of(grants), &boundary_of(&has)).is_empty();
 
     let mut steps = Vec::new();
     match live {
         None => {
-            steps.push(Step::CreateRole { arn: arn.clone(), trust, trusted, boundary: grants.boundary.clone(), tags })
+            let trusted = comma_list(trustees.iter().map(trust::Trustee::describe));
+            steps.push(Step::CreateRole {
+                arn: arn.clone(),
+                trust,
+                trusted,
+                boundary: grants.boundary.clone(),
+                tags: ledger.into_tags(),
+            });
         }
-        Some(live) if !situation.cluster.owner().owns(&live.tags) => {
+        Some(live) if !situation.cluster.owner().owns(&live.tags) && !Adopted::Resource.is_on(&desired.tags) => {
             let message = "someone else has created a role of this name since the plan was made";
             return Decision::Fail(Problem::new(
                 Code::NameTaken,
@@ -38,20 +53,75 @@ pub fn role(desired: &DesiredRole, live: Option<&LiveRole>, situation: &Situatio
         }
         Some(live) => {
             // The record goes first, so that a pass that dies leaves no policy of fitout's unaccounted for.
-            let tags = missing_entries(&tags, &live.tags);
-            steps.extend((!tags.is_empty()).then(|| Step::TagRole { role: role(), tags }));
-            let boundary = grants.boundary.clone().filter(|boundary| live.boundary.as_ref() != Some(boundary));
-            steps.extend(boundary.map(|boundary| Step::SetBoundary { role: role(), boundary }));
-            steps.extend((!same_meaning(&trust, &live.trust)).then(|| Step::SetTrust { role: role(), trust, trusted }));
+            steps.extend(ledger.retag().map(|retag| Step::TagRole { role: role(), retag }));
+            if drops_boundary || (grants.boundary.is_some() && grants.boundary != has.boundary) {
+                steps.push(Step::SetBoundary {
+                    role: role(),
+                    old: has.boundary.clone(),
+                    boundary: grants.boundary.clone(),
+                });
+            }
+            if !same_meaning(&trust, &live.trust) {
+                let changes =
+                    Change::between("trust", comparable_statements(&live.trust), comparable_statements(&trust));
+                steps.push(Step::SetTrust {
+                    role: role(),
+                    trust,
+                    changes: marked_if_taking(Impact::RemovesAccess, changes),
+                });
+            }
         }
     }
-    for policy in grants.attached.iter().filter(|policy| !live.is_some_and(|live| live.attached.contains(policy))) {
-        steps.push(Step::AttachPolicy { role: role(), policy: policy.clone() });
-    }
-    for (name, document) in &grants.inline {
-        if !live.and_then(|live| live.inline.get(name)).is_some_and(|live| same_meaning(live, document)) {
-            steps.push(Step::PutInlinePolicy { role: role(), name: name.clone(), document: document.clone() });
+
+    let kept = has.clone().without(&dropped);
+    let (giving, taking) = (giving(&role(), grants, &has), taking(&role(), &has, &kept));
+    let is_holding = !taking.is_empty() && !situation.outlook.may_let_go;
+    steps.extend(match is_holding {
+        true => giving,
+        // The new comes before the old goes, unless IAM has no room for both.
+        false if has.attached.union(&grants.attached).count() > 10 || !giving_fits_inline(grants, &has) => {
+            [taking, giving].concat()
         }
-    }
-    Decision::act_or_ready(steps)
+        false => [giving, taking].concat(),
+    });
+    if is_holding && steps.is_empty() { Decision::Holding } else { Decision::act_or_ready(steps) }
+}
+
+fn giving_fits_inline(wanted: &Grants, has: &Grants) -> bool {
+    let both: std::collections::BTreeMap<_, _> = has.inline.iter().chain(&wanted.inline).collect();
+    both.values().map(|document| document.to_string().len()).sum::<usize>() <= 10_240
+}
+
+fn giving(role: &str, wanted: &Grants, has: &Grants) -> Vec<Step> {
+    let attach = wanted
+        .attached
+        .difference(&has.attached)
+        .map(|policy| Step::AttachPolicy { role: role.into(), policy: policy.clone() });
+    let write = wanted.inline.iter().filter_map(|(name, document)| {
+        let old = has.inline.get(name).cloned();
+        let differs = !old.as_ref().is_some_and(|old| same_meaning(old, document));
+        differs.then(|| Step::SetInlinePolicy {
+            role: role.into(),
+            name: name.clone(),
+            old,
+            document: Some(document.clone()),
+        })
+    });
+    attach.chain(write).collect()
+}
+
+/// The steps that leave a role with only the policies of `kept`.
+pub(super) fn taking(role: &str, has: &Grants, kept: &Grants) -> Vec<Step> {
+    let detach = has
+        .attached
+        .difference(&kept.attached)
+        .map(|policy| Step::DetachPolicy { role: role.into(), policy: policy.clone() });
+    let gone = has.inline.iter().filter(|(name, _)| !kept.inline.contains_key(*name));
+    let delete = gone.map(|(name, old)| Step::SetInlinePolicy {
+        role: role.into(),
+        name: name.clone(),
+        old: Some(old.clone()),
+        document: None,
+    });
+    detach.chain(delete).collect()
 }

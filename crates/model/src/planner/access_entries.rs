@@ -67,12 +67,17 @@ impl Planner<'_> {
                 let name = policy.arn.rsplit('/').next().unwrap_or_default();
                 policy.arn = format!("arn:{}:eks::aws:cluster-access-policy/{name}", self.cluster.partition);
             }
-            let desired =
-                DesiredAccessEntry { entry, must_read: false, tags: self.tags_for(principal, &TextMap::new()) };
+            let is_ours = live.is_none_or(|live| self.owner.owns(&live.tags));
+            let desired = DesiredAccessEntry {
+                entry,
+                must_read: false,
+                is_from_the_file: true,
+                tags: if is_ours { self.tags_for(principal, &TextMap::new()) } else { TextMap::new() },
+            };
             self.add_task(id.clone(), Stage::Roles, Desired::AccessEntry(desired.clone()), Nodes::Available, |_| {
                 decide::access_entry(&desired, live, true)
             });
-            declared.into_iter().for_each(|role| self.require(&id, Need::ready(role)));
+            declared.into_iter().for_each(|role| self.require(&id, Need::installed(role)));
         }
     }
 }

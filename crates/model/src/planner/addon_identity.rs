@@ -13,6 +13,7 @@ use crate::{
     arn::RoleArn,
     code::Code,
     comma_list,
+    decide::{ASSOCIATIONS, ROLE},
     desired::{Field, Grants},
     known_addons::IamNeed,
     live::LiveObject,
@@ -29,12 +30,19 @@ pub(super) struct Identity {
     pub role: Field<RoleArn>,
     pub associations: Field<BTreeMap<String, RoleArn>>,
     pub uses_pod_identity: bool,
+    pub asks_for_pod_identity: bool,
     pub names_a_role: bool,
 }
 
 impl Default for Identity {
     fn default() -> Self {
-        Self { role: Field::Keep(None), associations: Field::Keep(None), uses_pod_identity: false, names_a_role: false }
+        Self {
+            role: Field::Keep(None),
+            associations: Field::Keep(None),
+            uses_pod_identity: false,
+            asks_for_pod_identity: false,
+            names_a_role: false,
+        }
     }
 }
 
@@ -48,6 +56,26 @@ pub(super) struct Current<'a> {
 }
 
 impl<'a> Planner<'a> {
+    /// A file that gave an add-on its associations, and now gives it IRSA instead, means it to move.
+    pub(super) fn leave_pod_identity_if_asked(&self, addon: &mut ChosenAddon) {
+        let (entry, iam) = (&addon.entry, &self.spec.iam);
+        let is_its = |account: ObjectName| {
+            account.namespace == addon.namespace
+                && addon.live.is_some_and(|live| live.associations.contains_key(&account.name))
+        };
+        let wants_irsa = entry.service_account_role_arn.is_some()
+            || entry.permissions.grants_anything()
+            || iam.service_accounts.iter().any(|it| is_its(it.account()));
+        let names_a_role =
+            entry.service_account_role_arn.is_some() && addon.live.is_some_and(|live| self.owner.owns(&live.tags));
+        if wants_irsa
+            && (names_a_role || addon.has_on_record(ASSOCIATIONS))
+            && !iam.pod_identity_associations.iter().any(|it| is_its(it.account()))
+        {
+            addon.entry.pod_identity_associations.get_or_insert_default();
+        }
+    }
+
     pub(super) fn addon_identity(&mut self, addon: &ChosenAddon<'a>) -> Identity {
         let (entry, iam) = (&addon.entry, &self.spec.iam);
         let mut accounts: Vec<&ServiceAccount> =
@@ -57,11 +85,13 @@ impl<'a> Planner<'a> {
         associations
             .extend(iam.pod_identity_associations.iter().filter(|it| addon.accounts.contains(&it.account())).cloned());
         let names_a_role = entry.service_account_role_arn.is_some()
+            || entry.has_no_role
             || accounts.first().is_some_and(|it| it.attach_role_arn.is_some() || it.role_name.is_some())
             || associations.iter().any(|it| it.role_arn.is_some() || it.role_name.is_some());
         let wants_irsa =
             entry.service_account_role_arn.is_some() || entry.permissions.grants_anything() || !accounts.is_empty();
-        let file_decides = wants_irsa || !associations.is_empty();
+        let wants_pod_identity = !associations.is_empty();
+        let file_decides = wants_irsa || wants_pod_identity || entry.has_no_role;
         let needs_iam = file_decides || needs_iam(addon);
         let current = if needs_iam {
             self.current_identity(addon)
@@ -79,6 +109,7 @@ impl<'a> Planner<'a> {
             role: Field::Keep(carried),
             associations: Field::Keep(addon.live.map(|live| live.associations.clone())),
             uses_pod_identity: false,
+            asks_for_pod_identity: wants_pod_identity || (!wants_irsa && self.asks_for_default_associations(addon)),
             names_a_role,
         };
         if wants_irsa {
@@ -92,6 +123,14 @@ impl<'a> Planner<'a> {
             self.default_identity(addon, &current, &mut identity);
         }
 
+        // A role that someone else set is cleared only by name.
+        let moves = identity.associations.wanted().is_some()
+            && identity.uses_pod_identity
+            && !wants_irsa
+            && addon.has_on_record(ROLE);
+        if moves || (entry.has_no_role && !wants_irsa) {
+            identity.role = Field::Clear;
+        }
         self.keep_trusted(addon, &current, &identity);
 
         let overwrites = entry.resolve_conflicts == Some(ResolveConflicts::Overwrite);
@@ -109,7 +148,7 @@ impl<'a> Planner<'a> {
 
     /// A role that the add-on goes on using must go on trusting it, even if the file no longer links the two.
     fn keep_trusted(&mut self, addon: &ChosenAddon, current: &Current, identity: &Identity) {
-        let irsa = current.irsa.iter().filter(|_| identity.role.wanted().is_none());
+        let irsa = current.irsa.iter().filter(|_| identity.role.is_kept());
         let irsa = irsa.map(|role| (role, addon.accounts.first().cloned().map(Trustee::Irsa)));
         let pod_identity =
             current.pod_identity.iter().filter(|_| identity.associations.wanted().is_none()).map(|(name, role)| {

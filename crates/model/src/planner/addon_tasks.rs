@@ -4,16 +4,19 @@ use std::collections::BTreeMap;
 
 use super::{Planner, addons::ChosenAddon, workloads::annotated_role};
 use crate::{
+    change::{Change, Impact, marked},
     code::Code,
-    decide::{self, AddonView, Nodes},
+    decide::{self, AddonView, Decision, Nodes, Situation},
     desired::{Desired, DesiredAddon, Field, Placement},
     known_addons::{self, VPC_CNI},
+    live::{LiveAddon, Status},
     observed::Seen,
     order::{self, Slot},
-    ownership,
+    ownership::{Adopted, Record, users_own},
     plan::{Action, Kind, Need, Stage, Until},
     problem::Problem,
     spec::{Origin, document::parse_configuration},
+    version::VersionRequest,
 };
 
 impl<'a> Planner<'a> {
@@ -66,13 +69,26 @@ impl<'a> Planner<'a> {
             Placement::Nowhere => Nodes::None,
         };
         let stage = if slot.before_nodes { Stage::AddonsBeforeNodes } else { Stage::AddonsAfterNodes };
-        let view = AddonView { live: addon.live, ..AddonView::default() };
+        // What someone else has under way is waited out, so the plan shows what will be left to do after it.
+        let settled = addon
+            .live
+            .filter(|live| matches!(live.status, Status::Updating | Status::Creating))
+            .map(|live| LiveAddon { status: Status::Active, ..live.clone() });
+        let decide = |live, situation: &Situation| {
+            decide::addon(&desired, &AddonView { live, ..AddonView::default() }, situation).0
+        };
         let task = self.add_task(
             Kind::Addon.named(addon.name()),
             stage,
             Desired::Addon(Box::new(desired.clone())),
             nodes,
-            |situation| decide::addon(&desired, &view, situation).0,
+            |situation| {
+                let later = settled
+                    .as_ref()
+                    .map(|live| decide(Some(live), situation))
+                    .filter(|later| matches!(later, Decision::Act(_)));
+                later.unwrap_or_else(|| decide(addon.live, situation))
+            },
         );
         let mut why = slot.why.clone();
         if !slot.after.is_empty() {
@@ -83,9 +99,15 @@ impl<'a> Planner<'a> {
         }
         task.why = Some(why);
         if addon.copy.present().is_some() {
-            task.changes.push("take over the self-managed copy".into());
+            task.diff.extend(marked(Impact::RestartsPods, Change::between("managedBy", "a self-managed copy", "EKS")));
         }
         let is_changing = task.action != Action::None;
+        if is_changing && settled.is_some() {
+            task.changes.push("first wait for the change that is under way".into());
+        }
+        if addon.live.is_some_and(|live| live.status == Status::CreateFailed) {
+            task.changes.push("create it again, after CREATE_FAILED".into());
+        }
         if is_changing {
             self.check_configuration(addon);
         }
@@ -106,14 +128,19 @@ impl<'a> Planner<'a> {
             self.intended(addon).and_then(|live| parse_configuration(live.configuration.as_deref()?));
         let default_namespace = addon.catalogue.and_then(|catalogue| catalogue.namespace.as_deref());
 
-        // Live tags are carried along in case the add-on has to be created anew.
-        let mut tags = addon.live.map(|live| live.tags.clone()).unwrap_or_default();
-        tags.retain(|key, _| !key.starts_with("aws:") && !ownership::is_reserved(key));
         let is_ours = addon.live.is_none_or(|live| self.owner.owns(&live.tags));
-        tags.extend(if is_ours { self.tags_for(addon.name(), &entry.tags) } else { entry.tags.clone() });
+        let mut tags = if is_ours { self.tags_for(addon.name(), &entry.tags) } else { entry.tags.clone() };
+        let took_over =
+            addon.copy.present().is_some() || addon.live.is_some_and(|live| Adopted::Software.is_on(&live.tags));
+        tags.extend((is_ours && took_over).then(|| Adopted::Software.tag()));
+        let mut carried_tags = addon.live.map(|live| users_own(&live.tags)).unwrap_or_default();
+        carried_tags.retain(|key, _| addon.live.is_some_and(|live| !Record::Tags.contains(&live.tags, key)));
 
-        let mut configuration =
-            entry.configuration_values.clone().map_or(Field::Keep(live_configuration.clone()), Field::Set);
+        let mut configuration = match entry.configuration_values.clone() {
+            Some(values) => Field::Set(values),
+            None if self.clears_configuration(addon) => Field::Clear,
+            None => Field::Keep(live_configuration.clone()),
+        };
         // As shipped, coredns asks for EC2. Once fitout has told it otherwise, a file's own values must not undo that.
         let was_told = live_configuration.as_ref().is_some_and(|live| live["computeType"] == "Fargate");
         if addon.name() == "coredns"
@@ -123,32 +150,49 @@ impl<'a> Planner<'a> {
             let mut values =
                 configuration.on_create().and_then(|values| values.as_object()).cloned().unwrap_or_default();
             values.entry("computeType").or_insert("Fargate".into());
-            configuration = if configuration.wanted().is_some() {
-                Field::Set(values.into())
-            } else {
-                Field::Keep(Some(values.into()))
-            };
+            configuration =
+                if !configuration.is_kept() { Field::Set(values.into()) } else { Field::Keep(Some(values.into())) };
         }
 
+        let placement = self.place(addon, configuration.on_create(), slot);
         DesiredAddon {
             name: entry.name.clone(),
             version: match addon.version.clone() {
-                Some(version) if entry.version.is_some() => Field::Set(version),
+                Some(version) if entry.version.is_some() || installed.is_some_and(|live| live.version != version) => {
+                    Field::Set(version)
+                }
                 version => Field::Keep(version),
             },
             stepping_stones: climb
                 .map_or(Vec::new(), |((live, to), catalogue)| catalogue.offered().stepping_stones(&live.version, to)),
+            is_pinned: matches!(entry.version, Some(VersionRequest::Pinned(_))),
             namespace: addon.namespace.clone(),
             custom_namespace: default_namespace
                 .map_or(entry.namespace().is_some(), |default| default != addon.namespace),
             role: addon.identity.role.clone(),
             associations: addon.identity.associations.clone(),
+            asks_for_pod_identity: addon.identity.asks_for_pod_identity,
             configuration,
             resolve_conflicts: entry.resolve_conflicts,
             do_not_overwrite: installed.is_none().then(|| self.check_takeover(addon)).flatten(),
             tags,
-            placement: self.place(addon, entry.configuration_values.as_ref().or(live_configuration.as_ref()), slot),
+            carried_tags,
+            placement,
         }
+    }
+
+    /// Values that fitout set go when the add-on's entry drops them. When the whole entry has gone, that takes `--prune`.
+    fn clears_configuration(&mut self, addon: &ChosenAddon) -> bool {
+        let is_recorded = addon.installed().is_some() && addon.has_on_record(decide::CONFIGURATION);
+        let clears = is_recorded && (addon.entry.origin == Origin::Listed || self.options.prune);
+        if is_recorded && !clears {
+            self.findings.notice(
+                Code::LeftTheFile,
+                addon.name(),
+                "keeps the `configurationValues` of an earlier file; --prune clears them",
+            );
+        }
+        clears
     }
 
     /// Returns the reason, if there is one, not to overwrite even the stock fields of a self-managed copy.

@@ -10,7 +10,8 @@ use crate::{
     live::{AddonDetails, Catalogue, LiveAddon, LiveObject, Status},
     names::ObjectName,
     observed::Seen,
-    options::Cni,
+    options::{Cni, Versions},
+    ownership::Record,
     problem::{Problem, did_you_mean},
     spec::{Addon, Origin},
     version::{Version, VersionRequest},
@@ -40,6 +41,11 @@ impl<'a> ChosenAddon<'a> {
     /// One whose creation failed has replaced nothing yet.
     pub fn installed(&self) -> Option<&'a LiveAddon> {
         self.live.filter(|live| live.status != Status::CreateFailed)
+    }
+
+    /// Whether fitout set this field of the live add-on.
+    pub fn has_on_record(&self, field: &str) -> bool {
+        self.live.is_some_and(|live| Record::Fields.contains(&live.tags, field))
     }
 
     pub fn path_of(&self, field: &str) -> String {
@@ -188,6 +194,7 @@ impl<'a> Planner<'a> {
             copy_is_newer: false,
             identity: Identity::default(),
         };
+        self.leave_pod_identity_if_asked(&mut addon);
         if let Some(known) = known.filter(|_| addon.installed().is_none()) {
             addon.copy = self.workload(known, &addon.namespace);
         }
@@ -219,6 +226,12 @@ impl<'a> Planner<'a> {
     }
 
     fn resolve_version(&mut self, addon: &mut ChosenAddon) {
+        let is_pinned = matches!(addon.entry.version, Some(VersionRequest::Pinned(_)));
+        let stays =
+            self.options.versions == Versions::Hold || (self.options.versions == Versions::Pinned && !is_pinned);
+        if stays && addon.installed().is_some() {
+            addon.entry.version = None;
+        }
         let (request, installed) = (addon.entry.version.as_ref(), addon.installed().map(|live| &live.version));
         let pinned = match request {
             Some(VersionRequest::Pinned(pin)) => Some(pin),
@@ -262,6 +275,7 @@ impl<'a> Planner<'a> {
             self.findings.notice(Code::NotDowngraded, addon.name(), message);
         }
         addon.version = version;
+        self.consider_upgrade(addon, catalogue);
     }
 
     fn check_filters(&mut self, addon: &ChosenAddon, catalogue: &Catalogue) {

@@ -1,23 +1,26 @@
 //! Nodes never become Ready without a CNI that has credentials, and EKS takes half an hour to say so.
 
-use super::{Planner, compute::other_cni, node_roles::NodeGrant, workloads::annotated_role};
+use super::{
+    Planner, compute::other_cni, group_settings::ChosenGroup, node_roles::NodeGrant, roles::RoleUse,
+    workloads::annotated_role,
+};
 use crate::{
     arn::RoleArn,
     code::Code,
     comma_list,
-    desired::Desired,
+    desired::{Desired, Field},
     known_addons::{self, CNI_POLICY, VPC_CNI},
     live::Status,
     names::{ObjectName, ROLE_ANNOTATION},
     observed::Seen,
     options::Cni,
     plan::{Action, Kind, Need, TaskId},
+    policy::trust::Trustee,
     problem::Problem,
-    spec::NodeGroup,
 };
 
 impl Planner<'_> {
-    pub(super) fn check_cni(&mut self, new_groups: &[&NodeGroup]) {
+    pub(super) fn check_cni(&mut self, groups: &[ChosenGroup]) {
         if self.options.cni == Cni::External {
             return;
         }
@@ -27,21 +30,24 @@ impl Planner<'_> {
             Kind::PodIdentityAssociation.named(&account),
             Kind::ServiceAccount.named(&account),
         ];
+        let new_groups: Vec<&ChosenGroup> = groups.iter().filter(|group| group.live.is_none()).collect();
         let is_changing = ids.iter().any(|id| self.tasks.get(id).is_some_and(|task| task.action != Action::None));
-        if new_groups.is_empty() && !is_changing {
+        let loses_policies = self.roles_losing_policies().next().is_some();
+        if new_groups.is_empty() && !is_changing && !loses_policies {
             return;
         }
         // A self-managed CNI gets its role through these.
-        for group in new_groups {
+        for group in &new_groups {
             ids[1..].iter().for_each(|id| self.require(&Kind::NodeGroup.named(&group.name), Need::ready(id.clone())));
         }
+
         let is_installed = self.inventory.addons.get(VPC_CNI).is_some_and(|live| live.status != Status::CreateFailed);
         if is_installed || self.tasks.contains_key(&ids[0]) {
-            return self.check_cni_credentials(&account, &ids, new_groups);
+            return self.check_cni_credentials(&account, &ids, groups);
         }
         let has_working_nodes = self.compute.has_nodes && !self.cluster.auto_mode;
         match known_addons::known(VPC_CNI).map_or(Seen::Absent, |cni| self.workload(cni, cni.namespace)) {
-            Seen::Present(_) => self.check_cni_credentials(&account, &ids, new_groups),
+            Seen::Present(_) => self.check_cni_credentials(&account, &ids, groups),
             _ if new_groups.is_empty() || has_working_nodes || other_cni(self.seen).is_some() => {}
             Seen::Unknown(error) => self.not_checked(
                 "managedNodeGroups",
@@ -58,7 +64,7 @@ impl Planner<'_> {
         }
     }
 
-    fn check_cni_credentials(&mut self, account: &ObjectName, ids: &[TaskId], new_groups: &[&NodeGroup]) {
+    fn check_cni_credentials(&mut self, account: &ObjectName, ids: &[TaskId], groups: &[ChosenGroup]) {
         let policy = [self.cluster.partition.managed_policy(CNI_POLICY)];
         let needed =
             if self.cluster.ipv6 { "the CNI's IPv6 permissions, which AmazonEKS_CNI_Policy lacks" } else { CNI_POLICY };
@@ -69,19 +75,37 @@ impl Planner<'_> {
                 let fix = "Give the role those permissions, or remove vpc-cni's role and policies from the file so that fitout chooses.";
                 self.findings.problem(Problem::new(Code::CniWithoutCredentials, VPC_CNI, message, fix).at(path));
             }
-        } else if self.seen.service_accounts.ask(account.clone()).error().is_none() {
-            for group in new_groups
-                .iter()
-                .filter(|group| self.declared_grant(group, &policy) == NodeGrant::No)
-                .collect::<Vec<_>>()
-            {
+            return;
+        }
+        let cni = self.inventory.addons.get(VPC_CNI);
+        let leaves_its_role = cni.is_some_and(|live| live.role.is_some() || !live.associations.is_empty());
+        if !leaves_its_role && self.seen.service_accounts.ask(account.clone()).error().is_some() {
+            return;
+        }
+        let declared =
+            groups.iter().filter(|group| leaves_its_role || self.relies_on_its_role(group)).filter_map(|group| {
+                Some((&group.name, &group.desired.as_ref()?.role, format!("{}.iam", group.entry.path)))
+            });
+        let is_declared = |name: &String| groups.iter().any(|group| group.name == *name && group.desired.is_some());
+        let others = self.inventory.groups.iter().filter(|(name, _)| leaves_its_role && !is_declared(name));
+        let at_stake: Vec<_> = declared
+            .chain(others.filter_map(|(name, live)| Some((name, live.role.as_ref()?, String::new()))))
+            .collect();
+        for (name, role, path) in at_stake {
+            if self.role_grant(role, &policy) == NodeGrant::No {
                 let message =
                     format!("vpc-cni has no role of its own, and this group's node role does not have {needed}");
                 let fix = "Give the node role those permissions, or list vpc-cni under `addons` with `useDefaultPodIdentityAssociations: true`.";
-                self.findings.problem(
-                    Problem::new(Code::CniWithoutCredentials, &group.name, message, fix)
-                        .at(&format!("{}.iam", group.path)),
-                );
+                self.findings.problem(Problem::new(Code::CniWithoutCredentials, name, message, fix).at(&path));
+            }
+            if leaves_its_role {
+                self.use_role(RoleUse {
+                    arn: role.clone(),
+                    trustee: Some(Trustee::Nodes),
+                    user: ids[0].clone(),
+                    is_new: false,
+                    path,
+                });
             }
         }
     }
@@ -90,7 +114,7 @@ impl Planner<'_> {
     fn role_of_cni(&self, account: &ObjectName, ids: &[TaskId]) -> Option<RoleArn> {
         let live = self.inventory.addons.get(VPC_CNI).filter(|live| live.status != Status::CreateFailed);
         let mut pod_identity = self.seen.associations.ask(account.clone()).present().map(|live| live.role.clone());
-        let mut irsa = live.and_then(|live| live.role.clone());
+        let (mut irsa, mut is_cleared) = (live.and_then(|live| live.role.clone()), false);
         for task in ids.iter().filter_map(|id| self.tasks.get(id)) {
             match &task.desired {
                 Desired::Addon(addon) => {
@@ -98,6 +122,7 @@ impl Planner<'_> {
                     if let Some(wanted) = addon.associations.wanted() {
                         pod_identity = wanted.get(&account.name).cloned().or(pod_identity.filter(|_| is_apart));
                     }
+                    is_cleared = addon.role == Field::Clear;
                     irsa = addon.role.on_create().cloned().or(irsa);
                 }
                 Desired::Association(association) => pod_identity = Some(association.role.clone()),
@@ -106,6 +131,9 @@ impl Planner<'_> {
                 }
                 _ => {}
             }
+        }
+        if is_cleared {
+            return pod_identity;
         }
         pod_identity.or(irsa).or_else(|| annotated_role(self.seen.service_accounts.ask(account.clone()).present()))
     }

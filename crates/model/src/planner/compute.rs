@@ -6,7 +6,7 @@ use crate::{
     call::CallError,
     known_addons::{OTHER_CNI_DAEMON_SETS, needs_a_node},
     live::Status,
-    observed::{Inventory, Lookups},
+    observed::{Inventory, Lookups, Seen},
     spec::{Selector, Spec},
 };
 
@@ -29,9 +29,12 @@ pub(super) struct Compute<'a> {
 impl<'a> Compute<'a> {
     pub fn survey(spec: &'a Spec, inventory: &'a Inventory, seen: &'a Lookups) -> Self {
         let (owner, auto_mode) = (inventory.cluster.owner(), inventory.cluster.auto_mode);
-        let (instances, fargate) = (seen.unmanaged_instances.ask(()), seen.fargate_profiles.ask(()));
+        let (instances, fargate) = match inventory.cluster.exists() {
+            true => (seen.unmanaged_instances.ask(()), seen.fargate_profiles.ask(())),
+            false => (Seen::Absent, Seen::Absent),
+        };
         let has_unmanaged_nodes = instances.present().is_some_and(|count| *count > 0);
-        let foreign = inventory.groups.iter().filter(|(_, group)| !owner.owns(&group.tags));
+        let foreign = inventory.groups.iter().filter(|(_, group)| !owner.created(&group.tags));
         let profiles = || fargate.present().into_iter().flatten();
         let is_active = |name: &String| profiles().any(|(other, live)| other == name && live.status == Status::Active);
         let active = profiles()

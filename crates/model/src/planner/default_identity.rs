@@ -11,6 +11,7 @@ use crate::{
     arn::{PolicyArn, RoleArn},
     code::Code,
     comma_list,
+    decide::ROLE,
     desired::Grants,
     known_addons::{self, IamNeed, VPC_CNI},
     names::{self, ObjectName},
@@ -18,6 +19,11 @@ use crate::{
 };
 
 impl Planner<'_> {
+    pub(super) fn asks_for_default_associations(&self, addon: &ChosenAddon) -> bool {
+        addon.entry.use_default_pod_identity_associations
+            || self.spec.addons_config.auto_apply_pod_identity_associations
+    }
+
     pub(super) fn default_identity(&mut self, addon: &ChosenAddon, current: &Current, identity: &mut Identity) {
         let entry = &addon.entry;
         let offers = addon.details.present().map(|details| details.pod_identity.clone()).unwrap_or_default();
@@ -27,8 +33,7 @@ impl Planner<'_> {
             }
             _ => offers.values().flatten().cloned().collect(),
         };
-        let is_asked_for =
-            entry.use_default_pod_identity_associations || self.spec.addons_config.auto_apply_pod_identity_associations;
+        let is_asked_for = self.asks_for_default_associations(addon);
         let only_on_fargate = self.compute.runs_on_fargate(&addon.namespace, addon.name());
         let can_use_pod_identity = !offers.is_empty() && !only_on_fargate && entry.pod_identity_associations.is_none();
         let has_eksctl_default =
@@ -50,7 +55,7 @@ impl Planner<'_> {
                 return;
             }
             true
-        } else if current.irsa.is_some() {
+        } else if current.irsa.is_some() && !(is_asked_for && can_use_pod_identity && addon.has_on_record(ROLE)) {
             if !addon.accounts.first().is_some_and(|account| is_ours("irsa", account, current.irsa.as_ref())) {
                 if is_asked_for {
                     self.findings.notice(
@@ -58,6 +63,10 @@ impl Planner<'_> {
                         addon.name(),
                         "keeps the IRSA role that it runs with; list `podIdentityAssociations` to move it",
                     );
+                } else if addon.has_on_record(ROLE) {
+                    let message =
+                        "keeps the role that an earlier file gave it; write `serviceAccountRoleARN: none` to remove it";
+                    self.findings.notice(Code::LiveRoleKept, addon.name(), message);
                 }
                 return;
             }

@@ -11,7 +11,7 @@ use crate::{
     code::Code,
     decide::{self, Nodes},
     desired::{Desired, DesiredProfile, Grants},
-    live::Status,
+    live::{LiveProfile, Status},
     plan::{Kind, Need, Stage, Until},
     policy::trust::Trustee,
     problem::Problem,
@@ -27,42 +27,11 @@ impl Planner<'_> {
             self.must_be_readable(&profile.name, all.error());
             let live =
                 all.present().and_then(|all| all.get(&profile.name)).filter(|live| live.status != Status::Deleting);
-            if let Some(live) = live.filter(|live| live.selectors != profile.selectors) {
-                let message = "its selectors differ from the file's, and EKS cannot change a Fargate profile";
-                match self.owner.owns(&live.tags) {
-                    true => self.findings.problem(
-                        Problem::new(
-                            Code::NodeGroupChanged,
-                            &profile.name,
-                            message,
-                            "Give the changed profile a new name.",
-                        )
-                        .at(&profile.path),
-                    ),
-                    false => self.findings.notice(Code::ForeignDiffers, &profile.name, message),
-                }
-            }
             let is_ours = live.is_none_or(|live| self.owner.owns(&live.tags));
-            let role = is_ours.then(|| self.execution_role(profile));
-            let desired = role.filter(|_| live.is_none()).map(|role| {
-                let (trustee, path) = (Some(Trustee::FargatePods), format!("{}.podExecutionRoleARN", profile.path));
-                self.use_role(RoleUse { arn: role.clone(), trustee, user: id.clone(), is_new: true, path });
-                let wish = SubnetWish {
-                    resource: &profile.name,
-                    path: &profile.path,
-                    named: &profile.subnets,
-                    zones: &[],
-                    private: true,
-                };
-                let subnets = self.subnets_for(&wish).into_iter().map(|subnet| subnet.id.clone()).collect();
-                DesiredProfile {
-                    name: profile.name.clone(),
-                    role,
-                    subnets,
-                    selectors: profile.selectors.clone(),
-                    tags: self.tags_for(&profile.name, &profile.tags),
-                }
-            });
+            let desired = is_ours.then(|| self.desired_profile(profile, live));
+            if let Some(live) = live {
+                self.check_unchanged(profile, desired.as_ref(), live);
+            }
             self.add_task(
                 id.clone(),
                 Stage::NodeGroups,
@@ -74,6 +43,55 @@ impl Planner<'_> {
             if let Some(task) = previous.replace(id.clone()) {
                 self.require(&id, Need { task, until: Until::Settled });
             }
+        }
+    }
+
+    fn desired_profile(&mut self, profile: &FargateProfile, live: Option<&LiveProfile>) -> DesiredProfile {
+        let role = self.execution_role(profile);
+        let (trustee, path) = (Some(Trustee::FargatePods), format!("{}.podExecutionRoleARN", profile.path));
+        self.use_role(RoleUse {
+            arn: role.clone(),
+            trustee,
+            user: Kind::FargateProfile.named(&profile.name),
+            is_new: live.is_none(),
+            path,
+        });
+        let wish = SubnetWish {
+            resource: &profile.name,
+            path: &profile.path,
+            named: &profile.subnets,
+            zones: &[],
+            private: true,
+        };
+        let subnets = match live.filter(|_| profile.subnets.is_empty()) {
+            Some(live) => live.subnets.clone(),
+            None => self.subnets_for(&wish).into_iter().map(|subnet| subnet.id.clone()).collect(),
+        };
+        DesiredProfile {
+            name: profile.name.clone(),
+            role,
+            subnets,
+            selectors: profile.selectors.clone(),
+            tags: self.tags_for(&profile.name, &profile.tags),
+        }
+    }
+
+    fn check_unchanged(&mut self, profile: &FargateProfile, desired: Option<&DesiredProfile>, live: &LiveProfile) {
+        let sorted = |ids: &[String]| ids.iter().cloned().collect::<std::collections::BTreeSet<_>>();
+        let changed = [
+            (live.selectors != profile.selectors).then_some("selectors"),
+            desired.filter(|it| sorted(&it.subnets) != sorted(&live.subnets)).map(|_| "subnets"),
+            desired.filter(|it| live.role.as_ref().is_some_and(|role| *role != it.role)).map(|_| "role"),
+        ];
+        let changed = crate::comma_list(changed.into_iter().flatten());
+        let message = format!("the file differs in its {changed}, and EKS cannot change a Fargate profile");
+        let fix = "Give the changed profile a new name and pass --prune, which removes the old one afterwards.";
+        match desired {
+            _ if changed.is_empty() => {}
+            Some(_) => self
+                .findings
+                .problem(Problem::new(Code::NodeGroupChanged, &profile.name, message, fix).at(&profile.path)),
+            None => self.findings.notice(Code::ForeignDiffers, &profile.name, message),
         }
     }
 

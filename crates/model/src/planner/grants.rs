@@ -66,7 +66,7 @@ impl Planner<'_> {
     /// Checks that the policies still to be attached exist, and corrects those ARNs of AWS's that plainly mean another.
     pub(super) fn verify_policies(&mut self, grants: &mut Grants, live: Option<&LiveRole>, role: &str, path: &str) {
         let is_in_use = |arn: &PolicyArn| {
-            live.is_some_and(|live| live.attached.contains(arn) || live.boundary.as_ref() == Some(arn))
+            live.is_some_and(|live| live.grants.attached.contains(arn) || live.grants.boundary.as_ref() == Some(arn))
         };
         let mut verify = |written: PolicyArn| {
             let arn =
@@ -116,7 +116,8 @@ pub(super) fn add_inline(grants: &mut Grants, name: &str, document: &Value) {
 
 /// What `grants` asks for that `live` does not have, by name.
 pub(super) fn lacking(grants: &Grants, live: &LiveRole) -> Vec<String> {
-    let attached = grants.attached.iter().filter(|arn| !live.attached.iter().any(|has| has.name() == arn.name()));
+    let attached =
+        grants.attached.iter().filter(|arn| !live.grants.attached.iter().any(|has| has.name() == arn.name()));
     let actions_of = |document: &'_ Value| -> Vec<Value> {
         policy::statements(document)
             .iter()
@@ -125,12 +126,12 @@ pub(super) fn lacking(grants: &Grants, live: &LiveRole) -> Vec<String> {
             .collect()
     };
     // Other tools name and split inline policies in their own ways, so only the actions can be compared.
-    let live_actions: Vec<Value> = live.inline.values().flat_map(actions_of).collect();
+    let live_actions: Vec<Value> = live.grants.inline.values().flat_map(actions_of).collect();
     let inline = grants
         .inline
         .iter()
         .filter(|(_, document)| !actions_of(document).iter().all(|action| live_actions.contains(action)));
-    let boundary = grants.boundary.iter().filter(|boundary| live.boundary.as_ref() != Some(boundary));
+    let boundary = grants.boundary.iter().filter(|boundary| live.grants.boundary.as_ref() != Some(boundary));
     (attached.map(|arn| arn.name().to_owned()))
         .chain(inline.map(|(name, _)| format!("some actions of the inline policy {name}")))
         .chain(boundary.map(|arn| format!("the boundary {}", arn.name())))

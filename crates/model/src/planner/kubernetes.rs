@@ -9,11 +9,12 @@ use crate::{
     decide::{self, Nodes},
     desired::{Desired, DesiredAccessEntry},
     live::LiveAccessEntry,
-    options::KubernetesUse,
     plan::{Action, Kind, Need, Stage, TaskId},
     spec::{AccessEntry, AccessPolicy, AccessScope},
 };
 
+/// The `fitout:name` of the access entries that fitout gives itself.
+pub(super) const OWN_ENTRY: &str = "access-entry";
 /// Reads service accounts and workloads, but not secrets.
 const READ_POLICY: &str = "AmazonEKSViewPolicy";
 /// The only access policy that may create namespaces.
@@ -32,12 +33,9 @@ impl<'a> Planner<'a> {
         self.api_needs.extend(error.map(|error| ApiNeed { task, error, addon_path: addon_path.map(str::to_owned) }));
     }
 
-    pub(super) fn plan_kubernetes_access(&mut self, may_request_access: bool) {
+    pub(super) fn plan_kubernetes_access(&mut self) {
         let needs = std::mem::take(&mut self.api_needs);
-        let may_request = may_request_access
-            && self.cluster.accepts_access_entries
-            && self.options.kubernetes == KubernetesUse::Apply;
-        if !may_request || needs.iter().any(|need| need.error.fault != Fault::Denied) {
+        if !self.may_request_access || needs.iter().any(|need| need.error.fault != Fault::Denied) {
             return self.refuse_without_api(&needs);
         }
         let writes = self.tasks.values().filter(|task| task.id.kind.is_in_kubernetes() && task.action != Action::None);
@@ -96,7 +94,12 @@ impl<'a> Planner<'a> {
             access_policies,
             path: String::new(),
         };
-        let desired = DesiredAccessEntry { entry, must_read, tags: self.tags_for("access-entry", &TextMap::new()) };
+        let desired = DesiredAccessEntry {
+            entry,
+            must_read,
+            is_from_the_file: false,
+            tags: self.tags_for(OWN_ENTRY, &TextMap::new()),
+        };
         let task =
             self.add_task(id.clone(), Stage::Access, Desired::AccessEntry(desired.clone()), Nodes::Available, |_| {
                 decide::access_entry(&desired, live.present(), false)

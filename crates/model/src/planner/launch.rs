@@ -176,11 +176,7 @@ impl Planner<'_> {
     }
 
     /// With the first reason that nodes could not start from it.
-    pub(super) fn generated_template(
-        &self,
-        group: &NodeGroup,
-        instances: &Instances,
-    ) -> (DesiredTemplate, Option<Problem>) {
+    fn generated_template(&self, group: &NodeGroup, instances: &Instances) -> (DesiredTemplate, Option<Problem>) {
         let (cluster, ssh) = (self.cluster, &instances.ssh);
         let name_for = |what: &str| names::generated(&cluster.name, &cluster.region, &format!("{what}/{}", group.name));
         let mut problem = None;
@@ -216,10 +212,14 @@ impl Planner<'_> {
             .map(|material| DesiredKey { name: name_for(&format!("key/{}", digest(&[&material], 16))), material });
         let key_name =
             key.as_ref().map(|key| key.name.as_str()).or(ssh.public_key_name.as_deref().filter(|_| ssh.allow));
-        let ssh_group = ssh.allow.then(|| DesiredSshGroup {
-            name: name_for("ssh"),
-            vpc: cluster.vpc_id.clone(),
-            sources: self.ssh_sources(group, instances),
+        // Other sources make another group, so that no rule of a running one is ever revoked.
+        let ssh_group = ssh.allow.then(|| {
+            let sources = self.ssh_sources(group, instances);
+            DesiredSshGroup {
+                name: name_for(&format!("ssh/{}", digest(&[&sources.join(" ")], 16))),
+                vpc: cluster.vpc_id.clone(),
+                sources,
+            }
         });
 
         // A template that names any security group stops EKS adding the cluster's, without which nodes cannot join.

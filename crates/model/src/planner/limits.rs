@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::{Planner, addons::ChosenAddon};
 use crate::{
     code::Code,
-    desired::DesiredRole,
+    decide::dropped_policies,
+    desired::{DesiredRole, Grants},
     live::LiveRole,
     policy::{self, trust},
     problem::{Problem, did_you_mean},
@@ -17,13 +18,17 @@ impl Planner<'_> {
     pub(super) fn check_iam_limits(&mut self, role: &DesiredRole, live: Option<&LiveRole>, path: &str) {
         let size = |document: &Value| document.to_string().chars().filter(|c| !c.is_whitespace()).count();
         let (mut attached, mut inline) =
-            live.map(|live| (live.attached.clone(), live.inline.clone())).unwrap_or_default();
+            live.map(|live| (live.grants.attached.clone(), live.grants.inline.clone())).unwrap_or_default();
         let before = [
             attached.len(),
             inline.values().map(size).sum(),
             live.map_or(0, |live| size(&live.trust)),
             live.map_or(0, |live| live.tags.len()),
         ];
+        // A node role holds its old policies until the add-ons have their new ones.
+        if let Some(live) = live.filter(|_| !role.trustees.contains(&trust::Trustee::Nodes)) {
+            Grants { attached, inline, .. } = live.grants.clone().without(&dropped_policies(&role.grants, live));
+        }
         attached.extend(role.grants.attached.clone());
         inline.extend(role.grants.inline.clone());
         let trust = trust::policy(&role.trustees, self.cluster, live.map(|live| &live.trust));
@@ -44,8 +49,8 @@ impl Planner<'_> {
                 "Move some statements to a managed policy.",
             ),
             (trust_size, 2048, "characters of trust policy", "Share the role among fewer service accounts."),
-            // One more tag records the policies.
-            (role.tags.len() + 1, 50, "tags", "Use fewer tags; fitout adds four of its own."),
+            // Two more record the policies and the tags.
+            (role.tags.len() + 2, 50, "tags", "Use fewer tags; fitout adds five of its own."),
         ];
         for ((count, most, what, fix), before) in after.into_iter().zip(before) {
             if count > most.max(before) {

@@ -9,6 +9,8 @@ mod compute;
 mod default_identity;
 mod fargate;
 mod grants;
+mod group_changes;
+mod group_settings;
 mod kubernetes;
 mod launch;
 mod limits;
@@ -16,27 +18,30 @@ mod networking;
 mod node_groups;
 mod node_roles;
 mod placement;
+mod removals;
 mod roles;
 mod subnets;
+mod upgrade;
 mod workloads;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use self::{compute::Compute, kubernetes::ApiNeed, roles::Roles};
+use self::{compute::Compute, group_settings::ChosenGroup, kubernetes::ApiNeed, roles::Roles};
 use crate::{
     TextMap,
     call::CallError,
     code::Code,
-    decide::{self, Decision, Nodes, Situation},
+    decide::{self, Decision, Nodes, Outlook, Situation},
     desired::Desired,
     live::Cluster,
     observed::{Inventory, Lookups},
     options::{KubernetesUse, Options},
-    ownership::Owner,
+    ownership::{Adopted, Owner},
     plan::{self, Action, Need, Plan, Stage, Task, TaskId},
-    problem::{Findings, Problem},
+    problem::{Findings, Problem, did_you_mean},
     progress::{State, TaskProgress},
     spec::Spec,
+    step::Step,
 };
 
 pub struct Inputs<'a> {
@@ -53,12 +58,16 @@ struct Planner<'a> {
     spec: &'a Spec,
     options: &'a Options,
     public_keys: &'a TextMap,
+    may_request_access: bool,
     cluster: &'a Cluster,
     inventory: &'a Inventory,
     seen: &'a Lookups,
     owner: Owner,
     compute: Compute<'a>,
     roles: Roles,
+    groups: Vec<ChosenGroup<'a>>,
+    /// The names that `--adopt` could have meant.
+    adoptable: BTreeSet<String>,
     api_needs: Vec<ApiNeed<'a>>,
     /// Whether some workload gets its credentials through Pod Identity.
     uses_pod_identity: bool,
@@ -75,42 +84,32 @@ pub fn plan(inputs: &Inputs) -> (Plan, Vec<Problem>) {
         spec,
         options,
         public_keys,
+        may_request_access: may_request_access
+            && cluster.accepts_access_entries
+            && options.kubernetes == KubernetesUse::Apply,
         cluster,
         inventory,
         seen: lookups,
         owner: cluster.owner(),
         compute: Compute::survey(spec, inventory, lookups),
         roles: Roles::default(),
+        groups: Vec::new(),
+        adoptable: BTreeSet::new(),
         api_needs: Vec::new(),
         uses_pod_identity: false,
         tasks: BTreeMap::new(),
         manifests: Vec::new(),
         findings: Findings::default(),
     };
-    if let Some(version) = spec.metadata.version.as_ref().filter(|version| **version != cluster.version) {
-        let message = format!(
-            "the file says Kubernetes {version} and the cluster runs {}; fitout follows the cluster",
-            cluster.version
-        );
-        planner.findings.notice(Code::ClusterVersionDiffers, &cluster.name, message);
+    if !options.destroy {
+        planner.plan_what_the_file_has();
     }
-
-    let mut addons = planner.choose_addons();
-    for addon in &mut addons {
-        addon.identity = planner.addon_identity(addon);
-    }
-    planner.plan_workloads(&addons);
-    planner.add_agent(&mut addons);
-    let slots = planner.plan_addons(&addons);
-    planner.plan_node_networking();
-    planner.plan_node_groups(&addons, &slots);
-    planner.plan_fargate_profiles();
-    planner.plan_roles();
-    planner.plan_access_entries();
+    planner.plan_removals();
     planner.leave_out_later_stages();
-    planner.plan_kubernetes_access(may_request_access);
+    planner.plan_kubernetes_access();
 
     let Planner { tasks, manifests, mut findings, .. } = planner;
+    findings.problems.extend(unconfirmed(&tasks, options));
     findings.allow(&options.allow);
     findings.notices.sort();
     let plan = Plan {
@@ -124,7 +123,90 @@ pub fn plan(inputs: &Inputs) -> (Plan, Vec<Problem>) {
     (plan, findings.problems)
 }
 
+/// One problem for each resource with a destructive change that the user has not seen.
+fn unconfirmed(tasks: &BTreeMap<TaskId, Task>, options: &Options) -> Vec<Problem> {
+    let Some(confirmed) = &options.confirmed else { return Vec::new() };
+    let problem = |task: &Task| {
+        decide::plan_changed(&task.id, task.destructive().filter(|change| !confirmed.contains(&change.id(&task.id))))
+    };
+    tasks.values().filter_map(problem).collect()
+}
+
 impl Planner<'_> {
+    fn plan_what_the_file_has(&mut self) {
+        let Self { spec, cluster, .. } = *self;
+        if let Some(version) = spec.metadata.version.as_ref().filter(|version| **version != cluster.version) {
+            let message = format!(
+                "the file says Kubernetes {version} and the cluster runs {}; fitout follows the cluster",
+                cluster.version
+            );
+            self.findings.notice(Code::ClusterVersionDiffers, &cluster.name, message);
+        }
+        let mut addons = self.choose_addons();
+        for addon in &mut addons {
+            addon.identity = self.addon_identity(addon);
+        }
+        self.plan_workloads(&addons);
+        self.add_agent(&mut addons);
+        self.choose_groups(&addons);
+        self.keep_within_skew(&mut addons);
+        let slots = self.plan_addons(&addons);
+        self.plan_node_networking();
+        self.plan_node_groups(&slots);
+        self.order_around_rolls(&slots);
+        self.plan_fargate_profiles();
+        self.plan_roles();
+        self.plan_access_entries();
+        let groups = spec.managed_node_groups.iter().map(|group| group.name.clone()).collect();
+        self.check_names("--replace", &self.options.replace, &groups, "a node group of the file");
+        self.check_names(
+            "--adopt",
+            &self.options.adopt,
+            &self.adoptable.clone(),
+            "an existing role or node group that the file describes",
+        );
+    }
+
+    fn check_names(&mut self, flag: &str, given: &BTreeSet<String>, possible: &BTreeSet<String>, what: &str) {
+        for name in given.difference(possible) {
+            let fix = match did_you_mean(name, possible.iter().map(String::as_str)) {
+                Some(near) => format!("Did you mean `{near}`?"),
+                None if possible.is_empty() => format!("Remove {flag}."),
+                None => format!("Name one of {}.", crate::comma_list(possible.iter().take(20))),
+            };
+            self.findings.problem(Problem::new(Code::InvalidInput, flag, format!("{name} is not {what}"), fix));
+        }
+    }
+
+    /// Whether this run may change a role or node group that exists.
+    fn is_in_charge_of(&self, name: &str, tags: &TextMap) -> bool {
+        self.owner.owns(tags)
+            || (self.options.adopt.contains(name) && !tags.contains_key(crate::ownership::CLUSTER_KEY))
+    }
+
+    /// As `is_in_charge_of`, for something that the file describes, and so can be adopted.
+    fn takes_charge_of(&mut self, name: &str, tags: &TextMap) -> bool {
+        self.adoptable.insert(name.into());
+        let is_in_charge = self.is_in_charge_of(name, tags);
+        if let Some(other) =
+            tags.get(crate::ownership::CLUSTER_KEY).filter(|_| !is_in_charge && self.options.adopt.contains(name))
+        {
+            let message = format!("fitout manages {name} for the cluster {other}");
+            self.findings.problem(Problem::new(
+                Code::InvalidInput,
+                "--adopt",
+                message,
+                "Give this cluster one of its own, or name it by ARN to share it.",
+            ));
+        }
+        is_in_charge
+    }
+
+    /// The tag that keeps something from ever being deleted, if it existed before fitout had charge of it.
+    fn adoption_tag(&self, live: Option<&TextMap>) -> Option<(String, String)> {
+        live.filter(|tags| !self.owner.created(tags)).map(|_| Adopted::Resource.tag())
+    }
+
     /// Adds a task, and records what `decide` would do about it now.
     fn add_task(
         &mut self,
@@ -140,16 +222,19 @@ impl Planner<'_> {
             cluster: self.cluster,
             timeouts: self.options.timeouts,
             memory: &memory,
-            nodes,
+            outlook: Outlook { nodes, may_let_go: true },
             now: 0.0,
         };
-        let (mut action, mut changes, mut initial) = (Action::None, Vec::new(), State::Waiting);
+        let (mut action, mut diff, mut changes, mut initial) = (Action::None, Vec::new(), Vec::new(), State::Waiting);
         match decide(&situation) {
             Decision::Act(steps) => {
                 action = if steps.iter().any(|step| step.creates()) { Action::Create } else { Action::Update };
-                changes = steps.iter().flat_map(|step| step.describe()).collect();
+                diff = steps.iter().flat_map(Step::changes).collect();
+                if diff.is_empty() && action == Action::Update {
+                    changes.push("bring fitout's record of it up to date".into());
+                }
             }
-            Decision::Ready => initial = State::Ready,
+            Decision::Ready | Decision::Holding => initial = State::Ready,
             Decision::NeedsNode if nodes == Nodes::None => {
                 initial = State::Pending;
                 self.findings.add_notice(decide::waiting_for_nodes(&id.name));
@@ -159,14 +244,26 @@ impl Planner<'_> {
             // The run goes ahead, since a failure blocks only what depends on it.
             Decision::Fail(problem) => changes.push(format!("will fail: {}", problem.message)),
         }
-        let task = Task { id: id.clone(), stage, why: None, needs: Vec::new(), desired, action, changes, initial };
+        let task = Task {
+            id: id.clone(),
+            stage,
+            why: None,
+            needs: Vec::new(),
+            lets_go_after: Vec::new(),
+            desired,
+            action,
+            diff,
+            changes,
+            initial,
+        };
         self.tasks.entry(id).insert_entry(task).into_mut()
     }
 
     fn leave_out_later_stages(&mut self) {
         let Some(last) = self.options.until else { return };
         for task in self.tasks.values_mut().filter(|task| task.stage > last && !task.initial.is_settled()) {
-            (task.initial, task.action, task.changes) = (State::Skipped, Action::None, Vec::new());
+            (task.initial, task.action, task.diff, task.changes) =
+                (State::Skipped, Action::None, Vec::new(), Vec::new());
         }
         let is_planned = |id: &TaskId| self.tasks.get(id).is_some_and(|task| task.stage <= last);
         self.api_needs.retain(|need| is_planned(&need.task));

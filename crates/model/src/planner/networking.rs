@@ -7,7 +7,7 @@ use crate::{
     code::Code,
     comma_list,
     decide::{self, Nodes},
-    desired::Desired,
+    desired::{Desired, DesiredGroup},
     known_addons::VPC_CNI,
     live::Subnet,
     observed::Seen,
@@ -37,6 +37,10 @@ impl Planner<'_> {
             Some(Desired::Addon(cni)) => cni.configuration.on_create().cloned().unwrap_or_default(),
             _ => self.live_cni_configuration(),
         }
+    }
+
+    pub(super) fn has_custom_networking(&self) -> bool {
+        is_on(&self.cni_configuration(), "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG")
     }
 
     /// A node attaches its pods' interfaces only in its own zone.
@@ -97,9 +101,9 @@ impl Planner<'_> {
     }
 
     /// With custom networking, a node whose ENIConfig is missing never becomes Ready.
-    pub(super) fn require_eni_configs(&mut self, group: &NodeGroup, subnets: &[&Subnet]) {
+    pub(super) fn require_eni_configs(&mut self, group: &NodeGroup, desired: &DesiredGroup) {
         let configuration = self.cni_configuration();
-        if !is_on(&configuration, "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG") {
+        if !self.has_custom_networking() {
             return;
         }
         let label = configuration["env"]["ENI_CONFIG_LABEL_DEF"].as_str().unwrap_or("k8s.amazonaws.com/eniConfig");
@@ -108,12 +112,21 @@ impl Planner<'_> {
             if by_zone { subnet.zone.clone() } else { group.labels.get(label).cloned().unwrap_or("default".into()) }
         };
         let mut missing = Vec::new();
+        let subnets: Vec<&Subnet> = self
+            .seen
+            .subnets
+            .ask(())
+            .present()
+            .into_iter()
+            .flatten()
+            .filter(|it| desired.subnets.contains(&it.id))
+            .collect();
         for name in subnets.iter().map(name_for).collect::<std::collections::BTreeSet<_>>() {
             let id = Kind::EniConfig.named(&name);
             let from_addon = configuration["eniConfig"]["create"] == true
                 && configuration["eniConfig"]["subnets"].get(&name).is_some();
             if self.tasks.contains_key(&id) {
-                self.require(&Kind::NodeGroup.named(&group.name), Need::ready(id));
+                self.require(&Kind::NodeGroup.named(&desired.name), Need::ready(id));
             } else if !from_addon {
                 match self.seen.eni_configs.ask(&name) {
                     Seen::Present(_) => {}

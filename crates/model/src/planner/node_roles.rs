@@ -8,6 +8,7 @@ use crate::{
     arn::{PolicyArn, RoleArn},
     code::Code,
     comma_list,
+    decide::dropped_policies,
     desired::Grants,
     known_addons::CNI_POLICY,
     live::LiveRole,
@@ -58,9 +59,8 @@ impl Planner<'_> {
         self.role_for(wish, current)
     }
 
-    pub(super) fn check_node_policies(&mut self, group: &NodeGroup) {
-        let has =
-            |name: &str| self.declared_grant(group, &[self.cluster.partition.managed_policy(name)]) != NodeGrant::No;
+    pub(super) fn check_node_policies(&mut self, group: &NodeGroup, role: &RoleArn) {
+        let has = |name: &str| self.role_grant(role, &[self.cluster.partition.managed_policy(name)]) != NodeGrant::No;
         let can_pull = ["PullOnly", "ReadOnly", "PowerUser", "FullAccess"]
             .iter()
             .any(|level| has(&format!("AmazonEC2ContainerRegistry{level}")));
@@ -82,11 +82,15 @@ impl Planner<'_> {
     /// Whether every node, present or declared, gets `policies` through its role.
     pub(super) fn node_roles_grant(&self, policies: &[PolicyArn]) -> NodeGrant {
         let is_cni = policies.iter().all(|policy| policy.name() == CNI_POLICY);
-        let is_ours = |name: &str| self.inventory.groups.get(name).is_none_or(|live| self.owner.owns(&live.tags));
+        // A group that was adopted may keep a role that was not.
+        let is_ours = |name: &str| self.groups_for(name).first().is_none_or(|(_, live)| self.owner.created(&live.tags));
         let declared: Vec<&NodeGroup> =
             self.spec.managed_node_groups.iter().filter(|group| is_ours(&group.name)).collect();
-        let others =
-            self.inventory.groups.iter().filter(|(name, _)| !declared.iter().any(|group| group.name == **name));
+        let others = self
+            .inventory
+            .groups
+            .iter()
+            .filter(|(_, live)| !declared.iter().any(|group| self.owner.made_for(&live.tags, &group.name)));
         let others = others.map(|(_, live)| {
             live.role.as_ref().map_or(NodeGrant::Perhaps, |arn| self.live_grant(self.live_role(arn), policies))
         });
@@ -106,10 +110,11 @@ impl Planner<'_> {
         least.unwrap_or(if is_cni { NodeGrant::Yes } else { NodeGrant::No })
     }
 
-    pub(super) fn declared_grant(&self, group: &NodeGroup, policies: &[PolicyArn]) -> NodeGrant {
+    fn declared_grant(&self, group: &NodeGroup, policies: &[PolicyArn]) -> NodeGrant {
         let iam = &group.iam;
         let named = iam.instance_role_name.as_ref().map(|name| self.seen.roles.ask(name));
-        let foreign = named.filter(|seen| seen.present().is_some_and(|live| !self.owner.owns(&live.tags)));
+        let foreign =
+            named.filter(|seen| seen.present().is_some_and(|live| !self.is_in_charge_of(live.arn.name(), &live.tags)));
         if let Some(seen) = iam.instance_role_arn.as_ref().map(|arn| self.live_role(arn)).or(foreign) {
             return self.live_grant(seen, policies);
         }
@@ -128,8 +133,9 @@ impl Planner<'_> {
     }
 
     fn live_grant(&self, role: Seen<LiveRole>, policies: &[PolicyArn]) -> NodeGrant {
-        role.present()
-            .map_or(NodeGrant::Perhaps, |live| self.grant_of(&live.attached, !live.inline.is_empty(), policies))
+        role.present().map_or(NodeGrant::Perhaps, |live| {
+            self.grant_of(&live.grants.attached, !live.grants.inline.is_empty(), policies)
+        })
     }
 
     fn covers<'p>(&self, mut attached: impl Iterator<Item = &'p PolicyArn>, wanted: &PolicyArn) -> bool {
@@ -140,11 +146,13 @@ impl Planner<'_> {
     /// Whether a role, as it will be after the run, has `policies`.
     pub(super) fn role_grant(&self, arn: &RoleArn, policies: &[PolicyArn]) -> NodeGrant {
         let live = self.live_role(arn);
-        let Some(Grants { attached, inline, .. }) = self.planned_grants(arn) else {
-            return self.live_grant(live, policies);
-        };
-        let planned = self.grant_of(attached, !inline.is_empty(), policies);
-        if live.present().is_some() { planned.max(self.live_grant(live, policies)) } else { planned }
+        let Some(planned) = self.planned_grants(arn) else { return self.live_grant(live, policies) };
+        let kept = live
+            .present()
+            .map(|live| live.grants.clone().without(&dropped_policies(planned, live)))
+            .unwrap_or_default();
+        let attached = planned.attached.union(&kept.attached).cloned().collect();
+        self.grant_of(&attached, !planned.inline.is_empty() || !kept.inline.is_empty(), policies)
     }
 
     fn grant_of(&self, attached: &BTreeSet<PolicyArn>, has_inline: bool, policies: &[PolicyArn]) -> NodeGrant {

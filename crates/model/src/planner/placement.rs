@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Planner, addons::ChosenAddon, compute::other_cni};
+use super::{Planner, addons::ChosenAddon, compute::other_cni, group_settings::ChosenGroup};
 use crate::{
     code::Code,
     comma_list,
     desired::Placement,
     known_addons::{METRICS_SERVER, needs_a_node},
-    live::Status,
+    live::{LiveGroup, Status},
     options::Cni,
     order::Slot,
     plan::Kind,
@@ -17,9 +17,9 @@ use crate::{
 };
 
 /// A node group that has nodes, or is about to.
-struct Candidate<'a> {
-    name: &'a str,
-    taints: &'a [Taint],
+struct Candidate {
+    name: String,
+    taints: Vec<Taint>,
     /// Whether this run will wait for it to become ACTIVE.
     is_coming: bool,
 }
@@ -56,13 +56,14 @@ impl<'a> Planner<'a> {
             let is_guess = addon.known.is_none_or(|known| known.tolerates.is_none())
                 && fitting.iter().any(|group| is_plain(&group));
             let chosen = fitting.iter().filter(|group| !is_guess || is_plain(group));
-            return Placement::On(chosen.map(|group| Kind::NodeGroup.named(group.name)).collect());
+            return Placement::On(chosen.map(|group| Kind::NodeGroup.named(&group.name)).collect());
         }
         let taints = tainted
             .iter()
             .map(|group| format!("{} ({})", group.name, comma_list(group.taints.iter().filter(|taint| blocks(taint)))));
         let taints = comma_list(taints);
-        let is_running = addon.live.is_some_and(|live| live.status == Status::Active);
+        // That it runs now proves nothing about nodes that this run taints or removes.
+        let is_running = addon.live.is_some_and(|live| live.status == Status::Active) && !self.reshapes_nodes();
         if !tainted.is_empty() && !is_running {
             let message =
                 format!("{} has nowhere to run: it tolerates the taints of no node group: {taints}", addon.name());
@@ -79,20 +80,35 @@ impl<'a> Planner<'a> {
         if is_running { Placement::Anywhere } else { Placement::Nowhere }
     }
 
-    fn candidates(&self) -> Vec<Candidate<'a>> {
-        let is_declared = |name: &str| self.spec.managed_node_groups.iter().any(|group| group.name == name);
-        let live = self.inventory.groups.iter().filter_map(|(name, group)| {
-            let is_coming = is_declared(name) && !group.has_nodes();
-            let counts =
-                group.sizes.desired > 0 && (is_coming || group.has_nodes() || group.status == Status::Creating);
-            counts.then_some(Candidate { name, taints: &group.taints, is_coming })
+    fn candidates(&self) -> Vec<Candidate> {
+        let declared = self.groups.iter().filter_map(|group| {
+            let (desired, live) = (group.desired.as_ref(), group.live);
+            let size = match (desired, live) {
+                (Some(desired), Some(live)) => live.sizes.desired.max(desired.sizes.min),
+                _ => desired.map(|it| it.sizes).or(live.map(|it| it.sizes))?.desired,
+            };
+            let is_coming = !live.is_some_and(LiveGroup::has_nodes);
+            (size > 0).then(|| Candidate { name: group.name.clone(), taints: group.taints_afterwards(), is_coming })
         });
-        let new = self
-            .spec
-            .managed_node_groups
-            .iter()
-            .filter(|group| group.sizes.desired > 0 && !self.inventory.groups.contains_key(&group.name));
-        live.chain(new.map(|group| Candidate { name: &group.name, taints: &group.taints, is_coming: true })).collect()
+        let others = self.inventory.groups.iter().filter(|(name, live)| {
+            let counts = live.has_nodes() || (live.sizes.desired > 0 && live.status == Status::Creating);
+            counts && !self.is_chosen(name) && !self.removes_group(name, live)
+        });
+        declared
+            .chain(others.map(|(name, live)| Candidate {
+                name: name.clone(),
+                taints: live.taints.clone(),
+                is_coming: false,
+            }))
+            .collect()
+    }
+
+    fn reshapes_nodes(&self) -> bool {
+        let gains_a_taint = |group: &ChosenGroup| {
+            group.live.is_some_and(|live| group.taints_afterwards().iter().any(|it| !live.taints.contains(it)))
+        };
+        self.groups.iter().any(gains_a_taint)
+            || self.inventory.groups.iter().any(|(name, live)| self.removes_group(name, live))
     }
 
     /// Taints that a node agent removes once it is running.

@@ -13,8 +13,7 @@ use crate::{
     live::LiveRole,
     names,
     observed::Seen,
-    ownership::Record,
-    plan::{Action, Kind, Need, Stage, TaskId},
+    plan::{Action, Kind, Need, Stage, Task, TaskId},
     policy::trust::Trustee,
     problem::Problem,
     spec::ServiceAccount,
@@ -62,6 +61,21 @@ impl<'a> Planner<'a> {
             .filter(|_| self.cluster.is_home_of(arn))
     }
 
+    pub(super) fn loses_policies(&self, arn: &RoleArn) -> bool {
+        let planned = self.planned_grants(arn).zip(self.live_role(arn).present());
+        planned.is_some_and(|(planned, live)| !decide::dropped_policies(planned, live).is_empty())
+    }
+
+    pub(super) fn roles_losing_policies(&self) -> impl Iterator<Item = &RoleArn> {
+        self.roles.ours.values().map(|(role, _)| &role.arn).filter(|arn| self.loses_policies(arn))
+    }
+
+    /// Whether the file declares the role, or names it.
+    pub(super) fn is_in_file(&self, role: &str) -> bool {
+        self.tasks.contains_key(&Kind::Role.named(role))
+            || (!self.options.destroy && self.arns_in_file().any(|arn| arn.name() == role))
+    }
+
     pub(super) fn use_role(&mut self, role_use: RoleUse) {
         self.roles.uses.push(role_use);
     }
@@ -73,7 +87,12 @@ impl<'a> Planner<'a> {
         // Key policies and trusts elsewhere name the live role, so only a name in the file replaces it.
         if let Some(current) = current.filter(|current| wish.name.is_none() && current.name() != name) {
             match self.live_role(current) {
-                Seen::Present(live) if self.owner.made_for(&live.tags, &wish.entry) => name = current.name().to_owned(),
+                Seen::Present(live)
+                    if self.owner.made_for(&live.tags, &wish.entry)
+                        || (!self.owner.owns(&live.tags) && self.takes_charge_of(current.name(), &live.tags)) =>
+                {
+                    name = current.name().to_owned()
+                }
                 Seen::Absent => {}
                 live => {
                     let subject = wish.entry.split_once('/').map_or(&*wish.entry, |(_, subject)| subject);
@@ -89,7 +108,7 @@ impl<'a> Planner<'a> {
         }
         let live = self.seen.roles.ask(&name);
         self.must_be_readable(&name, live.error());
-        if let Some(foreign) = live.present().filter(|live| !self.owner.owns(&live.tags)) {
+        if let Some(foreign) = live.present().filter(|live| !self.takes_charge_of(&name, &live.tags)) {
             self.report_differences(&wish, foreign);
             return foreign.arn.clone();
         }
@@ -102,7 +121,8 @@ impl<'a> Planner<'a> {
     }
 
     fn declare(&mut self, arn: RoleArn, wish: RoleWish) {
-        let tags = self.tags_for(&wish.entry, &wish.tags);
+        let mut tags = self.tags_for(&wish.entry, &wish.tags);
+        tags.extend(self.adoption_tag(self.live_role(&arn).present().map(|live| &live.tags)));
         let fresh = DesiredRole { arn: arn.clone(), trustees: Default::default(), grants: wish.grants.clone(), tags };
         let (role, first_path) = self.roles.ours.entry(arn.name().to_lowercase()).or_insert((fresh, wish.path.clone()));
         role.trustees.extend(wish.trustees);
@@ -119,8 +139,11 @@ impl<'a> Planner<'a> {
         let mut missing = lacking(&wish.grants, live);
         missing.extend(untrusted.map(|trustee| format!("trust in {}", trustee.describe())));
         if !missing.is_empty() {
-            let message =
-                format!("not changed, since fitout did not create it for this entry. It lacks {}", comma_list(missing));
+            let message = format!(
+                "not changed, since fitout did not create it for this entry; --adopt {} takes it over. It lacks {}",
+                live.arn.name(),
+                comma_list(missing)
+            );
             self.findings.notice(Code::ForeignDiffers, live.arn.name(), message);
         }
     }
@@ -185,7 +208,7 @@ impl<'a> Planner<'a> {
         }
         for RoleUse { arn, trustee, user, .. } in uses {
             if let Some(role) = ids.get(&arn.name().to_lowercase()).filter(|_| self.cluster.is_home_of(&arn)) {
-                self.require(&user, Need::ready(role.clone()));
+                self.require(&user, Need::installed(role.clone()));
             }
             if trustee.as_ref().is_none_or(is_irsa) {
                 self.require(&user, Need::ready(provider.clone()));
@@ -271,7 +294,7 @@ impl<'a> Planner<'a> {
             ));
             return;
         }
-        let live = self.seen.oidc_provider.ask(());
+        let live = self.seen.oidc_providers.ask(self.cluster.oidc_provider_arn());
         self.must_be_readable(&id.name, live.error());
         let tags = self.tags_for("oidc-provider", &TextMap::new());
         let task = self.add_task(
@@ -293,20 +316,18 @@ impl<'a> Planner<'a> {
         self.apply_required_boundary(&mut role.grants, &id.name, path);
         self.verify_policies(&mut role.grants, live, &id.name, path);
         self.check_iam_limits(&role, live, path);
-        if let Some(live) = live {
-            let wanted: Vec<String> = role.grants.names().collect();
-            let has = live.attached.iter().map(ToString::to_string).chain(live.inline.keys().cloned());
-            let dropped =
-                comma_list(has.filter(|name| Record::Policies.contains(&live.tags, name) && !wanted.contains(name)));
-            if !dropped.is_empty() {
-                let message = format!(
-                    "the file no longer asks for {dropped}; fitout leaves policies attached, so detach what you no longer want"
-                );
-                self.findings.notice(Code::PolicyLeftAttached, &id.name, message);
-            }
-        }
-        self.add_task(id, Stage::Roles, Desired::Role(role.clone()), Nodes::Available, |situation| {
+        // Pods may be using a node role's policies until they have moved to roles of their own.
+        let is_on_the_move = |task: &&Task| {
+            matches!(task.id.kind, Kind::Addon | Kind::PodIdentityAssociation | Kind::ServiceAccount)
+                && !task.initial.is_settled()
+        };
+        let waits = role.trustees.contains(&Trustee::Nodes)
+            && live.is_some_and(|live| !decide::dropped_policies(&role.grants, live).is_empty());
+        let lets_go_after =
+            self.tasks.values().filter(|task| waits && is_on_the_move(task)).map(|task| task.id.clone()).collect();
+        let task = self.add_task(id, Stage::Roles, Desired::Role(role.clone()), Nodes::Available, |situation| {
             decide::role(&role, live, situation)
         });
+        task.lets_go_after = lets_go_after;
     }
 }

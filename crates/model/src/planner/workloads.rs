@@ -16,6 +16,7 @@ use crate::{
     live::LiveObject,
     missing_entries,
     names::{ObjectName, ROLE_ANNOTATION},
+    ownership::Record,
     plan::{Action, Kind, Stage},
     policy::{self, trust::Trustee},
     problem::Problem,
@@ -101,7 +102,14 @@ impl<'a> Planner<'a> {
         let live = seen.present();
         if let Some((live, tool)) = live.and_then(|live| Some((live, live.managed_by()?))) {
             let replaced = |wanted: &TextMap, has: &TextMap| {
-                missing_entries(wanted, has).into_keys().filter(|key| has.contains_key(key)).collect::<Vec<_>>()
+                missing_entries(wanted, has)
+                    .into_keys()
+                    .filter(|key| {
+                        has.contains_key(key)
+                            && !live.applied_labels.contains(key)
+                            && !live.applied_annotations.contains(key)
+                    })
+                    .collect::<Vec<_>>()
             };
             let keys = comma_list(
                 [replaced(&desired.labels, &live.labels), replaced(&desired.annotations, &live.annotations)].concat(),
@@ -168,7 +176,9 @@ impl<'a> Planner<'a> {
 
     pub(super) fn association_trustee(&self, entry: &Association) -> Trustee {
         let live = self.seen.associations.ask(entry.account()).present();
-        let disabled = entry.disable_session_tags.or(live.map(|live| live.disable_session_tags)).unwrap_or(false);
+        // What fitout set and the file has dropped goes back to the default.
+        let theirs = live.filter(|live| !Record::Fields.contains(&live.tags, "disableSessionTags"));
+        let disabled = entry.disable_session_tags.or(theirs.map(|live| live.disable_session_tags)).unwrap_or(false);
         Trustee::PodIdentity { account: entry.account(), session_tags: !disabled }
     }
 

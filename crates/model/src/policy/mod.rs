@@ -25,12 +25,20 @@ pub fn statements(document: &Value) -> &[Value] {
     as_list(document.get("Statement"))
 }
 
+/// The statements in one spelling, for a diff. fitout numbers its `Sid`s, so those are left out.
+pub fn comparable_statements(document: &Value) -> Vec<Value> {
+    let mut statements: Vec<Value> = statements(document).iter().map(canonical).collect();
+    statements.iter_mut().filter_map(Value::as_object_mut).for_each(|statement| drop(statement.remove("Sid")));
+    statements.sort_by_cached_key(Value::to_string);
+    statements
+}
+
 /// Equal but for list order, lists of one, and whether a boolean or number is quoted.
 pub fn same_meaning(a: &Value, b: &Value) -> bool {
     canonical(a) == canonical(b)
 }
 
-fn canonical(value: &Value) -> Value {
+pub fn canonical(value: &Value) -> Value {
     match value {
         Value::Array(items) => {
             let mut items: Vec<Value> = items.iter().map(canonical).collect();

@@ -121,6 +121,12 @@ fn conditions_hold(conditions: Option<&Value>, facts: &[(String, String)]) -> bo
     })
 }
 
+pub fn names_provider(policy: &Value, provider: &str) -> bool {
+    statements(policy)
+        .iter()
+        .any(|statement| texts(statement["Principal"].get("Federated")).any(|name| name == provider))
+}
+
 /// A trust policy for exactly `trustees`, plus any statements of `live` that fitout did not write.
 pub fn policy(trustees: &BTreeSet<Trustee>, cluster: &Cluster, live: Option<&Value>) -> Value {
     let is_ours = |statement: &&Value| texts(statement.get("Sid")).any(|sid| sid.starts_with(SID_PREFIX));

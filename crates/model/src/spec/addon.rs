@@ -11,6 +11,8 @@ use super::{
 };
 use crate::{TextMap, arn::RoleArn, code::Code, known_addons, version::VersionRequest};
 
+const NO_ROLE: &str = "none";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AddonsConfig {
@@ -45,6 +47,9 @@ pub struct Addon {
     pub version: Option<VersionRequest>,
     #[serde(rename = "serviceAccountRoleARN", skip_serializing_if = "Option::is_none")]
     pub service_account_role_arn: Option<RoleArn>,
+    /// From `serviceAccountRoleARN: none`.
+    #[serde(rename = "serviceAccountRoleARN", skip_serializing_if = "std::ops::Not::not", serialize_with = "as_none")]
+    pub has_no_role: bool,
     #[serde(flatten)]
     pub permissions: Permissions,
     /// An empty list asks for no associations; no list leaves them as they are.
@@ -95,6 +100,10 @@ fn as_json_text<S: Serializer>(value: &Option<Value>, serializer: S) -> Result<S
     value.as_ref().map(Value::to_string).serialize(serializer)
 }
 
+fn as_none<S: Serializer>(_: &bool, serializer: S) -> Result<S::Ok, S::Error> {
+    NO_ROLE.serialize(serializer)
+}
+
 pub(super) fn read_config(fields: &Fields) -> Option<AddonsConfig> {
     Some(AddonsConfig {
         auto_apply_pod_identity_associations: fields.is_on("autoApplyPodIdentityAssociations"),
@@ -110,6 +119,7 @@ pub(super) fn read(fields: &Fields) -> Option<Addon> {
         ("preserve", ResolveConflicts::Preserve),
     ];
     let names = |key: &'static str| fields.list::<String>(key, "Write a list of names.");
+    let has_no_role = fields.text("serviceAccountRoleARN").is_some_and(|text| text == NO_ROLE);
     let mut addon = Addon {
         name: name.clone().unwrap_or_default(),
         version: fields.parsed(
@@ -117,7 +127,8 @@ pub(super) fn read(fields: &Fields) -> Option<Addon> {
             "Write `latest`, or a version such as 1.19 or v1.19.2-eksbuild.1.",
             str::parse,
         ),
-        service_account_role_arn: fields.role_arn("serviceAccountRoleARN"),
+        service_account_role_arn: if has_no_role { None } else { fields.role_arn("serviceAccountRoleARN") },
+        has_no_role,
         permissions: Permissions::read(fields, permissions::IRSA),
         pod_identity_associations: fields.sections("podIdentityAssociations", iam::read_association),
         use_default_pod_identity_associations: fields.is_on("useDefaultPodIdentityAssociations"),
@@ -149,7 +160,7 @@ fn refuse_two_identities(fields: &Fields, addon: &Addon) {
     let policies = addon.permissions.first_field();
     fields.excludes("serviceAccountRoleARN", policies.as_slice());
     let irsa = policies.filter(|_| addon.permissions.grants_anything());
-    let irsa = [irsa.as_slice(), &["serviceAccountRoleARN"]].concat();
+    let irsa: Vec<&str> = irsa.into_iter().chain((!addon.has_no_role).then_some("serviceAccountRoleARN")).collect();
     fields.excludes("podIdentityAssociations", &irsa);
     if addon.use_default_pod_identity_associations {
         fields.excludes("useDefaultPodIdentityAssociations", &[irsa.as_slice(), &["podIdentityAssociations"]].concat());

@@ -22,7 +22,7 @@ pub use cluster_parts::{
 };
 pub use iam::{Association, Iam, ServiceAccount};
 pub use launch::{AmiFamily, Instances, Launch, is_public_key};
-pub use node_group::{Effect, NodeGroup, Repair, Sizes, Taint, UpdateConfig};
+pub use node_group::{Effect, NodeGroup, Repair, RepairOverride, Sizes, Taint, UpdateConfig};
 pub use permissions::Permissions;
 pub use read::{Overrides, Reading, decode, read};
 pub use schema::schema;

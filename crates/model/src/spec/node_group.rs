@@ -42,6 +42,14 @@ pub struct NodeGroup {
 }
 
 impl NodeGroup {
+    pub fn capacity_type(&self) -> &'static str {
+        match self.instances().is_some_and(|instances| instances.instance_market_options.is_some()) {
+            true => "CAPACITY_BLOCK",
+            false if self.spot => "SPOT",
+            false => "ON_DEMAND",
+        }
+    }
+
     /// `None` if an existing launch template describes them.
     pub fn instances(&self) -> Option<&Instances> {
         match &self.launch {
@@ -58,7 +66,7 @@ pub struct UpdateConfig {
     pub max_unavailable_percentage: Option<i32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Repair {
     pub enabled: Option<bool>,

@@ -8,7 +8,7 @@ use crate::{
     scheduling::parse_configuration,
     state::{EPOCH, State, hash},
     wire::{Call, Fault, Reply, list},
-    world::{Addon, Association, Pending, Update},
+    world::{Addon, Association, Pending},
 };
 
 impl State {
@@ -189,13 +189,7 @@ impl State {
         // An omitted role is removed. An omitted configuration or list of associations is kept.
         addon.service_account_role_arn = call.optional("serviceAccountRoleArn");
         addon.configuration_values = call.optional("configurationValues").or(addon.configuration_values);
-        let id = self.new_id("update");
-        self.world.updates.push(Update {
-            id: id.clone(),
-            addon: name.clone(),
-            status: "InProgress".into(),
-            errors: Vec::new(),
-        });
+        let id = self.start_update(call);
         self.begin(
             call,
             addon,
@@ -203,14 +197,7 @@ impl State {
             call.request.get("podIdentityAssociations").map(|_| associations),
             id.clone(),
         );
-        self.describe_update(&name, &id)
-    }
-
-    pub(super) fn describe_update(&self, addon: &str, id: &str) -> Reply {
-        let update = found(self.world.updates.iter().find(|update| update.id == id && update.addon == addon))?;
-        let errors: Vec<Value> =
-            update.errors.iter().map(|error| json!({"errorCode": error.code, "errorMessage": error.message})).collect();
-        Ok(json!({"update": {"id": id, "status": update.status, "type": "AddonUpdate", "errors": errors}}))
+        self.describe_update(call, &id)
     }
 
     pub(super) fn delete_addon(&mut self, call: &Call) -> Reply {

@@ -69,6 +69,12 @@ impl State {
         self.describe_association(id)
     }
 
+    pub(super) fn delete_association(&mut self, id: &str) -> Reply {
+        let reply = self.describe_association(id)?;
+        self.world.pod_identity_associations.retain(|it| it.id != id);
+        Ok(reply)
+    }
+
     pub(super) fn access_entries(&mut self, call: &Call) -> Reply {
         if self.world.cluster.authentication_mode == "CONFIG_MAP" {
             return fault(
@@ -78,6 +84,17 @@ impl State {
             );
         }
         let (principal, now) = (call.text("principalArn"), self.world.clock);
+        let arn = self.eks_arn(
+            "access-entry",
+            &format!("role/{}/{}/id", self.world.account, principal.rsplit('/').next().unwrap_or_default()),
+        );
+        if call.operation == "ListAccessEntries" {
+            return Ok(self.listing(
+                call,
+                "accessEntries",
+                self.world.access_entries.iter().map(|entry| json!(entry.principal_arn)),
+            ));
+        }
         if call.operation == "CreateAccessEntry" {
             if self.world.access_entries.iter().any(|entry| entry.principal_arn == principal) {
                 return in_use("The specified access entry resource is already in use on this cluster.");
@@ -110,6 +127,14 @@ impl State {
                 entry.changed_at = Some(now);
                 Ok(json!({"principalArn": principal}))
             }
+            "DisassociateAccessPolicy" => {
+                entry.policies.retain(|policy| policy != call.text("policyArn"));
+                Ok(json!({}))
+            }
+            "DeleteAccessEntry" => {
+                self.world.access_entries.retain(|entry| entry.principal_arn != principal);
+                Ok(json!({}))
+            }
             "ListAssociatedAccessPolicies" => {
                 let scope = |arn: &String| match entry.scopes.get(arn).filter(|names| !names.is_empty()) {
                     Some(names) => json!({"type": "namespace", "namespaces": names}),
@@ -122,7 +147,7 @@ impl State {
                 Ok(self.listing(call, "associatedAccessPolicies", policies))
             }
             _ => Ok(
-                json!({"accessEntry": {"principalArn": principal, "type": entry.r#type, "kubernetesGroups": entry.kubernetes_groups, "username": entry.username, "tags": entry.tags}}),
+                json!({"accessEntry": {"accessEntryArn": arn, "principalArn": principal, "type": entry.r#type, "kubernetesGroups": entry.kubernetes_groups, "username": entry.username, "tags": entry.tags}}),
             ),
         }
     }
@@ -130,7 +155,7 @@ impl State {
 
 fn configure(association: &mut Association, call: &Call) {
     association.role_arn = call.optional("roleArn").unwrap_or(association.role_arn.clone());
-    association.target_role_arn = call.optional("targetRoleArn");
+    association.target_role_arn = call.optional("targetRoleArn").filter(|arn| !arn.is_empty());
     association.disable_session_tags = call.request["disableSessionTags"] == true;
-    association.policy = call.optional("policy");
+    association.policy = call.optional("policy").filter(|policy| !policy.is_empty());
 }

@@ -1,6 +1,8 @@
 //! EKS: routing, the cluster, and what its other modules share.
 
 mod addons;
+mod fargate;
+mod group_updates;
 mod identity;
 mod node_groups;
 
@@ -11,8 +13,8 @@ use serde_json::{Value, json};
 use crate::{
     network::CLUSTER_GROUP,
     state::{EPOCH, State},
-    wire::{Call, Fault, Reply, fault, not_simulated, route, text_map},
-    world::TextMap,
+    wire::{Call, Fault, Reply, fault, not_simulated, query, route, text_map, texts},
+    world::{TextMap, Update},
 };
 
 const ROUTES: &str = "
@@ -40,12 +42,24 @@ const ROUTES: &str = "
     POST   /clusters/{clusterName}/access-entries/{principalArn} UpdateAccessEntry
     GET    /clusters/{clusterName}/access-entries/{principalArn} DescribeAccessEntry
     GET    /clusters/{clusterName}/access-entries/{principalArn}/access-policies ListAssociatedAccessPolicies
+    DELETE /tags/{resourceArn} UntagResource
+    DELETE /clusters/{clusterName}/node-groups/{nodegroupName} DeleteNodegroup
+    POST   /clusters/{clusterName}/node-groups/{nodegroupName}/update-config UpdateNodegroupConfig
+    POST   /clusters/{clusterName}/node-groups/{nodegroupName}/update-version UpdateNodegroupVersion
+    DELETE /clusters/{clusterName}/fargate-profiles/{fargateProfileName} DeleteFargateProfile
+    DELETE /clusters/{clusterName}/pod-identity-associations/{associationId} DeletePodIdentityAssociation
+    GET    /clusters/{clusterName}/access-entries ListAccessEntries
+    DELETE /clusters/{clusterName}/access-entries/{principalArn} DeleteAccessEntry
+    DELETE /clusters/{clusterName}/access-entries/{principalArn}/access-policies/{policyArn} DisassociateAccessPolicy
     POST   /clusters/{clusterName}/access-entries/{principalArn}/access-policies AssociateAccessPolicy";
 
 pub fn decode(request: &Request<Bytes>) -> Option<(String, Value)> {
     let (operation, mut members) = route(ROUTES, request, request.uri().path())?;
     if let Some(preserve) = members.get_mut("preserve") {
         *preserve = (*preserve == "true").into();
+    }
+    if let Some(keys) = members.get_mut("tagKeys") {
+        *keys = query(request).map(|(_, key)| key).collect();
     }
     members.extend(serde_json::from_slice::<serde_json::Map<_, _>>(request.body()).unwrap_or_default());
     Some((operation, members.into()))
@@ -75,7 +89,7 @@ impl State {
         }
         match call.operation.as_str() {
             "DescribeCluster" => Ok(self.describe_cluster(call)),
-            "TagResource" => self.tag_resource(call),
+            "TagResource" | "UntagResource" => self.tag_resource(call),
             "DescribeAddonVersions" => Ok(self.describe_addon_versions(call)),
             "DescribeAddonConfiguration" => self.describe_addon_configuration(call),
             "ListAddons" => Ok(self.listing(call, "addons", self.world.addons.iter().map(|addon| json!(addon.name)))),
@@ -83,12 +97,17 @@ impl State {
             "CreateAddon" => self.create_addon(call),
             "UpdateAddon" => self.update_addon(call),
             "DeleteAddon" => self.delete_addon(call),
-            "DescribeUpdate" => self.describe_update(call.text("addonName"), call.text("updateId")),
+            "DescribeUpdate" => self.describe_update(call, call.text("updateId")),
             "ListNodegroups" => {
                 Ok(self.listing(call, "nodegroups", self.world.node_groups.iter().map(|group| json!(group.name))))
             }
             "DescribeNodegroup" => self.describe_node_group(call),
             "CreateNodegroup" => self.create_node_group(call),
+            "UpdateNodegroupConfig" => self.update_group_config(call),
+            "UpdateNodegroupVersion" => self.update_group_version(call),
+            "DeleteNodegroup" => self.delete_node_group(call),
+            "DeleteFargateProfile" => self.delete_fargate_profile(call),
+            "DeletePodIdentityAssociation" => self.delete_association(call.text("associationId")),
             "ListFargateProfiles" => Ok(self.listing(
                 call,
                 "fargateProfileNames",
@@ -104,7 +123,10 @@ impl State {
             | "UpdateAccessEntry"
             | "DescribeAccessEntry"
             | "AssociateAccessPolicy"
-            | "ListAssociatedAccessPolicies" => self.access_entries(call),
+            | "ListAssociatedAccessPolicies"
+            | "ListAccessEntries"
+            | "DeleteAccessEntry"
+            | "DisassociateAccessPolicy" => self.access_entries(call),
             _ => not_simulated(call),
         }
     }
@@ -135,6 +157,31 @@ impl State {
         }
     }
 
+    /// An update is found only under the add-on or node group that it belongs to.
+    fn describe_update(&self, call: &Call, id: &str) -> Reply {
+        let is_it = |update: &&Update| {
+            update.id == id && update.addon == call.text("addonName") && update.node_group == call.text("nodegroupName")
+        };
+        let update = found(self.world.updates.iter().find(is_it))?;
+        let errors: Vec<Value> =
+            update.errors.iter().map(|error| json!({"errorCode": error.code, "errorMessage": error.message})).collect();
+        Ok(json!({"update": {"id": id, "status": update.status, "errors": errors}}))
+    }
+
+    /// Returns its id.
+    fn start_update(&mut self, call: &Call) -> String {
+        let (id, addon, node_group) =
+            (self.new_id("update"), call.text("addonName").into(), call.text("nodegroupName").into());
+        self.world.updates.push(Update {
+            id: id.clone(),
+            addon,
+            node_group,
+            status: "InProgress".into(),
+            errors: Vec::new(),
+        });
+        id
+    }
+
     fn describe_cluster(&self, call: &Call) -> Value {
         let cluster = &self.world.cluster;
         let (is_up, is_public) = (cluster.status != "CREATING", cluster.kubernetes_api != "unreachable");
@@ -156,7 +203,7 @@ impl State {
     }
 
     fn tag_resource(&mut self, call: &Call) -> Reply {
-        let parts: Vec<&str> = call.text("resourceArn").rsplit(':').next().unwrap_or_default().split('/').collect();
+        let parts: Vec<&str> = call.text("resourceArn").splitn(6, ':').last().unwrap_or_default().split('/').collect();
         let world = &mut self.world;
         let target = match parts[..] {
             ["cluster", _] => Some(&mut world.cluster.tags),
@@ -165,9 +212,22 @@ impl State {
             ["podidentityassociation", _, id] => {
                 world.pod_identity_associations.iter_mut().find(|it| it.id == id).map(|it| &mut it.tags)
             }
+            ["fargateprofile", _, name] => {
+                world.fargate_profiles.iter_mut().find(|it| it.name == name).map(|it| &mut it.tags)
+            }
+            ["access-entry", _, .., name, _] => world
+                .access_entries
+                .iter_mut()
+                .find(|it| it.principal_arn.rsplit('/').next() == Some(name))
+                .map(|it| &mut it.tags),
             _ => None,
         };
-        found(target)?.extend(tags(call)?);
+        let (target, keys) = (found(target)?, texts(&call.request["tagKeys"]));
+        if keys.iter().any(|key| key.starts_with("aws:")) {
+            return invalid("System tags cannot be removed by requester");
+        }
+        target.retain(|key, _| !keys.contains(&key.as_str()));
+        target.extend(tags(call)?);
         Ok(json!({}))
     }
 }

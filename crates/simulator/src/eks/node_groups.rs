@@ -1,27 +1,40 @@
-//! Node group and Fargate profile calls.
+//! Describing, creating and deleting node groups.
 
 use serde_json::{Value, json};
 
-use super::{found, in_use, invalid, tags};
+use super::{in_use, invalid, tags};
 use crate::{
     catalogue::numbers,
     credentials::trusts,
     instance_types,
+    lifecycle::issue,
+    scheduling::has_nodes,
     state::State,
     wire::{Call, Fault, Reply, fault, list, text_map, texts},
-    world::{FargateProfile, Launch, NodeGroup, Taint, TemplateChoice},
+    world::{Launch, NodeGroup, Taint, TemplateChoice},
 };
 
 impl State {
-    pub(super) fn describe_node_group(&self, call: &Call) -> Reply {
+    pub(super) fn named_group(&self, call: &Call) -> Result<&NodeGroup, Fault> {
         let name = call.text("nodegroupName");
-        let Some(group) = self.world.node_groups.iter().find(|group| group.name == name) else {
-            return fault(404, "ResourceNotFoundException", format!("No node group found for name: {name}."));
+        let group = self.world.node_groups.iter().find(|group| group.name == name);
+        group.map_or_else(
+            || fault(404, "ResourceNotFoundException", format!("No node group found for name: {name}.")),
+            Ok,
+        )
+    }
+
+    pub(super) fn describe_node_group(&self, call: &Call) -> Reply {
+        let (name, group) = (call.text("nodegroupName"), self.named_group(call)?);
+        let template = |choice: &TemplateChoice| {
+            let id = self.template(Some(&choice.name), None).map(|template| template.id());
+            json!({"name": choice.name, "id": id, "version": choice.version})
         };
-        let template = |choice: &TemplateChoice| json!({"name": choice.name, "id": crate::ec2::template_id(&choice.name), "version": choice.version});
         Ok(json!({"nodegroup": {
             "nodegroupName": name, "nodegroupArn": self.eks_arn("nodegroup", name), "clusterName": self.cluster_name(),
-            "status": group.status, "version": self.version(), "health": {"issues": group.health_issues},
+            "status": group.status, "version": group.version, "releaseVersion": group.release_version,
+            "updateConfig": group.update_config.clone().unwrap_or(json!({"maxUnavailable": 1})), "nodeRepairConfig": group.node_repair_config,
+            "health": {"issues": group.health_issues},
             "scalingConfig": {"minSize": group.min_size, "desiredSize": group.desired_size, "maxSize": group.max_size},
             "instanceTypes": group.instance_types, "capacityType": group.capacity_type, "amiType": group.ami_type,
             "nodeRole": group.node_role.clone().or(self.node_role(group).map(|role| self.role_arn(role))),
@@ -41,10 +54,6 @@ impl State {
         let size = |member: &str, default: i64| request["scalingConfig"][member].as_i64().unwrap_or(default);
         let strings =
             |member: &str| -> Vec<String> { texts(&request[member]).into_iter().map(str::to_owned).collect() };
-        let taint = |taint: &Value| {
-            let text = |member: &str| taint[member].as_str().unwrap_or_default().to_owned();
-            Taint { key: text("key"), value: text("value"), effect: text("effect") }
-        };
         let mut group = NodeGroup {
             name: name.into(),
             status: "CREATING".into(),
@@ -59,7 +68,10 @@ impl State {
             node_role: call.optional("nodeRole"),
             subnets: strings("subnets"),
             labels: text_map(&request["labels"]),
-            taints: list(&request["taints"]).iter().map(taint).collect(),
+            taints: taints(&request["taints"]),
+            version: self.version().into(),
+            update_config: request.get("updateConfig").cloned(),
+            node_repair_config: request.get("nodeRepairConfig").cloned(),
             tags: tags(call)?,
             launch_template: self.chosen_template(request)?,
             ..NodeGroup::default()
@@ -68,15 +80,21 @@ impl State {
             group.ami_type = if data.get("ImageId").is_some() { "CUSTOM".into() } else { group.ami_type };
             group.instance_types.retain(|_| data.get("InstanceType").is_none());
         }
+        group.release_version = call.optional("releaseVersion").unwrap_or(group.newest_release());
         self.check_group(&group)?;
         self.check_node_role(call.text("nodeRole"))?;
 
         let now = self.world.clock;
         let fate = self.world.behaviour.node_groups.get(name).cloned().unwrap_or_default();
+        let issue = fate.issue.filter(|_| fate.times != Some(0));
+        if let Some(times) = self.world.behaviour.node_groups.get_mut(name).and_then(|fate| fate.times.as_mut()) {
+            *times = times.saturating_sub(1);
+        }
         let range = if group.desired_size == 0 { (55.0, 60.0) } else { (90.0, 150.0) };
         group.launch = Some(Launch {
             booted_at: now + fate.create_seconds.unwrap_or_else(|| self.draw(&format!("group/{name}"), range)),
-            issue_at: fate.issue.map(|_| now + fate.issue_after_seconds),
+            issue_at: issue.as_ref().map(|_| now + fate.issue_after_seconds),
+            issue,
             gives_up_at: now + self.draw(&format!("group-failure/{name}"), (21.0 * 60.0, 35.0 * 60.0)),
         });
         self.world.node_groups.push(group);
@@ -84,7 +102,7 @@ impl State {
         self.describe_node_group(call)
     }
 
-    fn chosen_template(&self, request: &Value) -> Result<Option<TemplateChoice>, Fault> {
+    pub(super) fn chosen_template(&self, request: &Value) -> Result<Option<TemplateChoice>, Fault> {
         let Some(choice) = request.get("launchTemplate") else { return Ok(None) };
         let (name, id) = (choice["name"].as_str(), choice["id"].as_str());
         if name.is_some() == id.is_some() {
@@ -124,7 +142,7 @@ impl State {
         Ok(Some(TemplateChoice { name: template.name.clone(), version: number.to_string() }))
     }
 
-    fn check_group(&self, group: &NodeGroup) -> Result<(), Fault> {
+    pub(super) fn check_group(&self, group: &NodeGroup) -> Result<(), Fault> {
         if group.min_size > group.desired_size || group.desired_size > group.max_size || group.max_size < 1 {
             return invalid(format!(
                 "Minimum capacity {} can't be greater than desired size {}",
@@ -140,10 +158,12 @@ impl State {
         }
         let known: Vec<String> =
             self.subnets().into_iter().map(|subnet| subnet.id).chain(self.control_plane_subnets()).collect();
-        if group.subnets.is_empty() || !group.subnets.iter().all(|id| known.contains(id)) {
+        if (group.subnets.is_empty() && group.status == "CREATING")
+            || !group.subnets.iter().all(|id| known.contains(id))
+        {
             return invalid("Subnets specified must belong to the VPC of the cluster");
         }
-        if group.ami_type.starts_with("AL2_") && numbers(self.version()) > vec![1, 32] {
+        if group.ami_type.starts_with("AL2_") && numbers(&group.version) > vec![1, 32] {
             return invalid(format!(
                 "AMI Type {} is only supported for kubernetes versions 1.32 or earlier",
                 group.ami_type
@@ -178,45 +198,48 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn describe_fargate_profile(&self, call: &Call) -> Reply {
-        let profile =
-            found(self.world.fargate_profiles.iter().find(|profile| profile.name == call.text("fargateProfileName")))?;
-        let status = if profile.active_at.is_some() { "CREATING" } else { "ACTIVE" };
-        Ok(
-            json!({"fargateProfile": {"fargateProfileName": profile.name, "status": status, "selectors": profile.selectors, "tags": profile.tags}}),
-        )
+    pub(super) fn delete_node_group(&mut self, call: &Call) -> Reply {
+        let mut group = self.named_group(call)?.clone();
+        if group.status == "UPDATING" {
+            return in_use("Nodegroup cannot be deleted as it is currently in UPDATING state");
+        }
+        // With no other node to go to, the pods of an add-on's disruption budget hold the drain until EKS gives up on it.
+        let is_last = self.world.foreign_nodes == 0
+            && !self.world.node_groups.iter().any(|other| other.name != group.name && has_nodes(other));
+        let is_held =
+            is_last && has_nodes(&group) && ["coredns", "aws-ebs-csi-driver"].iter().any(|name| self.is_running(name));
+        let gone_at = self.world.clock
+            + self.draw(&format!("delete/{}", group.name), (60.0, 180.0))
+            + if is_held { 900.0 } else { 0.0 };
+        if group.status != "DELETING" {
+            // Nodes that never worked have nothing to lose.
+            let never_worked = group.status.starts_with("CREAT") && group.health_issues.is_empty();
+            group
+                .health_issues
+                .extend(never_worked.then(|| issue("NodeCreationFailure", "Deleted before it was ACTIVE")));
+            (group.status, group.launch) =
+                ("DELETING".into(), Some(Launch { booted_at: gone_at, gives_up_at: gone_at, ..Launch::default() }));
+            self.became("NodeGroup", &group.name, "DELETING");
+            self.put_group(group);
+        }
+        self.describe_node_group(call)
     }
+}
 
-    pub(super) fn create_fargate_profile(&mut self, call: &Call) -> Reply {
-        let name = call.text("fargateProfileName");
-        if let Some(other) = self.world.fargate_profiles.iter().find(|it| it.name == name || it.active_at.is_some()) {
-            return in_use(format!(
-                "Cannot create Fargate Profile {name} because the cluster has the profile {} in use",
-                other.name
-            ));
+impl NodeGroup {
+    pub(crate) fn newest_release(&self) -> String {
+        match self.ami_type.split('_').next() {
+            Some("CUSTOM") => "ami-0123456789abcdef0".into(),
+            Some("BOTTLEROCKET") => "1.50.0-0a1b2c3d".into(),
+            _ => format!("{}.5-20260601", self.version),
         }
-        if !self
-            .visible_role(call.text("podExecutionRoleArn"))
-            .is_some_and(|role| trusts(role, "eks-fargate-pods.amazonaws.com", &["sts:AssumeRole"], None))
-        {
-            return invalid(
-                "Misconfigured PodExecutionRole Trust Policy; Please add the eks-fargate-pods.amazonaws.com Service Principal",
-            );
-        }
-        let private: Vec<String> =
-            self.subnets().into_iter().filter(|it| it.route != "internet").map(|it| it.id).collect();
-        if let Some(id) = texts(&call.request["subnets"]).into_iter().find(|id| !private.iter().any(|it| it == id)) {
-            return invalid(format!("Subnet {id} provided in Fargate Profile is not a private subnet"));
-        }
-        let selectors = serde_json::from_value(call.request["selectors"].clone()).unwrap_or_default();
-        let active_at = Some(self.world.clock + self.draw(&format!("profile/{name}"), (20.0, 130.0)));
-        self.world.fargate_profiles.push(FargateProfile {
-            name: name.into(),
-            selectors,
-            tags: tags(call)?,
-            active_at,
-            namespaces: Vec::new(),
-        });
-        self.describe_fargate_profile(call)
     }
+}
+
+pub(super) fn taints(list_of_them: &Value) -> Vec<Taint> {
+    let text = |taint: &Value, member: &str| taint[member].as_str().unwrap_or_default().to_owned();
+    list(list_of_them)
+        .iter()
+        .map(|it| Taint { key: text(it, "key"), value: text(it, "value"), effect: text(it, "effect") })
+        .collect()
 }

@@ -1,0 +1,87 @@
+//! Fargate profiles.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_eks::types::FargateProfileSelector;
+use fitout_model::{call::CallError, desired::DesiredProfile, live::LiveProfile, observed::Answer, spec::Selector};
+
+use super::{describe_each, issue, sorted, status, unsorted};
+use crate::{
+    Aws,
+    error::{OrCallError, if_found},
+};
+
+impl Aws {
+    pub(crate) async fn delete_fargate_profile(&self, name: &str) -> Result<(), CallError> {
+        self.eks
+            .delete_fargate_profile()
+            .cluster_name(&self.cluster)
+            .fargate_profile_name(name)
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
+    }
+
+    pub(crate) async fn fargate_profiles(&self) -> Result<BTreeMap<String, LiveProfile>, CallError> {
+        let names = self
+            .eks
+            .list_fargate_profiles()
+            .cluster_name(&self.cluster)
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await;
+        describe_each(names.or_call_error()?, async |name| self.fargate_profile(name).await).await
+    }
+
+    pub async fn fargate_profile(&self, name: &str) -> Answer<LiveProfile> {
+        let request = self.eks.describe_fargate_profile().cluster_name(&self.cluster).fargate_profile_name(name);
+        let Some(live) = if_found(request.send().await.or_call_error())?.and_then(|reply| reply.fargate_profile) else {
+            return Ok(None);
+        };
+        let selector = |it: &FargateProfileSelector| Selector {
+            namespace: it.namespace().unwrap_or_default().into(),
+            labels: sorted(it.labels()),
+        };
+        let mut selectors: Vec<Selector> = live.selectors().iter().map(selector).collect();
+        selectors.sort();
+        let issues = live
+            .health()
+            .map_or(&[][..], |health| health.issues())
+            .iter()
+            .map(|each| issue(each.code(), each.message()))
+            .collect();
+        Ok(Some(LiveProfile {
+            status: status(live.status()),
+            issues,
+            selectors,
+            tags: sorted(live.tags()),
+            arn: live.fargate_profile_arn().unwrap_or_default().into(),
+            role: live.pod_execution_role_arn().and_then(|arn| arn.parse().ok()),
+            subnets: live.subnets().to_vec(),
+        }))
+    }
+
+    pub(crate) async fn create_fargate_profile(&self, profile: &DesiredProfile, token: &str) -> Result<(), CallError> {
+        let selector = |it: &Selector| {
+            FargateProfileSelector::builder().namespace(&it.namespace).set_labels(unsorted(&it.labels)).build()
+        };
+        let request = self
+            .eks
+            .create_fargate_profile()
+            .cluster_name(&self.cluster)
+            .fargate_profile_name(&profile.name)
+            .client_request_token(token);
+        request
+            .pod_execution_role_arn(profile.role.to_string())
+            .set_subnets(Some(profile.subnets.clone()))
+            .set_selectors(Some(profile.selectors.iter().map(selector).collect()))
+            .set_tags(unsorted(&profile.tags))
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
+    }
+}
