@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: The fitout hub - its functions, state machine and bucket. Deploy it with infra/deploy.
+Description: The fitout hub - its functions, state machines, event bus and bucket. Deploy it with infra/deploy.
 
 # The functions hold no rights over clusters themselves. Each may assume only the roles of member.yaml that its
 # stage needs, in the hub's own account too.
@@ -21,6 +21,11 @@ Parameters:
     Default: ""
     AllowedPattern: ^(o-[a-z0-9]{10,32})?$
     Description: Lets runs work in every account of this organization.
+  ManagementAccountId:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(\d{12})?$
+    Description: For account vending, the account that Control Tower's events come from.
   SubnetIds:
     Type: CommaDelimitedList
     Default: ""
@@ -47,11 +52,12 @@ Parameters:
   AlarmTopicArn:
     Type: String
     Default: ""
-    Description: An SNS topic to notify when a run fails.
+    Description: An SNS topic to notify when a run fails or an event is lost.
 
 Conditions:
   HasMembers: {Fn::Not: [{Fn::Equals: [{Ref: MemberAccounts}, ""]}]}
   HasOrganization: {Fn::Not: [{Fn::Equals: [{Ref: OrganizationId}, ""]}]}
+  HasManagement: {Fn::Not: [{Fn::Equals: [{Ref: ManagementAccountId}, ""]}]}
   HasTopic: {Fn::Not: [{Fn::Equals: [{Ref: AlarmTopicArn}, ""]}]}
   InVpc: {Fn::Not: [{Fn::Equals: [{Fn::Join: ["", {Ref: SubnetIds}]}, ""]}]}
 
@@ -70,6 +76,8 @@ Globals:
         FITOUT_ACCOUNT: {Ref: AWS::AccountId}
         FITOUT_MEMBER_ACCOUNTS: {Ref: MemberAccounts}
         FITOUT_ORGANIZATION: {Ref: OrganizationId}
+        FITOUT_MANAGEMENT_ACCOUNT: {Ref: ManagementAccountId}
+        FITOUT_STATE_MACHINE: {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}"}
         FITOUT_FUNCTION_TIMEOUT: {Ref: FunctionTimeout}
 
 Resources:
@@ -125,6 +133,7 @@ Resources:
       DefinitionUri: ../statemachine/cluster.asl.json
       DefinitionSubstitutions:
         PlanFunction: {Fn::GetAtt: [PlanFunction, Arn]}
+        ControlPlaneFunction: {Fn::GetAtt: [ControlPlaneFunction, Arn]}
         AccessFunction: {Fn::GetAtt: [AccessFunction, Arn]}
         RolesFunction: {Fn::GetAtt: [RolesFunction, Arn]}
         ServiceAccountsFunction: {Fn::GetAtt: [ServiceAccountsFunction, Arn]}
@@ -165,6 +174,7 @@ Resources:
                 Action: lambda:InvokeFunction
                 Resource:
                   - {Fn::GetAtt: [PlanFunction, Arn]}
+                  - {Fn::GetAtt: [ControlPlaneFunction, Arn]}
                   - {Fn::GetAtt: [AccessFunction, Arn]}
                   - {Fn::GetAtt: [RolesFunction, Arn]}
                   - {Fn::GetAtt: [ServiceAccountsFunction, Arn]}
@@ -256,7 +266,9 @@ Resources:
                 Action: sts:AssumeRole
                 Resource:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-read"}
-              - {Effect: Allow, Action: s3:GetObject, Resource: {Fn::Sub: "${Bucket.Arn}/specs/*"}}
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: [{Fn::Sub: "${Bucket.Arn}/specs/*"}, {Fn::Sub: "${Bucket.Arn}/blueprints/*"}]
               - Effect: Allow
                 Action: s3:PutObject
                 Resource:
@@ -266,6 +278,32 @@ Resources:
               - Effect: Allow
                 Action: states:DescribeExecution
                 Resource: {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}:*"}
+
+  ControlPlaneFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-control-plane/bootstrap.zip
+      Role: {Fn::GetAtt: [ControlPlaneRole, Arn]}
+
+  ControlPlaneRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/control-plane/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-roles"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-clusters"}
 
   AccessFunction:
     Type: AWS::Serverless::Function
@@ -533,6 +571,7 @@ Resources:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-service-accounts"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-addons"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-node-groups"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-clusters"}
 
   FinishFunction:
     Type: AWS::Serverless::Function
@@ -561,6 +600,304 @@ Resources:
                 Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default"}
                 Condition: {StringEquals: {events:source: fitout}}
 
+  # Triggers. Every account, this one included, forwards its events to this bus with member.yaml.
+  Bus:
+    Type: AWS::Events::EventBus
+    Properties:
+      Name: {Ref: AWS::StackName}
+      Policy:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: Accounts
+            Effect: Allow
+            Principal: "*"
+            Action: events:PutEvents
+            Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${AWS::StackName}"}
+            Condition:
+              ArnLike: {aws:PrincipalArn: {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-events"}}
+              StringEquals:
+                aws:PrincipalAccount:
+                  Fn::If: [HasMembers, {Fn::Split: [",", {Fn::Sub: "${AWS::AccountId},${MemberAccounts}"}]}, {Ref: AWS::AccountId}]
+          - Fn::If:
+              - HasOrganization
+              - Sid: Organization
+                Effect: Allow
+                Principal: "*"
+                Action: events:PutEvents
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${AWS::StackName}"}
+                Condition:
+                  ArnLike: {aws:PrincipalArn: {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-events"}}
+                  StringEquals: {aws:PrincipalOrgID: {Ref: OrganizationId}}
+              - {Ref: AWS::NoValue}
+          - Fn::If:
+              - HasManagement
+              - Sid: ControlTower
+                Effect: Allow
+                Principal: {AWS: {Fn::Sub: "arn:${AWS::Partition}:iam::${ManagementAccountId}:root"}}
+                Action: events:PutEvents
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${AWS::StackName}"}
+              - {Ref: AWS::NoValue}
+
+  ClustersRule:
+    Type: AWS::Events::Rule
+    Properties:
+      EventBusName: {Ref: Bus}
+      EventPattern:
+        source: [aws.eks]
+        detail-type: [AWS API Call via CloudTrail]
+        detail:
+          errorCode: [{exists: false}]
+          $or:
+            - eventName: [CreateCluster, UpdateClusterVersion]
+            - {eventName: [TagResource], requestParameters: {tags: {"fitout:blueprint": [{exists: true}]}}}
+      Targets:
+        - Id: trigger
+          Arn: {Fn::GetAtt: [TriggerFunction, Arn]}
+          RetryPolicy: {MaximumRetryAttempts: 185, MaximumEventAgeInSeconds: 21600}
+          DeadLetterConfig: {Arn: {Fn::GetAtt: [LostEvents, Arn]}}
+
+  ClustersPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: {Ref: TriggerFunction}
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: {Fn::GetAtt: [ClustersRule, Arn]}
+
+  VendingRule:
+    Type: AWS::Events::Rule
+    Properties:
+      EventBusName: {Ref: Bus}
+      EventPattern:
+        source: [aws.controltower]
+        detail-type: [AWS Service Event via CloudTrail]
+        detail:
+          serviceEventDetails:
+            $or:
+              - createManagedAccountStatus: {state: [SUCCEEDED]}
+              - updateManagedAccountStatus: {state: [SUCCEEDED]}
+      Targets:
+        - Id: trigger
+          Arn: {Fn::GetAtt: [TriggerFunction, Arn]}
+          RetryPolicy: {MaximumRetryAttempts: 185, MaximumEventAgeInSeconds: 21600}
+          DeadLetterConfig: {Arn: {Fn::GetAtt: [LostEvents, Arn]}}
+
+  VendingPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: {Ref: TriggerFunction}
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: {Fn::GetAtt: [VendingRule, Arn]}
+
+  RequestsRule:
+    Type: AWS::Events::Rule
+    Properties:
+      EventBusName: {Ref: Bus}
+      EventPattern:
+        detail-type: [fitout Run Requested, fitout Stack Request]
+      Targets:
+        - Id: trigger
+          Arn: {Fn::GetAtt: [TriggerFunction, Arn]}
+          RetryPolicy: {MaximumRetryAttempts: 185, MaximumEventAgeInSeconds: 21600}
+          DeadLetterConfig: {Arn: {Fn::GetAtt: [LostEvents, Arn]}}
+
+  RequestsPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: {Ref: TriggerFunction}
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: {Fn::GetAtt: [RequestsRule, Arn]}
+
+  ScheduleRule:
+    Type: AWS::Events::Rule
+    Properties:
+      EventBusName: {Ref: Bus}
+      EventPattern:
+        source: [aws.events]
+        detail-type: [Scheduled Event]
+      Targets:
+        - Id: trigger
+          Arn: {Fn::GetAtt: [TriggerFunction, Arn]}
+          RetryPolicy: {MaximumRetryAttempts: 185, MaximumEventAgeInSeconds: 21600}
+          DeadLetterConfig: {Arn: {Fn::GetAtt: [LostEvents, Arn]}}
+
+  SchedulePermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: {Ref: TriggerFunction}
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: {Fn::GetAtt: [ScheduleRule, Arn]}
+
+  LostEvents:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties: {MessageRetentionPeriod: 1209600, SqsManagedSseEnabled: true}
+
+  LostEventsPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [{Ref: LostEvents}]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: {Fn::GetAtt: [LostEvents, Arn]}
+            Condition:
+              ArnLike: {aws:SourceArn: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}/*"}}
+
+  LostEventsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An event could not be handled, and is in fitout's dead-letter queue.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: {Fn::GetAtt: [LostEvents, QueueName]}}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: {Fn::If: [HasTopic, [{Ref: AlarmTopicArn}], {Ref: AWS::NoValue}]}
+
+  TriggerFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-trigger/bootstrap.zip
+      Role: {Fn::GetAtt: [TriggerRole, Arn]}
+      # Lambda itself tries an event three times before it goes there.
+      DeadLetterQueue: {Type: SQS, TargetArn: {Fn::GetAtt: [LostEvents, Arn]}}
+
+  TriggerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/trigger/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: sts:AssumeRole, Resource: {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-read"}}
+              - {Effect: Allow, Action: s3:GetObject, Resource: {Fn::Sub: "${Bucket.Arn}/vending.yaml"}}
+              - {Effect: Allow, Action: [s3:PutObject, s3:DeleteObject], Resource: {Fn::Sub: "${Bucket.Arn}/enrolled/*"}}
+              - Effect: Allow
+                Action: states:StartExecution
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-stack"}
+              - Effect: Allow
+                Action: states:DescribeExecution
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}:*"}
+              - {Sid: RuntimeDeadLetters, Effect: Allow, Action: sqs:SendMessage, Resource: {Fn::GetAtt: [LostEvents, Arn]}}
+
+  StackMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: {Fn::Sub: "${AWS::StackName}-stack"}
+      DefinitionUri: ../statemachine/stack.asl.json
+      DefinitionSubstitutions:
+        TriggerFunction: {Fn::GetAtt: [TriggerFunction, Arn]}
+      Role: {Fn::GetAtt: [StackMachineRole, Arn]}
+
+  StackMachineRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: states.amazonaws.com}
+            Action: sts:AssumeRole
+            Condition: {StringEquals: {aws:SourceAccount: {Ref: AWS::AccountId}}}
+      Policies:
+        - PolicyName: run
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: lambda:InvokeFunction, Resource: {Fn::GetAtt: [TriggerFunction, Arn]}}
+
+  # Rollouts.
+  RolloutFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-rollout/bootstrap.zip
+      Role: {Fn::GetAtt: [RolloutRole, Arn]}
+
+  RolloutRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/rollout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: s3:PutObject, Resource: {Fn::Sub: "${Bucket.Arn}/runs/*"}}
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - {Fn::Sub: "${Bucket.Arn}/specs/*"}
+                  - {Fn::Sub: "${Bucket.Arn}/blueprints/*"}
+                  - {Fn::Sub: "${Bucket.Arn}/enrolled/*"}
+
+  RolloutMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: {Fn::Sub: "${AWS::StackName}-rollout"}
+      DefinitionUri: ../statemachine/rollout.asl.json
+      DefinitionSubstitutions:
+        RolloutFunction: {Fn::GetAtt: [RolloutFunction, Arn]}
+        ClusterMachine: {Ref: StateMachine}
+        Partition: {Ref: AWS::Partition}
+      Role: {Fn::GetAtt: [RolloutMachineRole, Arn]}
+
+  RolloutMachineRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: states.amazonaws.com}
+            Action: sts:AssumeRole
+            Condition: {StringEquals: {aws:SourceAccount: {Ref: AWS::AccountId}}}
+      Policies:
+        - PolicyName: run
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: lambda:InvokeFunction, Resource: {Fn::GetAtt: [RolloutFunction, Arn]}}
+              - {Effect: Allow, Action: states:StartExecution, Resource: {Ref: StateMachine}}
+              # How Step Functions learns that a nested execution has ended.
+              - Effect: Allow
+                Action: [states:DescribeExecution, states:StopExecution]
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}:*"}
+              - Effect: Allow
+                Action: [events:DescribeRule, events:PutRule, events:PutTargets]
+                Resource:
+                  Fn::Sub: arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/StepFunctionsGetEventsForStepFunctionsExecutionRule
+
 Outputs:
   StateMachineArn: {Value: {Ref: StateMachine}}
   BucketName: {Value: {Ref: Bucket}}
+  EventBusArn: {Value: {Fn::GetAtt: [Bus, Arn]}}
+  LostEventsUrl: {Value: {Ref: LostEvents}}
+  ServiceToken: {Description: For a custom resource in this account and region., Value: {Fn::GetAtt: [TriggerFunction, Arn]}}

@@ -1,7 +1,7 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Description: >-
-  The roles that a fitout hub assumes in this account, one for each kind of work. They are global, so deploy this
-  in one region of each account, directly or as a StackSet.
+  The roles that a fitout hub assumes in this account, one for each kind of work, and the rules that forward this
+  region's events to it. Deploy it directly or as a StackSet.
 
 Parameters:
   HubAccountId:
@@ -17,13 +17,41 @@ Parameters:
     Type: CommaDelimitedList
     Default: "*"
     Description: Patterns for the ARNs of the roles that a run may give to nodes, add-ons and pods.
+  RolesRegion:
+    Type: String
+    Default: ""
+    Description: The roles are global. Where this is deployed in several regions, the one that creates them; deploy it first.
+  HubRegion:
+    Type: String
+    Default: ""
+    Description: Turns on the forwarding of events, and the schedule.
+  HubName:
+    Type: String
+    Default: fitout
+    Description: The name of the hub's stack, and so of its event bus.
+  DriftSchedule:
+    Type: String
+    Default: rate(1 day)
+    Description: How often the enrolled clusters of this account and region are planned. Empty for never.
+  ForwardRequests:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: >-
+      Lets whoever may put events in this account have any blueprint applied to, or destroyed in, its clusters.
 
 Conditions:
+  HasRoles: {Fn::Or: [{Fn::Equals: [{Ref: RolesRegion}, ""]}, {Fn::Equals: [{Ref: RolesRegion}, {Ref: AWS::Region}]}]}
+  Forwards: {Fn::Not: [{Fn::Equals: [{Ref: HubRegion}, ""]}]}
+  HasEventsRole: {Fn::And: [{Condition: HasRoles}, {Condition: Forwards}]}
+  HasSchedule: {Fn::And: [{Condition: Forwards}, {Fn::Not: [{Fn::Equals: [{Ref: DriftSchedule}, ""]}]}]}
+  ForwardsRequests: {Fn::And: [{Condition: Forwards}, {Fn::Equals: [{Ref: ForwardRequests}, "true"]}]}
   HasBoundary: {Fn::Not: [{Fn::Equals: [{Ref: PermissionsBoundaryName}, ""]}]}
 
 Resources:
   Guardrails:
     Type: AWS::IAM::ManagedPolicy
+    Condition: HasRoles
     Properties:
       Path: /fitout/
       PolicyDocument:
@@ -53,6 +81,7 @@ Resources:
 
   ReadRole:
     Type: AWS::IAM::Role
+    Condition: HasRoles
     Properties:
       RoleName: fitout-read
       Path: /fitout/
@@ -73,6 +102,7 @@ Resources:
               ArnLike:
                 aws:PrincipalArn:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/plan/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/trigger/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/access/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
       Policies:
@@ -90,11 +120,13 @@ Resources:
                   ec2:DescribeInstances, ec2:DescribeInstanceTypes, ec2:DescribeLaunchTemplateVersions, ec2:DescribeSubnets,
                   ec2:DescribeKeyPairs, ec2:DescribeRouteTables, ec2:DescribeSecurityGroups, ec2:DescribeVpcEndpoints,
                   ec2:DescribeVpcs, ec2:DescribeLaunchTemplates, eks:ListAccessEntries, iam:ListInstanceProfilesForRole,
-                  iam:ListOpenIDConnectProviders, iam:ListRoles]
+                  iam:ListOpenIDConnectProviders, iam:ListRoles, eks:DescribeClusterVersions, eks:DescribeUpdate,
+                  eks:ListClusters]
                 Resource: "*"
 
   AccessRole:
     Type: AWS::IAM::Role
+    Condition: HasRoles
     Properties:
       RoleName: fitout-access
       Path: /fitout/
@@ -135,6 +167,7 @@ Resources:
 
   RolesRole:
     Type: AWS::IAM::Role
+    Condition: HasRoles
     Properties:
       RoleName: fitout-roles
       Path: /fitout/
@@ -148,6 +181,7 @@ Resources:
               ArnLike:
                 aws:PrincipalArn:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/roles/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/control-plane/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/remove/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
@@ -181,6 +215,7 @@ Resources:
   # It calls no AWS API. It is only an identity for the Kubernetes API.
   ServiceAccountsRole:
     Type: AWS::IAM::Role
+    Condition: HasRoles
     Properties:
       RoleName: fitout-service-accounts
       Path: /fitout/
@@ -201,6 +236,7 @@ Resources:
 
   AddonsRole:
     Type: AWS::IAM::Role
+    Condition: HasRoles
     Properties:
       RoleName: fitout-addons
       Path: /fitout/
@@ -236,6 +272,7 @@ Resources:
 
   NodeGroupsRole:
     Type: AWS::IAM::Role
+    Condition: HasRoles
     Properties:
       RoleName: fitout-node-groups
       Path: /fitout/
@@ -281,3 +318,107 @@ Resources:
                 Action: iam:PassRole
                 Resource: {Ref: PassableRoles}
                 Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, eks-nodegroup.amazonaws.com, eks-fargate-pods.amazonaws.com]}}
+
+  ClustersRole:
+    Type: AWS::IAM::Role
+    Condition: HasRoles
+    Properties:
+      RoleName: fitout-clusters
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {AWS: {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:root"}}
+            Action: sts:AssumeRole
+            Condition:
+              ArnLike:
+                aws:PrincipalArn:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/control-plane/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/remove/*"}
+      ManagedPolicyArns: [{Ref: Guardrails}]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [eks:CreateCluster, eks:DescribeCluster, eks:TagResource, iam:GetRole, iam:ListAttachedRolePolicies,
+                  ec2:DescribeSubnets, ec2:DescribeVpcs, kms:CreateGrant, kms:DescribeKey]
+                Resource: "*"
+              - Effect: Allow
+                Action: eks:DeleteCluster
+                Resource: "*"
+                Condition: {"Null": {"aws:ResourceTag/fitout:cluster": "false"}}
+              - Effect: Allow
+                Action: iam:CreateServiceLinkedRole
+                Resource: "*"
+                Condition: {StringEquals: {iam:AWSServiceName: eks.amazonaws.com}}
+              - Effect: Allow
+                Action: iam:PassRole
+                Resource: {Ref: PassableRoles}
+                Condition: {StringEqualsIfExists: {iam:PassedToService: eks.amazonaws.com}}
+
+  EventsRole:
+    Type: AWS::IAM::Role
+    Condition: HasEventsRole
+    Properties:
+      RoleName: fitout-events
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sts:AssumeRole
+            Condition: {StringEquals: {aws:SourceAccount: {Ref: AWS::AccountId}}}
+      Policies:
+        - PolicyName: forward
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: RuntimeForwarding
+                Effect: Allow
+                Action: events:PutEvents
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${HubRegion}:${HubAccountId}:event-bus/${HubName}"}
+
+  ClustersRule:
+    Type: AWS::Events::Rule
+    Condition: Forwards
+    Properties:
+      EventPattern:
+        source: [aws.eks]
+        detail-type: [AWS API Call via CloudTrail]
+        detail:
+          errorCode: [{exists: false}]
+          $or:
+            - eventName: [CreateCluster, UpdateClusterVersion]
+            - {eventName: [TagResource], requestParameters: {tags: {"fitout:blueprint": [{exists: true}]}}}
+      Targets:
+        - Id: hub
+          Arn: {Fn::Sub: "arn:${AWS::Partition}:events:${HubRegion}:${HubAccountId}:event-bus/${HubName}"}
+          RoleArn:
+            Fn::If: [HasEventsRole, {Fn::GetAtt: [EventsRole, Arn]}, {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout/fitout-events"}]
+
+  RequestsRule:
+    Type: AWS::Events::Rule
+    Condition: ForwardsRequests
+    Properties:
+      EventPattern:
+        detail-type: [fitout Run Requested, fitout Stack Request]
+      Targets:
+        - Id: hub
+          Arn: {Fn::Sub: "arn:${AWS::Partition}:events:${HubRegion}:${HubAccountId}:event-bus/${HubName}"}
+          RoleArn:
+            Fn::If: [HasEventsRole, {Fn::GetAtt: [EventsRole, Arn]}, {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout/fitout-events"}]
+
+  ScheduleRule:
+    Type: AWS::Events::Rule
+    Condition: HasSchedule
+    Properties:
+      ScheduleExpression: {Ref: DriftSchedule}
+      Targets:
+        - Id: hub
+          Arn: {Fn::Sub: "arn:${AWS::Partition}:events:${HubRegion}:${HubAccountId}:event-bus/${HubName}"}
+          RoleArn:
+            Fn::If: [HasEventsRole, {Fn::GetAtt: [EventsRole, Arn]}, {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout/fitout-events"}]

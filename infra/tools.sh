@@ -14,3 +14,21 @@ use_python_tools() {
   fi
   PATH="$folder/bin:$PATH"
 }
+
+# Puts the programs of some conda-forge packages on PATH. Usage: use_conda_tools FOLDER PROGRAM PACKAGE...
+use_conda_tools() {
+  local folder="$fitout_cache/$1" conda
+  if [ ! -x "$folder/bin/$2" ]; then
+    conda="$(command -v micromamba || command -v mamba || command -v conda)" &&
+      "$conda" create -q -y -p "$folder" --override-channels -c conda-forge "${@:3}" || return 1
+  fi
+  PATH="$folder/bin:$PATH"
+}
+
+# OpenTofu, with the AWS provider from the same place and no registry.
+use_opentofu() {
+  use_conda_tools opentofu-1.11 tofu opentofu=1.11 terraform-provider-aws=6.46 ||
+    { echo "error: OpenTofu could not be installed; that needs micromamba, mamba or conda" >&2 && return 1; }
+  export TF_CLI_CONFIG_FILE="$fitout_cache/opentofu-1.11/tofurc"
+  printf 'provider_installation {\n  filesystem_mirror { path = "%s" }\n}\n' "$fitout_cache/opentofu-1.11/plugins" >"$TF_CLI_CONFIG_FILE"
+}

@@ -4,8 +4,10 @@ use fitout_access::Environment;
 use fitout_model::{
     code::Code,
     layout::{StoredRequest, Target},
+    plan::Action,
     problem::{Findings, Notice, Problem},
     report::{Report, Status, internal_problem},
+    trigger::DRIFT,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -29,27 +31,38 @@ pub(crate) async fn finish(environment: &Environment, mut run: Run) -> Result<En
         && let Some(stored) = environment.store.get(&run.key(REQUEST)).await?
     {
         let stored: StoredRequest = serde_json::from_slice(&stored)?;
-        (run.target, run.command) = (stored.target, stored.request.action);
+        (run.target, run.command, run.cause, run.blueprint) =
+            (stored.target, stored.request.action, stored.request.cause, stored.blueprint);
     }
     lock::release(environment, &run).await?;
 
     let mut report = report_of(environment, &mut run).await?;
     report.report_uri = Some(environment.store.uri_of(&run.key(REPORT)));
+    report.blueprint = run.blueprint.clone();
     if environment.hub.is_some() {
         report.execution = Some(run.execution.clone());
-        if let Err(error) = environment.emit("fitout Run Finished", &run.execution, &event_detail(&run, &report)).await
-        {
-            report.notices.push(Notice::new(Code::EventNotSent, &report.cluster, error.to_string()));
+        let has_drifted = report.changes() > 0 || report.notices.iter().any(|notice| notice.code == Code::VersionHeld);
+        let drift = (run.cause.as_deref() == Some(DRIFT) && has_drifted).then_some("fitout Drift Detected");
+        for detail_type in ["fitout Run Finished"].into_iter().chain(drift) {
+            if let Err(error) = environment.emit(detail_type, &run.execution, &event_detail(&run, &report)).await {
+                report.notices.push(Notice::new(Code::EventNotSent, &report.cluster, error.to_string()));
+            }
         }
     }
     save(&environment.store, &run.key(REPORT), &report).await?;
-    tracing::info!(status = ?report.status, seconds = report.seconds, "finished");
-    let error = match report.status {
-        Status::Succeeded => "",
-        Status::Refused => "Fitout.Refused",
-        Status::Failed | Status::Running => "Fitout.Failed",
-    };
-    Ok(Ending { error: error.into(), cause: report.cause(), report: report.abridged() })
+    Ok(report.into())
+}
+
+impl From<Report> for Ending {
+    fn from(report: Report) -> Self {
+        tracing::info!(status = ?report.status, seconds = report.seconds, "finished");
+        let error = match report.status {
+            Status::Succeeded | Status::Ignored => "",
+            Status::Refused => "Fitout.Refused",
+            Status::Failed | Status::Running => "Fitout.Failed",
+        };
+        Self { error: error.into(), cause: report.cause(), report: report.abridged() }
+    }
 }
 
 async fn report_of(environment: &Environment, run: &mut Run) -> Result<Report, FunctionError> {
@@ -68,7 +81,11 @@ async fn report_of(environment: &Environment, run: &mut Run) -> Result<Report, F
 fn event_detail(run: &Run, report: &Report) -> Value {
     let problems: Vec<Value> =
         report.problems.iter().take(20).map(|it| json!({"code": it.code, "resource": it.resource})).collect();
+    let changed = report.resources.iter().filter(|it| it.action != Action::None).take(50);
+    let changed: Vec<Value> =
+        changed.map(|it| json!({"kind": it.kind, "name": it.name, "action": it.action})).collect();
     json!({
+        "cause": run.cause, "blueprint": run.blueprint, "changed": changed,
         "apiVersion": report.api_version, "status": report.status, "action": run.command,
         "cluster": run.target.cluster, "account": run.target.account, "region": run.target.region,
         "execution": run.execution, "seconds": report.seconds, "changes": report.changes(),
@@ -76,7 +93,7 @@ fn event_detail(run: &Run, report: &Report) -> Value {
     })
 }
 
-fn problem_of(Caught { error, cause }: &Caught, cluster: &str) -> Problem {
+pub(crate) fn problem_of(Caught { error, cause }: &Caught, cluster: &str) -> Problem {
     let (error, cause) = (error.as_deref().unwrap_or("an unnamed error"), cause.as_deref().unwrap_or_default());
     // A function's own failure arrives as its error document, in a string.
     let document: Value = serde_json::from_str(cause).unwrap_or_default();

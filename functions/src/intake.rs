@@ -2,6 +2,7 @@
 
 use fitout_access::Environment;
 use fitout_model::{
+    blueprint::{self, Blueprint},
     code::Code,
     layout::{IndexEntry, StoredRequest, Target, run_name},
     problem::Problem,
@@ -12,7 +13,7 @@ use serde_json::Value;
 
 use crate::{
     FunctionError, Run,
-    run::{REQUEST, save},
+    run::{REQUEST, load, save},
 };
 
 /// Also notes in `run` what it is about, as far as the input says.
@@ -21,45 +22,77 @@ pub(crate) async fn take_in(
     run: &mut Run,
     input: &Value,
 ) -> Result<(Request, Reading), FunctionError> {
-    let mut request = match read_request(environment, input).await? {
+    // The text that the first look stored is the one that counts, however long the run waits.
+    if run.target != Target::default() {
+        let StoredRequest { request, .. } = load(environment, &environment.store.uri_of(&run.key(REQUEST))).await?;
+        let reading = request.read_spec();
+        return Ok((request, reading));
+    }
+    let mut request = match Request::parse(input) {
         Ok(request) => request,
         Err(problem) => return Ok((Request::default(), Reading { findings: problem.into(), ..Reading::default() })),
     };
     request.account = request.account.or(environment.hub.as_ref().map(|hub| hub.account.clone()));
-    let reading = request.read_spec();
-    let is_first_look = run.target == Target::default();
-    run.command = request.action;
+    let reading = match fetch_spec(environment, &mut request).await? {
+        Ok(blueprint) => {
+            run.blueprint = blueprint;
+            request.read_spec()
+        }
+        Err(problem) => Reading { findings: problem.into(), cluster: request.cluster.clone(), ..Reading::default() },
+    };
+    (run.command, run.cause) = (request.action, request.cause.clone());
     run.target = Target {
         cluster: reading.cluster.clone().unwrap_or_default(),
         account: request.account.clone().unwrap_or_default(),
-        region: reading.spec.as_ref().map(|spec| spec.metadata.region.clone()).unwrap_or_default(),
+        region: reading
+            .spec
+            .as_ref()
+            .map(|spec| spec.metadata.region.clone())
+            .or(request.region.clone())
+            .unwrap_or_default(),
     };
     tracing::Span::current().record("cluster", &run.target.cluster);
-    if is_first_look {
-        let stored = StoredRequest { format: 1, target: run.target.clone(), request: request.clone() };
-        save(&environment.store, &run.key(REQUEST), &stored).await?;
-        if !run.target.cluster.is_empty() {
-            let entry =
-                IndexEntry { target: stored.target, command: run.command, run: run_name(&run.execution).into() };
-            environment.store.put(&entry.key(run.began()), Vec::new()).await?;
-        }
+
+    let stored = StoredRequest {
+        format: 1,
+        target: run.target.clone(),
+        request: request.clone(),
+        blueprint: run.blueprint.clone(),
+    };
+    save(&environment.store, &run.key(REQUEST), &stored).await?;
+    if !run.target.cluster.is_empty() {
+        let entry = IndexEntry { target: stored.target, command: run.command, run: run_name(&run.execution).into() };
+        environment.store.put(&entry.key(run.began()), Vec::new()).await?;
     }
     Ok((request, reading))
 }
 
-/// The request, with the spec in it even if it was given by URI.
-async fn read_request(environment: &Environment, input: &Value) -> Result<Result<Request, Problem>, FunctionError> {
-    let request = Request::parse(input);
-    let Some(uri) = request.as_ref().ok().and_then(|request| request.spec_uri.clone()) else { return Ok(request) };
+/// Puts the text of a spec that was given by URI or by name into the request.
+pub(crate) async fn fetch_spec(
+    environment: &Environment,
+    request: &mut Request,
+) -> Result<Result<Option<Blueprint>, Problem>, FunctionError> {
+    let uri = match (request.blueprint.as_deref().map(blueprint::key), request.spec_uri.take()) {
+        (Some(Ok(key)), _) => environment.store.uri_of(&key),
+        (Some(Err(problem)), _) => return Ok(Err(problem)),
+        (None, Some(uri)) => uri,
+        (None, None) => return Ok(Ok(None)),
+    };
     let unusable = |why: String| {
         let fix = format!("Put the file under {} and give its URI.", environment.store.uri_of("specs/"));
-        Err(Problem::new(Code::InvalidInput, "specUri", format!("{uri} {why}"), fix))
+        Problem::new(Code::InvalidInput, "specUri", format!("{uri} {why}"), fix)
     };
     let text = match environment.store.read_uri(&environment.config, &uri).await {
         Ok(Some(bytes)) => spec::decode(&bytes),
-        Ok(None) => unusable("does not exist".into()),
+        Ok(None) => {
+            Err(request.blueprint.as_deref().map_or_else(|| unusable("does not exist".into()), blueprint::not_found))
+        }
         Err(error) if error.may_pass() => return Err(error.into()),
-        Err(error) => unusable(format!("cannot be read: {error}")),
+        Err(error) => Err(unusable(format!("cannot be read: {error}"))),
     };
-    Ok(text.and_then(|text| Ok(Request { spec: Some(text.into()), spec_uri: None, ..request? })))
+    Ok(text.map(|text| {
+        let blueprint = request.blueprint.as_ref().map(|name| Blueprint::new(name, &text));
+        request.spec = Some(text.into());
+        blueprint
+    }))
 }

@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 use tracing::{Instrument, Level};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::{Ending, Function, FunctionError, handle_finish, handle_plan, handle_remove, handle_stage};
+use crate::{
+    Ending, Function, FunctionError, handle_finish, handle_plan, handle_remove, handle_rollout, handle_stage,
+    handle_trigger,
+};
 
 // Each binary's `main` is one of these, so that it links no handler but its own.
 
@@ -26,6 +29,14 @@ pub fn serve_stage(stage: Stage) -> Result<(), lambda_runtime::Error> {
 
 pub fn serve_remove() -> Result<(), lambda_runtime::Error> {
     serve(Function::Remove, handle_remove)
+}
+
+pub fn serve_trigger() -> Result<(), lambda_runtime::Error> {
+    serve(Function::Trigger, handle_trigger)
+}
+
+pub fn serve_rollout() -> Result<(), lambda_runtime::Error> {
+    serve(Function::Rollout, handle_rollout)
 }
 
 pub fn serve_finish() -> Result<(), lambda_runtime::Error> {
@@ -52,6 +63,8 @@ async fn serve(function: Function, handler: impl Handler) -> Result<(), lambda_r
             .collect(),
         has_organization: env::var("FITOUT_ORGANIZATION").is_ok_and(|id| !id.is_empty()),
         function_timeout_seconds: setting("FITOUT_FUNCTION_TIMEOUT")?.parse()?,
+        machine: setting("FITOUT_STATE_MACHINE")?,
+        management_account: env::var("FITOUT_MANAGEMENT_ACCOUNT").ok().filter(|id| !id.is_empty()),
     };
     let connector = network();
     let config = sdk_settings(&connector).load().await;
@@ -67,7 +80,7 @@ async fn handle(
     environment: &Environment,
     payload: Value,
 ) -> Result<Value, FunctionError> {
-    let run = payload.get("run").unwrap_or(&payload);
+    let run = payload.get("run").or(payload.get("gate")).unwrap_or(&payload);
     let (execution, cluster) = (run["execution"].as_str(), run["target"]["cluster"].as_str());
     let span = tracing::info_span!("pass", stage = function.name(), execution, cluster);
     let outcome = handler(environment, payload).instrument(span.clone()).await;

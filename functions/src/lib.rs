@@ -10,17 +10,23 @@ mod lock;
 mod look;
 mod pass;
 mod plan;
+mod readiness;
+mod rollout;
 mod run;
+mod stack;
 mod task;
+mod trigger;
 
 pub use error::FunctionError;
 pub use finish::Ending;
 use fitout_access::Environment;
 use fitout_model::plan::Stage;
-pub use lambda::{serve_finish, serve_plan, serve_remove, serve_stage};
+pub use lambda::{serve_finish, serve_plan, serve_remove, serve_rollout, serve_stage, serve_trigger};
+pub use rollout::{Gate, Standing};
 pub use run::{Next, Run, load};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
+pub use trigger::Triggered;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {
@@ -29,11 +35,17 @@ pub enum Function {
     /// Serves every stage that deletes; the state machine says which.
     Remove,
     Finish,
+    /// Takes events and a custom resource's requests, and watches the runs that stacks wait on.
+    Trigger,
+    Rollout,
 }
 
 impl Function {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 14] = [
+        Self::Trigger,
+        Self::Rollout,
         Self::Plan,
+        Self::Stage(Stage::ControlPlane),
         Self::Stage(Stage::Access),
         Self::Stage(Stage::Roles),
         Self::Stage(Stage::ServiceAccounts),
@@ -50,7 +62,7 @@ impl Function {
     pub fn name(self) -> String {
         match self {
             Self::Stage(stage) => format!("{stage:?}"),
-            Self::Plan | Self::Remove | Self::Finish => format!("{self:?}"),
+            _ => format!("{self:?}"),
         }
     }
 
@@ -63,6 +75,8 @@ impl Function {
             Self::Plan => handle_plan(environment, payload).await,
             Self::Stage(stage) => handle_stage(stage, environment, payload).await,
             Self::Remove => handle_remove(environment, payload).await,
+            Self::Trigger => handle_trigger(environment, payload).await,
+            Self::Rollout => handle_rollout(environment, payload).await,
             Self::Finish => handle_finish(environment, payload).await,
         }
     }
@@ -84,6 +98,17 @@ async fn handle_remove(environment: &Environment, payload: Value) -> Result<Valu
     }
     let Payload { stage, run } = parse(payload)?;
     reply(Box::pin(pass::pass(environment, stage, run)).await?)
+}
+
+async fn handle_trigger(environment: &Environment, mut payload: Value) -> Result<Value, FunctionError> {
+    match payload.get_mut("watch") {
+        Some(watch) => reply(Box::pin(stack::watch(environment, parse(watch.take())?)).await?),
+        None => reply(Box::pin(trigger::trigger(environment, payload)).await?),
+    }
+}
+
+async fn handle_rollout(environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
+    Box::pin(rollout::rollout(environment, parse(payload)?)).await
 }
 
 async fn handle_finish(environment: &Environment, payload: Value) -> Result<Value, FunctionError> {

@@ -48,11 +48,11 @@ pub(crate) async fn pass(environment: &Environment, stage: Stage, mut run: Run) 
 
     let now = run.elapsed(environment);
     schedule.progress.passes += 1;
-    let access_was_granted =
-        || plan.tasks.iter().all(|task| task.stage != Stage::Access || schedule.state_of(&task.id) == State::Ready);
+    let all_went_well =
+        || plan.tasks.iter().all(|task| task.stage != stage || schedule.state_of(&task.id) == State::Ready);
     let next = match schedule.stage_is_over(stage, now) {
         false => Next::Wait,
-        true if stage == Stage::Access && access_was_granted() => Next::PlanAgain,
+        true if stage.leads_back_to_plan() && all_went_well() => Next::PlanAgain,
         true if schedule.is_finished() => Next::Finish,
         true => Next::Continue,
     };

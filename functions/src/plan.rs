@@ -1,13 +1,13 @@
 //! Plan: wait for the cluster and the lock, observe, check, and store the plan. It never writes to the cluster.
 
-use fitout_access::{Aws, Environment, answer_open_questions};
+use std::collections::BTreeSet;
+
+use fitout_access::{Environment, answer_open_questions};
 use fitout_model::{
     arn::Partition,
-    call::CallError,
     code::Code,
     hub::MemberRole,
-    layout::{Target, run_name},
-    live::Cluster,
+    layout::run_name,
     observed::{Inventory, Lookups},
     options::{Timeouts, Wait, duration_text},
     plan::{Plan, Stage, Task},
@@ -26,6 +26,8 @@ use crate::{
     FunctionError, Next, Run,
     intake::take_in,
     lock,
+    readiness::{Halt, enter_account, find_cluster, unless_network_is_coming},
+    rollout::agree_on_catalogues,
     run::{REPORT, Waiting, save},
 };
 
@@ -34,26 +36,6 @@ pub(crate) struct Payload {
     run: Run,
     /// The execution's input.
     input: Value,
-}
-
-/// Why there is no plan yet.
-enum Halt {
-    Problems(Vec<Problem>),
-    WaitFor(Wait, String),
-    Call(CallError),
-    Function(FunctionError),
-}
-
-impl From<Problem> for Halt {
-    fn from(problem: Problem) -> Self {
-        Self::Problems(vec![problem])
-    }
-}
-
-impl From<CallError> for Halt {
-    fn from(error: CallError) -> Self {
-        Self::Call(error)
-    }
 }
 
 pub(crate) async fn plan(environment: &Environment, Payload { mut run, input }: Payload) -> Result<Run, FunctionError> {
@@ -110,9 +92,8 @@ async fn make_plan(
     findings: &mut Findings,
 ) -> Result<Plan, Halt> {
     let (target, options) = (&run.target, request.effective_options());
-    environment.hub.iter().try_for_each(|hub| hub.admit(&target.account))?;
-    let aws = environment.connect(target, MemberRole::Read, &run.execution).await?;
-    let (cluster, caller_arn) = active_cluster(&aws, target, options.destroy).await?;
+    let aws = enter_account(environment, run, &options).await?;
+    let (cluster, caller_arn) = find_cluster(&aws, target, spec, &options).await?;
     if let Some(holder) = lock::acquire(environment, run).await.map_err(Halt::Function)? {
         return Err(Halt::WaitFor(
             Wait::Lock,
@@ -128,7 +109,7 @@ async fn make_plan(
         .as_ref()
         .map(|_| MemberRole::ServiceAccounts.arn(&Partition::of_region(&target.region), &target.account));
     let inventory = Inventory { cluster, caller_arn, writer_arn, addons, groups };
-    let mut lookups = Lookups::default();
+    let (mut lookups, mut agreed) = (Lookups::default(), BTreeSet::new());
     loop {
         let inputs = Inputs {
             spec,
@@ -136,59 +117,38 @@ async fn make_plan(
             public_keys: &request.public_keys,
             inventory: &inventory,
             lookups: &lookups,
-            may_request_access: run.plans == 0,
+            blueprint: request.blueprint.as_deref(),
+            may_request_access: !run.asked_for_access,
         };
         let (plan, problems) = planner::plan(&inputs);
         if answer_open_questions(&mut lookups, &aws, &inventory.cluster, request.options.kubernetes).await? == 0 {
             findings.notices.extend(plan.notices.iter().cloned());
-            return if problems.is_empty() { Ok(plan) } else { Err(Halt::Problems(problems)) };
+            return match problems.is_empty() {
+                true => Ok(plan),
+                false if inventory.cluster.exists() => Err(Halt::Problems(problems)),
+                false => Err(unless_network_is_coming(problems, &options)),
+            };
         }
-    }
-}
-
-/// Returns the cluster and the caller's ARN.
-async fn active_cluster(
-    aws: &Aws,
-    Target { cluster: name, account: wanted, region }: &Target,
-    tears_down: bool,
-) -> Result<(Cluster, String), Halt> {
-    let (cluster, caller_arn) = futures::try_join!(aws.cluster(), aws.caller_arn())?;
-    let account = caller_arn.split(':').nth(4).unwrap_or_default();
-    let reached = [Some(account), cluster.as_ref().map(|cluster| cluster.account.as_str())];
-    if let Some(other) = reached.into_iter().flatten().find(|reached| !wanted.is_empty() && reached != wanted) {
-        let message = format!("the run is for account {wanted}, but its credentials lead to {other}");
-        return Err(Problem::new(
-            Code::AccountMismatch,
-            name,
-            message,
-            "Correct the account, or use credentials for it.",
-        )
-        .into());
-    }
-    let Some(cluster) = cluster.or(tears_down.then(|| Cluster::absent(name, region, account))) else {
-        let message = format!("account {account} has no EKS cluster named {name} in {region}");
-        let fix = "Check `metadata.name`, `metadata.region` and the account. fitout needs the control plane to exist.";
-        return Err(Problem::new(Code::ClusterNotFound, name, message, fix).at("metadata.name").into());
-    };
-    match cluster.status.as_str() {
-        "ACTIVE" => Ok((cluster, caller_arn)),
-        "" | "FAILED" if tears_down => Ok((cluster, caller_arn)),
-        "DELETING" | "FAILED" if !tears_down => {
-            let message = format!("the cluster is {}", cluster.status);
-            Err(Problem::new(Code::ClusterNotActive, name, message, "Create the control plane anew, then run again.")
-                .into())
+        if let Some(rollout) = &options.rollout {
+            agree_on_catalogues(&environment.store, rollout, &inventory.cluster.version, &mut lookups, &mut agreed)
+                .await
+                .map_err(Halt::Function)?;
         }
-        status => Err(Halt::WaitFor(Wait::Cluster, format!("the cluster, which is {status}"))),
     }
 }
 
 async fn proceed(environment: &Environment, mut run: Run, mut plan: Plan) -> Result<Run, FunctionError> {
     if run.plans > 0 {
-        // The access that this run gave itself is no longer a difference, but still belongs in its report.
+        // The cluster and the access that this run made are no longer differences, but still belong in its report.
         let earlier = run.load_plan(environment).await?;
-        let granted = earlier.tasks.into_iter().filter(|task| task.stage == Stage::Access);
+        let granted = earlier
+            .tasks
+            .into_iter()
+            .filter(|task| task.stage == Stage::ControlPlane || (task.stage == Stage::Access && run.asked_for_access));
         plan.tasks.splice(..0, granted.map(|task| Task { initial: State::Ready, ..task }));
-        plan.notices.extend(earlier.notices.into_iter().filter(|notice| notice.code == Code::AccessEntryAdded));
+        plan.notices.extend(
+            earlier.notices.into_iter().filter(|notice| notice.code == Code::AccessEntryAdded && run.asked_for_access),
+        );
     }
     run.plans += 1;
     let key = run.key(&format!("plan-{}.json", run.plans));
@@ -197,6 +157,8 @@ async fn proceed(environment: &Environment, mut run: Run, mut plan: Plan) -> Res
     let schedule = Schedule::new(&plan, Progress::default());
     let next = if run.command == Command::Plan || schedule.is_finished() {
         Next::Finish
+    } else if !schedule.runnable(Stage::ControlPlane).is_empty() {
+        Next::CreateCluster
     } else if !schedule.runnable(Stage::Access).is_empty() {
         Next::GetAccess
     } else if plan.options.destroy {
@@ -204,6 +166,7 @@ async fn proceed(environment: &Environment, mut run: Run, mut plan: Plan) -> Res
     } else {
         Next::Continue
     };
+    run.asked_for_access |= next == Next::GetAccess;
     Ok(Run { next, plan_uri: environment.store.uri_of(&key), waiting: None, progress: schedule.progress, ..run })
 }
 

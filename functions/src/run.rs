@@ -2,6 +2,7 @@
 
 use fitout_access::{Environment, Store, seconds_of};
 use fitout_model::{
+    blueprint::Blueprint,
     layout::{Target, run_key},
     options::Wait,
     plan::{self, Plan},
@@ -28,9 +29,14 @@ pub struct Run {
     /// What Plan is waiting for, before there are tasks to show it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Waiting>,
-    /// How many plans have been stored. Getting access to Kubernetes leads to a second.
+    /// How many plans have been stored. Creating the cluster, and getting access to Kubernetes, each lead to another.
     pub plans: u32,
     pub plan_uri: String,
+    pub asked_for_access: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blueprint: Option<Blueprint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
     /// Whether Plan has stored a report of why it stopped the run.
     pub stopped: bool,
     pub progress: Progress,
@@ -53,9 +59,11 @@ pub enum Next {
     Continue,
     /// Invoke this function again after `waitSeconds`.
     Wait,
+    /// The control plane has to be created first.
+    CreateCluster,
     /// The plan needs the Kubernetes API, and has no access to it yet.
     GetAccess,
-    /// There is access now, so what the plan could not read can be read.
+    /// There is a cluster or access now, so what the plan could not read can be read.
     PlanAgain,
     /// Only the stages that remove have anything to do.
     Remove,
@@ -63,7 +71,7 @@ pub enum Next {
     Finish,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Caught {
     pub error: Option<String>,
@@ -73,8 +81,7 @@ pub struct Caught {
 impl Run {
     /// Seconds since the execution began.
     pub fn elapsed(&self, environment: &Environment) -> f64 {
-        let elapsed = seconds_of(&self.started_at).map_or(0.0, |start| environment.seconds() - start);
-        (elapsed.max(0.0) * 1000.0).round() / 1000.0
+        seconds_since(&self.started_at, environment)
     }
 
     /// When the execution began, in Unix seconds.
@@ -106,4 +113,9 @@ pub async fn load<T: DeserializeOwned>(environment: &Environment, uri: &str) -> 
 
 pub(crate) async fn save(store: &Store, key: &str, value: &impl Serialize) -> Result<(), FunctionError> {
     Ok(store.put(key, serde_json::to_vec(value)?).await?)
+}
+
+pub(crate) fn seconds_since(timestamp: &str, environment: &Environment) -> f64 {
+    let elapsed = seconds_of(timestamp).map_or(0.0, |start| environment.seconds() - start);
+    (elapsed.max(0.0) * 1000.0).round() / 1000.0
 }

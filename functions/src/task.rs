@@ -29,7 +29,7 @@ pub(crate) struct Worker<'a> {
     run: &'a Run,
     plan: &'a Plan,
     /// A role is assumed only if some task of the pass needs it.
-    clients: [OnceCell<Aws>; MemberRole::COUNT],
+    clients: [OnceCell<Aws>; MemberRole::ALL.len()],
 }
 
 pub(crate) struct Outcome {
@@ -194,6 +194,7 @@ impl<'w> Worker<'w> {
             }
             Desired::Addon(wanted) => return look_at_addon(aws, wanted, &situation).await,
             Desired::NodeGroup(wanted) => look_at_group(aws, wanted.as_deref(), &situation).await?,
+            Desired::Cluster(wanted) => decide::cluster(wanted, aws.cluster().await?.as_ref(), &situation),
             Desired::Gone(removal) => {
                 let remains = remains(removal, aws, &kubernetes).await?;
                 let were_nodes =

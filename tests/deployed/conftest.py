@@ -7,7 +7,6 @@ import subprocess
 import urllib.request
 
 import pytest
-import yaml
 from servers import FITOUT, ROOT, client, free_port, serving, url
 
 MEMBER = "111122223333"
@@ -39,14 +38,16 @@ class Hub:
                 FunctionName=function["FunctionName"], Environment={"Variables": variables}
             )
 
+    def member(self, world=None):
+        return self.members({"only": world or {}})
+
     @contextlib.contextmanager
-    def member(self, world=None, speed=100):
-        """Serves a member account. The list that it yields holds the trace once the block has ended."""
+    def members(self, worlds, speed=100):
+        """Serves a world for each cluster. The list that it yields holds the trace once the block has ended."""
         roles = client("iam", self.port).list_roles()["Roles"]
         members = [{"name": role["RoleName"], "path": role["Path"]} for role in roles if role["Path"] == "/fitout/"]
-        world = dict(world or {})
-        world["roles"] = world.get("roles", []) + members
-        (self.folder / "world.yaml").write_text(yaml.safe_dump(world))
+        worlds = {name: world | {"roles": world.get("roles", []) + members} for name, world in worlds.items()}
+        (self.folder / "world.yaml").write_text(json.dumps(worlds.get("only") or {"worlds": worlds}))
         command = [
             FITOUT,
             "sim",
@@ -66,11 +67,18 @@ class Hub:
         trace.extend(json.loads(line) for line in (self.folder / "trace").read_text().splitlines())
 
     @property
-    def machine(self):
+    def machines(self):
         machines = client("stepfunctions", self.port)
-        return machines.describe_state_machine(
-            stateMachineArn=machines.list_state_machines()["stateMachines"][0]["stateMachineArn"]
-        )
+        arns = [it["stateMachineArn"] for it in machines.list_state_machines()["stateMachines"]]
+        return {arn.split(":")[-1]: machines.describe_state_machine(stateMachineArn=arn) for arn in arns}
+
+    @property
+    def machine(self):
+        return self.machines["fitout"]
+
+    def executions(self, cluster):
+        listed = client("stepfunctions", self.port).list_executions(stateMachineArn=self.machine["stateMachineArn"])
+        return [it for it in listed["executions"] if it["name"].startswith(f"{cluster}-")]
 
 
 @pytest.fixture(scope="session")

@@ -283,5 +283,9 @@ serviceAccounts: [{{name: app, annotations: {{{ROLE_ANNOTATION}: '{ACCOUNT}:role
         lab.find("roles", "legacy")["policies"],
         json!([format!("{MANAGED}/SecurityAudit"), format!("{MANAGED}/AmazonSNSFullAccess")])
     );
-    assert_says(&lab.run("destroy", &both).succeeded().wrote_nothing().notice("spared"), &["legacy", "adopted"]);
+    assert_says(
+        &lab.run("apply --prune", &bare("")).succeeded().wrote_nothing().notice("spared"),
+        &["legacy", "adopted"],
+    );
+    lab.run("destroy", &both).succeeded().wrote_nothing();
 }

@@ -258,3 +258,23 @@ fn an_adopted_group_is_changed_keeps_its_system_tags_and_is_never_deleted() {
     lab.converge_with("destroy", &spec);
     assert_eq!(lab.names("nodeGroups"), ["general"]);
 }
+
+#[test]
+fn a_group_that_is_degraded_or_has_lost_its_template_can_be_replaced() {
+    let lab = running("");
+    lab.edit("nodeGroups", "general", |group| {
+        (group["status"], group["healthIssues"]) = (json!("DEGRADED"), json!([{"code": "AutoScalingGroupNotFound"}]))
+    });
+    assert_eq!(lab.converge_with("apply --replace general", &group("")).requests("DeleteNodegroup", "").len(), 1);
+    lab.edit_world(|world| world["launchTemplates"] = json!([]));
+    assert_says(&lab.apply(&group("")).refused("node-group-changed"), &["launchTemplate deleted"]);
+    lab.run("apply --replace general", &group("")).succeeded();
+}
+
+#[test]
+fn an_addon_update_does_not_wait_for_nodes_that_the_autoscaler_has_removed() {
+    let lab = running("minSize: 0, desiredCapacity: 2");
+    lab.edit("nodeGroups", "general", |group| group["desiredSize"] = json!(0));
+    let spec = group("minSize: 0, desiredCapacity: 2") + "addons: [{name: coredns, version: latest}]";
+    assert_eq!(lab.apply(&spec).succeeded().statuses(["coredns"]), ["Pending"]);
+}

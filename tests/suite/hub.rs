@@ -116,7 +116,7 @@ async fn waiting_for_the_lock_has_a_deadline_and_leaves_the_lock_alone() {
 async fn a_stopped_runs_lock_is_taken_over_one_function_timeout_later() {
     let hub = hub("");
     timeout(seconds(20), hub.execute("stopped", with_nodes())).await.unwrap_err();
-    hub.simulator.set_running(&execution_arn("stopped"), false);
+    hub.simulator.set_execution(&execution_arn("stopped"), "ABORTED", None);
     hub.execute("next", with_nodes()).await.outcome.unwrap();
     let taken = hub.calls("PutObject").into_iter().rfind(|line| line["request"]["Key"] == LOCK).unwrap()["at"]
         .as_f64()

@@ -7,9 +7,9 @@ use aws_config::Region;
 use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
 use fitout::simulation::Simulation;
 use fitout_access::{Bucket, Environment, Store};
-use fitout_functions::Function;
-use fitout_model::hub::Hub;
-use fitout_runner::{CLUSTER_DEFINITION, Definition, Execution, Failure, Finished, Handlers, Tasks};
+use fitout_functions::{Function, FunctionError};
+use fitout_model::hub::{Hub, Machine};
+use fitout_runner::{Finished, Machines, Platform};
 use fitout_sim::{ClusterDefaults, Simulator, World, world::Role};
 use serde_json::{Value, json};
 
@@ -17,6 +17,7 @@ use crate::template::Template;
 
 pub const HUB: &str = "999988887777";
 pub const MEMBER: &str = "111122223333";
+pub const MANAGEMENT: &str = "555566667777";
 pub const FUNCTION_TIMEOUT: f64 = 120.0;
 
 pub struct Installed {
@@ -69,18 +70,35 @@ impl Installed {
             member_accounts: vec![MEMBER.into()],
             has_organization: false,
             function_timeout_seconds: FUNCTION_TIMEOUT,
+            machine: format!("arn:aws:states:us-east-1:{HUB}:stateMachine:fitout"),
+            management_account: Some(MANAGEMENT.into()),
         };
         Environment { store: Store::Bucket(Bucket::new(&config, "bucket")), config, hub: Some(hub), ..base }
     }
 
     pub async fn execute(&self, run: &str, input: Value) -> Finished {
-        let id = execution_arn(run);
-        self.simulator.set_running(&id, true);
-        let start_time = humantime::format_rfc3339_millis(self.simulator.now()).to_string();
-        let execution = Execution { id: id.clone(), start_time, input, transition_time: Duration::from_millis(30) };
-        let finished = Box::pin(Definition::parse(CLUSTER_DEFINITION).unwrap().run(execution, &mut &*self)).await;
-        self.simulator.set_running(&id, false);
-        finished
+        self.on(Machine::Cluster, &self.starting(run), input).await
+    }
+
+    pub async fn on(&self, machine: Machine, arn: &str, input: Value) -> Finished {
+        Machines::new(Duration::from_millis(30)).unwrap().execute(machine, arn, input, self).await
+    }
+
+    /// Only hands the event to the trigger. `run_started` runs what that starts.
+    pub async fn deliver(&self, event: &Value) -> Result<Value, FunctionError> {
+        Function::Trigger.invoke(&self.environment("TriggerRole"), event.clone()).await
+    }
+
+    pub async fn run_started(&self) -> Vec<Finished> {
+        let started = self.simulator.take_started();
+        futures::future::join_all(
+            started.iter().map(|(arn, input)| self.on(Machine::of_execution(arn, "fitout"), arn, input.clone())),
+        )
+        .await
+    }
+
+    pub fn put(&self, key: &str, text: &str) {
+        self.simulator.put_object(&format!("bucket/{key}"), text.into());
     }
 
     pub async fn stored(&self, key: &str) -> Option<Value> {
@@ -96,9 +114,18 @@ impl Installed {
     }
 }
 
-impl Tasks for &Installed {
-    async fn invoke(&mut self, resource: &str, payload: Value) -> Result<Value, Failure> {
-        let environment = &self.environment(&format!("{}Role", Function::from_placeholder(resource).unwrap().name()));
-        Handlers { environment, on_output: async |_, _: &Value| {} }.invoke(resource, payload).await
+impl Platform for Installed {
+    fn environment(&self, function: Function, _: &Value) -> Environment {
+        self.environment(&format!("{}Role", function.name()))
+    }
+
+    fn starting(&self, run: &str) -> String {
+        self.simulator.set_execution(&execution_arn(run), "RUNNING", None);
+        execution_arn(run)
+    }
+
+    fn ended(&self, execution: &str, finished: &Finished) {
+        let cause = finished.outcome.as_ref().err().map(|failure| failure.cause.clone());
+        self.simulator.set_execution(execution, if cause.is_some() { "FAILED" } else { "SUCCEEDED" }, cause);
     }
 }

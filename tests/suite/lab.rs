@@ -73,8 +73,14 @@ impl Lab {
 
     pub fn run(&self, verb_and_flags: &str, spec: &str) -> Run {
         self.write("cluster.yaml", spec);
-        let flags = "cluster.yaml --simulate --world world --save-world world --trace trace --output json";
-        let output = self.command(&format!("{verb_and_flags} {flags}")).output().unwrap();
+        self.simulate(&format!("{verb_and_flags} cluster.yaml --world world"))
+    }
+
+    pub fn simulate(&self, arguments: &str) -> Run {
+        let output = self
+            .command(&format!("{arguments} --simulate --save-world world --trace trace --output json"))
+            .output()
+            .unwrap();
         let report = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
         let trace = fs::read_to_string(self.folder.path().join("trace")).unwrap_or_default();
         Run {
@@ -169,7 +175,7 @@ impl Run {
     }
 
     #[track_caller]
-    fn finding(&self, list: &str, code: &str) -> String {
+    pub fn finding(&self, list: &str, code: &str) -> String {
         let found = self.report[list].as_array().unwrap().iter().filter(|finding| finding["code"] == code);
         let text: Vec<&str> = found
             .flat_map(|finding| ["resource", "message", "fix"].map(|key| finding[key].as_str()))

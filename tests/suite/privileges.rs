@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use fitout_model::hub::Machine;
 use fitout_sim::World;
 use serde_json::{Value, json};
 
 use crate::{
     installed::*,
-    lab::{ACCOUNT, MANAGED, file},
+    lab::{ACCOUNT, MANAGED, file, repository_file},
+    stacks,
     teardown::everything,
     template::*,
+    triggers::{event, from_member, hub_with_blueprints},
 };
 
 const VIEW: &str =
@@ -38,6 +41,9 @@ fn implied(operation: &str) -> &'static str {
         "CreateAccessEntry" => "eks:TagResource",
         "UpdateNodegroupVersion" => "iam:GetRole ec2:DescribeLaunchTemplateVersions ec2:RunInstances",
         "CreateRole" => "iam:TagRole",
+        "CreateCluster" => {
+            "eks:TagResource iam:GetRole iam:ListAttachedRolePolicies iam:CreateServiceLinkedRole ec2:DescribeSubnets ec2:DescribeVpcs kms:CreateGrant kms:DescribeKey"
+        }
         "CreateOpenIDConnectProvider" => "iam:TagOpenIDConnectProvider",
         "CreateFargateProfile" => "eks:TagResource iam:GetRole iam:CreateServiceLinkedRole",
         "CreateLaunchTemplate" | "ImportKeyPair" | "CreateSecurityGroup" => "ec2:CreateTags",
@@ -56,11 +62,12 @@ fn asks(line: &Value, world: &World) -> Vec<Ask> {
     let (service, operation) = (text(&line["service"]), text(&line["operation"]));
     let role = world.roles.iter().find(|role| request["RoleName"] == role.name);
     let resource = match service.as_str() {
-        "kubernetes" | "" => return Vec::new(),
+        "kubernetes" | "cloudformation" | "" => return Vec::new(),
+        _ if operation == "ListObjectsV2" => return vec![ask("s3:ListBucket", "arn:aws:s3:::bucket", json!({}))],
         _ if operation == "GetCallerIdentity" => return Vec::new(),
         "s3" => format!("arn:aws:s3:::bucket/{}", text(&request["Key"])),
         "sts" => text(&request["RoleArn"]),
-        "states" => text(&request["executionArn"]),
+        "states" => text(&request["executionArn"]) + &text(&request["stateMachineArn"]),
         "events" => format!("arn:aws:events:us-east-1:{HUB}:event-bus/default"),
         "iam" => format!("{ACCOUNT}:role{}{}", role.map_or("/", |role| &role.path), text(&request["RoleName"])),
         _ => format!(
@@ -70,6 +77,7 @@ fn asks(line: &Value, world: &World) -> Vec<Ask> {
     };
     let tags = match operation.as_str() {
         "DeleteOpenIDConnectProvider" => Some(&world.oidc_tags),
+        "DeleteCluster" => Some(&world.cluster.tags),
         "DeleteLaunchTemplate" => world.launch_templates.first().map(|it| &it.tags),
         "DeleteKeyPair" => world.key_pairs.first().map(|it| &it.tags),
         "DeleteSecurityGroup" => world.security_groups.first().map(|it| &it.tags),
@@ -78,7 +86,7 @@ fn asks(line: &Value, world: &World) -> Vec<Ask> {
     let context = json!({
         "aws:ResourceAccount": MEMBER,
         "aws:ResourceTag/fitout:cluster": tags.and_then(|tags| tags.get("fitout:cluster")),
-        "iam:PermissionsBoundary": role.and_then(|role| role.permissions_boundary.as_ref()), "iam:AWSServiceName": "eks-nodegroup.amazonaws.com",
+        "iam:PermissionsBoundary": role.and_then(|role| role.permissions_boundary.as_ref()), "iam:AWSServiceName": if operation == "CreateCluster" { "eks.amazonaws.com" } else { "eks-nodegroup.amazonaws.com" },
         "eks:principalArn": request["principalArn"], "eks:policyArn": request["policyArn"], "events:source": request["Entries"][0]["Source"],
     });
     let mut asks = vec![ask(&format!("{service}:{operation}"), &resource, context.clone())];
@@ -86,9 +94,12 @@ fn asks(line: &Value, world: &World) -> Vec<Ask> {
     asks.extend(
         (service == "s3" && line["status"] == 404).then(|| ask("s3:ListBucket", "arn:aws:s3:::bucket", json!({}))),
     );
-    for (passed, to) in
-        [("serviceAccountRoleArn", "eks"), ("nodeRole", "eks"), ("podExecutionRoleArn", "eks"), ("roleArn", "pods.eks")]
-    {
+    for (passed, to) in [
+        ("serviceAccountRoleArn", "eks"),
+        ("nodeRole", "eks"),
+        ("podExecutionRoleArn", "eks"),
+        ("roleArn", if operation == "CreateCluster" { "eks" } else { "pods.eks" }),
+    ] {
         let roles =
             [&request[passed], &request["podIdentityAssociations"][0][passed]].into_iter().filter_map(Value::as_str);
         asks.extend(
@@ -159,6 +170,36 @@ async fn exercise_day_two() -> Vec<(String, Ask)> {
     needs(&hub, &world)
 }
 
+/// The same for a vended account, its events and a rollout.
+async fn exercise_triggers() -> Vec<(String, Ask)> {
+    let hub = hub_with_blueprints("cluster: {status: absent}");
+    hub.put(
+        "vending.yaml",
+        &repository_file("examples/vending.yaml").replace("us-east-1", "eu-west-1").replace("main", "demo"),
+    );
+    hub.put(
+        "blueprints/vended.yaml",
+        &repository_file("examples/blueprints/vended.yaml")
+            .replace("version: \"1.33\"", "tags: {'fitout:upgrade': 'true'}"),
+    );
+    hub.put("enrolled/111122223333/eu-west-1/gone.json", "{}");
+    for event in [
+        event("account-vended"),
+        from_member(event("upgrade-cluster")),
+        from_member(event("schedule")),
+        stacks::request("Create", json!({})),
+    ] {
+        hub.deliver(&event).await.unwrap();
+        assert!(hub.run_started().await.iter().all(|finished| finished.outcome.is_ok()), "{event}");
+    }
+    let rollout = json!({"run": {"blueprint": "vended"}, "tags": {"fitout:blueprint": "vended"}});
+    hub.on(Machine::Rollout, "rollout", rollout).await.outcome.unwrap();
+    let world = hub.simulator.world();
+    let input = json!({"action": "destroy", "blueprint": "vended", "cluster": "demo", "region": "eu-west-1", "account": MEMBER, "options": {"deleteCluster": true}});
+    hub.execute("destroy", input).await.outcome.unwrap();
+    needs(&hub, &world)
+}
+
 fn needs(hub: &Installed, world: &World) -> Vec<(String, Ask)> {
     let mut needed = Vec::new();
     for line in hub.simulator.trace().iter().filter(|line| line["caller"] != "test") {
@@ -175,6 +216,7 @@ async fn every_call_is_allowed_and_every_allowed_action_is_needed() {
     let bounded = principals(json!({"MemberAccounts": MEMBER}), member);
     needed.iter().for_each(|(caller, ask)| assert!(named(&bounded, caller).may(ask), "{caller} may not {ask:?}"));
     needed.extend(exercise_day_two().await);
+    needed.extend(exercise_triggers().await);
     let principals = principals(json!({"MemberAccounts": MEMBER}), json!({}));
     for (caller, ask) in &needed {
         let caller = named(&principals, caller);
@@ -191,7 +233,7 @@ async fn every_call_is_allowed_and_every_allowed_action_is_needed() {
     // What the Lambda and Step Functions services do under these roles makes no call that a test could see.
     let statements = principals.iter().flat_map(|principal| &principal.statements).filter(|(owner, statement)| {
         statement["Effect"] == "Allow"
-            && owner != "StateMachineRole"
+            && !owner.ends_with("MachineRole")
             && !statement["Sid"].as_str().is_some_and(|sid| sid.starts_with("Runtime"))
     });
     let granted: BTreeSet<_> = statements

@@ -244,3 +244,49 @@ fn a_destroy_that_cannot_see_everything_is_refused() {
     assert_says(&lab.run("destroy", &everything()).refused("access-denied"), &["iam:ListRoles"]);
     lab.apply(&everything()).succeeded().notice("not-checked");
 }
+
+#[test]
+fn an_applications_old_credentials_stay_until_its_pods_have_been_recreated() {
+    let on_irsa = file(
+        "managedNodeGroups: [{name: g}]\niam: {serviceAccounts: [{metadata: {name: app}, roleName: first, wellKnownPolicies: {autoScaler: true}}]}",
+    );
+    let on_pod_identity = file(
+        "managedNodeGroups: [{name: g}]\niam: {podIdentityAssociations: [{namespace: default, serviceAccountName: app, wellKnownPolicies: {autoScaler: true}}]}",
+    );
+    let lab = Lab::new("");
+    lab.converge(&on_irsa);
+    for (pod, spec, deletion) in [
+        (json!({"serviceAccount": "app", "roleArn": format!("{ACCOUNT}:role/first")}), &on_pod_identity, "DeleteRole"),
+        (json!({"serviceAccount": "app", "podIdentity": true}), &on_irsa, "DeletePodIdentityAssociation"),
+    ] {
+        lab.edit_world(|world| world["pods"] = json!([pod]));
+        let run = lab.converge_with("apply --prune", spec);
+        assert_says(&run.notice("spared"), &["default/app", "recreate them"]);
+        assert!(run.writes().iter().all(|write| !write.starts_with("De")), "{:?}", run.writes());
+        lab.edit_world(|world| world["pods"] = json!([]));
+        assert_eq!(lab.converge_with("apply --prune", spec).requests(deletion, "").len(), 1);
+    }
+}
+
+#[test]
+fn a_copy_that_could_not_be_read_when_it_was_taken_over_is_preserved() {
+    let (lab, spec) =
+        (Lab::new("foreignNodes: 2\nselfManaged: [{name: metrics-server}]"), bare("addons: [{name: metrics-server}]"));
+    lab.converge_with("apply --kubernetes skip", &spec);
+    assert_eq!(lab.converge_with("destroy", &spec).request("DeleteAddon", "")["preserve"], true);
+}
+
+#[test]
+fn a_destroy_by_someone_with_no_access_yet_finishes_in_one_run() {
+    let lab = built("");
+    lab.edit_world(|world| world["cluster"]["kubernetesApi"] = json!("needsAccessEntry"));
+    lab.converge_with("destroy", &everything());
+    assert_eq!(ours(&lab.world()), Vec::<String>::new());
+}
+
+#[test]
+fn pruning_the_last_nodes_says_that_dns_will_stop() {
+    let lab = Lab::new("");
+    lab.converge(&file("managedNodeGroups: [{name: g}]"));
+    assert_says(&lab.run("plan --prune", &file("")).notice("nowhere-to-run"), &["coredns"]);
+}

@@ -74,6 +74,11 @@ pub fn seconds_of(timestamp: &str) -> Option<f64> {
     DateTime::from_str(timestamp, Format::DateTimeWithOffset).ok().map(|time| time.as_secs_f64())
 }
 
+/// As RFC 3339.
+pub fn timestamp(time: SystemTime) -> String {
+    DateTime::from(time).fmt(Format::DateTime).unwrap_or_default()
+}
+
 pub(crate) fn now(config: &SdkConfig) -> SystemTime {
     config.time_source().unwrap_or_default().now()
 }

@@ -1,7 +1,9 @@
-//! The hub's own services, as the functions use them: Step Functions and EventBridge.
+//! The hub's own services, as the functions use them: Step Functions, EventBridge and CloudFormation.
 
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use aws_sdk_sfn::types::ExecutionStatus;
+use aws_smithy_runtime_api::client::{http::HttpConnector, orchestrator::HttpRequest};
+use aws_smithy_types::body::SdkBody;
 use fitout_model::{
     call::{CallError, Fault},
     lock::Holder,
@@ -10,7 +12,9 @@ use serde_json::Value;
 
 use crate::{
     Environment,
-    error::{OrCallError, if_found},
+    environment::ATTEMPT_TIMEOUT,
+    error::{OrCallError, classify, if_found},
+    retry,
 };
 
 impl Environment {
@@ -23,6 +27,57 @@ impl Environment {
                 None => Holder::Running,
             },
         })
+    }
+
+    /// Returns false if an execution of that name has been started before.
+    pub async fn start(&self, machine: &str, name: &str, input: &Value) -> Result<bool, CallError> {
+        let request = aws_sdk_sfn::Client::new(&self.config).start_execution().state_machine_arn(machine).name(name);
+        match request.input(input.to_string()).send().await.or_call_error() {
+            Err(error) if error.code == "ExecutionAlreadyExists" => Ok(false),
+            started => started.map(|_| true),
+        }
+    }
+
+    /// `None` while it runs. The error is why it did not succeed.
+    pub async fn outcome(&self, execution: &str) -> Result<Option<Result<(), String>>, CallError> {
+        let live = aws_sdk_sfn::Client::new(&self.config)
+            .describe_execution()
+            .execution_arn(execution)
+            .send()
+            .await
+            .or_call_error()?;
+        Ok(match live.status {
+            ExecutionStatus::Running => None,
+            ExecutionStatus::Succeeded => Some(Ok(())),
+            status => Some(Err(format!("The run is {status}. {}", live.cause.unwrap_or_default()))),
+        })
+    }
+
+    /// The URL is presigned for a request with no content type.
+    pub async fn answer_cloudformation(&self, url: &str, body: &str) -> Result<(), CallError> {
+        let failure = |fault, message: String| CallError {
+            service: "cloudformation",
+            operation: "Respond",
+            fault,
+            code: "NotAccepted".into(),
+            message,
+        };
+        let send = async || {
+            let request = http::Request::put(url).header("content-length", body.len()).body(SdkBody::from(body));
+            let request = request
+                .ok()
+                .and_then(|request| HttpRequest::try_from(request).ok())
+                .ok_or_else(|| failure(Fault::Rejected, "the URL is malformed".into()))?;
+            match tokio::time::timeout(ATTEMPT_TIMEOUT, self.connector.call(request)).await {
+                Ok(Ok(reply)) if reply.status().is_success() => Ok(()),
+                Ok(Ok(reply)) => {
+                    Err(failure(classify(reply.status().as_u16(), ""), format!("HTTP {}", reply.status())))
+                }
+                // The cause could show the URL, which lets anyone answer.
+                Ok(Err(_)) | Err(_) => Err(failure(Fault::Unreachable, "no reply".into())),
+            }
+        };
+        retry::with_jitter(|error, attempts| error.may_pass() && attempts < 3, send).await
     }
 
     /// Puts an event from the source `fitout` on the default bus.

@@ -1,6 +1,6 @@
 //! The cluster's Kubernetes API: service accounts, namespaces, and a look at what is running.
 
-use std::{cell::RefCell, fmt::Debug, time::Duration};
+use std::{cell::RefCell, collections::BTreeSet, fmt::Debug, time::Duration};
 
 use aws_smithy_runtime_api::client::{
     http::{HttpConnector, SharedHttpConnector},
@@ -12,9 +12,10 @@ use fitout_model::{
     TextMap,
     call::{CallError, Fault, KUBERNETES, SKIPPED},
     desired::DesiredAccount,
-    live::{Cluster, LiveEniConfig, LiveObject, Objects},
+    live::{Cluster, LiveEniConfig, LiveObject, Objects, PodCredentials},
     names::ObjectName,
     observed::Answer,
+    policy::as_list,
     removal::ObjectKind,
     spec::EniConfig,
 };
@@ -86,7 +87,7 @@ impl Kubernetes<'_> {
 
     pub(crate) async fn all_objects(&self, kind: ObjectKind) -> Answer<Objects> {
         let operation = ["ListServiceAccounts", "ListENIConfigs"][kind as usize];
-        if_found(self.list(operation, |client| api(client, kind, ""), |it| (it.metadata, None)).await)
+        if_found(self.list(operation, |client| api(client, kind, ""), |it| named(it.metadata, None)).await)
     }
 
     pub(crate) async fn delete(&self, kind: ObjectKind, name: &ObjectName) -> Result<(), CallError> {
@@ -107,30 +108,44 @@ impl Kubernetes<'_> {
     }
 
     pub(crate) async fn daemon_sets(&self) -> Result<Objects, CallError> {
-        self.list("ListDaemonSets", Api::<DaemonSet>::all, |it| (it.metadata, it.spec.map(|spec| spec.template))).await
+        self.list("ListDaemonSets", Api::<DaemonSet>::all, |it| named(it.metadata, it.spec.map(|spec| spec.template)))
+            .await
     }
 
-    async fn list<K: Clone + DeserializeOwned + Debug>(
+    async fn list<K: Clone + DeserializeOwned + Debug, T, All: Default + Extend<T>>(
         &self,
         operation: &'static str,
         api: impl Fn(Client) -> Api<K>,
-        parts: impl Fn(K) -> (ObjectMeta, Option<PodTemplateSpec>),
-    ) -> Result<Objects, CallError> {
-        let (mut all, mut parameters) = (Objects::new(), ListParams::default().limit(250));
+        keep: impl Fn(K) -> Option<T>,
+    ) -> Result<All, CallError> {
+        let (mut all, mut parameters) = (All::default(), ListParams::default().limit(250));
         loop {
             let page = self.call(operation, async |client| api(client).list(&parameters).await).await?;
-            for (metadata, pods) in page.items.into_iter().map(&parts) {
-                let name = ObjectName::new(
-                    metadata.namespace.as_deref().unwrap_or_default(),
-                    metadata.name.as_deref().unwrap_or_default(),
-                );
-                all.insert(name, object(metadata, pods));
-            }
+            all.extend(page.items.into_iter().filter_map(&keep));
             parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if parameters.continue_token.is_none() {
                 return Ok(all);
             }
         }
+    }
+
+    pub(crate) async fn pod_credentials(&self) -> Result<BTreeSet<PodCredentials>, CallError> {
+        let credentials = |DynamicObject { metadata, data, .. }| {
+            let variables =
+                || as_list(data["spec"].get("containers")).iter().flat_map(|container| as_list(container.get("env")));
+            let value_of = |name: &str| variables().find(|variable| variable["name"] == name)?["value"].as_str();
+            let has_ended = ["Succeeded", "Failed"].iter().any(|phase| data["status"]["phase"] == *phase);
+            Some(PodCredentials {
+                account: ObjectName::new(
+                    metadata.namespace.as_deref()?,
+                    data["spec"]["serviceAccountName"].as_str().filter(|_| !has_ended)?,
+                ),
+                irsa_role: value_of("AWS_ROLE_ARN").and_then(|arn| arn.parse().ok()),
+                has_pod_identity: value_of("AWS_CONTAINER_CREDENTIALS_FULL_URI").is_some(),
+            })
+        };
+        let pods = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Pod"));
+        self.list("ListPods", |client| Api::all_with(client, &pods), credentials).await
     }
 
     pub async fn eni_config(&self, name: &str) -> Answer<LiveEniConfig> {
@@ -190,6 +205,16 @@ impl Kubernetes<'_> {
         operation: &'static str,
         send: impl AsyncFn(Client) -> kube::Result<T>,
     ) -> Result<T, CallError> {
+        // A cluster that does not exist yet holds nothing.
+        if !self.cluster.exists() {
+            return Err(CallError {
+                service: KUBERNETES,
+                operation,
+                fault: Fault::NotFound,
+                code: "NotFound".into(),
+                message: "there is no cluster".into(),
+            });
+        }
         if let Some(outage) = self.aws.kubernetes.outage.borrow().clone() {
             return Err(outage);
         }
@@ -272,6 +297,13 @@ fn through(connector: SharedHttpConnector, endpoint: String, token: String) -> C
         }
     });
     Client::new(service, "default")
+}
+
+fn named(metadata: ObjectMeta, pods: Option<PodTemplateSpec>) -> Option<(ObjectName, LiveObject)> {
+    Some((
+        ObjectName::new(metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref()?),
+        object(metadata, pods),
+    ))
 }
 
 fn object(metadata: ObjectMeta, pods: Option<PodTemplateSpec>) -> LiveObject {

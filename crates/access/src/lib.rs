@@ -15,7 +15,7 @@ mod retry;
 mod signing;
 mod store;
 
-pub use environment::{Aws, Environment, http_client, network, retries, sdk_settings, seconds_of, timeouts};
+pub use environment::{Aws, Environment, http_client, network, retries, sdk_settings, seconds_of, timeouts, timestamp};
 pub use error::{OrCallError, if_found};
 pub use kubernetes::Kubernetes;
 pub use lookups::answer_open_questions;

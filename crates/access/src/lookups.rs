@@ -8,7 +8,7 @@ use fitout_model::{
 };
 use futures::{StreamExt, stream};
 
-use crate::{Aws, CONCURRENCY};
+use crate::{Aws, CONCURRENCY, if_found};
 
 /// Returns how many there were. A denial is an answer, for the planner to weigh; a passing fault is an error.
 pub async fn answer_open_questions(
@@ -30,8 +30,8 @@ pub async fn answer_open_questions(
     each! {
         catalogues: async |name| aws.catalogue(name, &cluster.version).await,
         addon_details: async |(name, version)| aws.addon_details(name, version).await,
-        associations: async |account| aws.association(account).await,
-        fargate_profiles: async |()| aws.fargate_profiles().await.map(Some),
+        associations: async |account| if_found(aws.association(account).await).map(Option::flatten),
+        fargate_profiles: async |()| if_found(aws.fargate_profiles().await),
         access_entries: async |principal| aws.access_entry(principal).await,
         oidc_providers: async |arn| aws.oidc_provider(arn).await,
         all_associations: async |()| aws.all_associations().await.map(Some),
@@ -39,6 +39,7 @@ pub async fn answer_open_questions(
         all_oidc_providers: async |()| aws.all_oidc_providers().await.map(Some),
         all_roles: async |()| aws.all_roles().await.map(Some),
         all_objects: async |kind| kubernetes.all_objects(*kind).await,
+        pod_credentials: async |()| kubernetes.pod_credentials().await.map(Some),
         tagged_in_ec2: async |kind| aws.tagged_in_ec2(*kind).await.map(Some),
         instance_profiles: async |role| aws.instance_profiles(role).await,
         roles: async |name| aws.role(name).await,
@@ -55,7 +56,7 @@ pub async fn answer_open_questions(
         service_accounts: async |account| kubernetes.service_account(account).await,
         namespaces: async |name| kubernetes.namespace(name).await,
         deployments: async |name| kubernetes.deployment(name).await,
-        daemon_sets: async |()| kubernetes.daemon_sets().await.map(Some),
+        daemon_sets: async |()| if_found(kubernetes.daemon_sets().await),
     }
 }
 

@@ -12,6 +12,7 @@ pub async fn perform(
     kubernetes: &Kubernetes<'_>,
 ) -> Result<Option<String>, CallError> {
     match step {
+        Step::CreateCluster(cluster) => aws.create_cluster(cluster, token).await,
         Step::CreateAccessEntry(entry) => aws.create_access_entry(entry, token).await,
         Step::UpdateAccessEntry { entry, .. } => aws.update_access_entry(entry, token).await,
         Step::DisassociateAccessPolicy { principal, policy } => aws.disassociate_access_policy(principal, policy).await,

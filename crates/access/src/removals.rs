@@ -1,11 +1,16 @@
 //! Looking at, and deleting, each kind of thing that can be removed.
 
-use fitout_model::{call::CallError, decide::Remains, observed::Answer, removal::Removal};
+use fitout_model::{call::CallError, decide::Remains, live::Status, observed::Answer, removal::Removal};
 
 use crate::{Aws, Kubernetes};
 
 pub async fn remains(removal: &Removal, aws: &Aws, kubernetes: &Kubernetes<'_>) -> Answer<Remains> {
     Ok(match removal {
+        Removal::Cluster => aws.cluster().await?.map(|it| Remains::InEks {
+            status: Status::from_name(&it.status),
+            issues: it.issues,
+            tags: it.tags,
+        }),
         Removal::Addon { name, .. } => {
             aws.addon(name).await?.map(|it| Remains::InEks { status: it.status, issues: it.issues, tags: it.tags })
         }
@@ -40,6 +45,7 @@ pub(crate) async fn delete(removal: &Removal, aws: &Aws, kubernetes: &Kubernetes
         Removal::AccessEntry(principal) => aws.delete_access_entry(principal).await,
         Removal::Object(kind, name) => kubernetes.delete(*kind, name).await,
         Removal::Ec2 { kind, id } => aws.delete_in_ec2(*kind, id).await,
+        Removal::Cluster => aws.delete_cluster().await,
         Removal::Role(name) => aws.delete_role(name).await,
         Removal::OidcProvider(arn) => aws.delete_oidc_provider(arn).await,
     }

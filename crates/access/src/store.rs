@@ -44,6 +44,56 @@ impl Store {
         Ok(())
     }
 
+    /// Writes unless someone already has. Returns whichever is stored.
+    pub async fn agree(&self, key: &str, body: Vec<u8>) -> Result<Bytes, CallError> {
+        match self {
+            Self::Memory(objects) => Ok(objects
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(key.into())
+                .or_insert(body.into())
+                .clone()),
+            Self::Bucket(bucket) => {
+                if let Some(stored) = self.get(key).await? {
+                    return Ok(stored);
+                }
+                bucket.swap(key, None, body).await?;
+                // The write that won may not have finished.
+                let unfinished = || CallError {
+                    service: "s3",
+                    operation: "PutObject",
+                    fault: Fault::Transient,
+                    code: "Conflict".into(),
+                    message: format!("{key} is being written"),
+                };
+                self.get(key).await?.ok_or_else(unfinished)
+            }
+        }
+    }
+
+    pub async fn keys(&self, prefix: &str) -> Result<Vec<String>, CallError> {
+        match self {
+            Self::Memory(objects) => Ok(objects
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .keys()
+                .filter(|key| key.starts_with(prefix))
+                .cloned()
+                .collect()),
+            Self::Bucket(bucket) => bucket.list(prefix, usize::MAX, |key| Some(key.to_owned())).await,
+        }
+    }
+
+    pub async fn remove(&self, key: &str) -> Result<(), CallError> {
+        match self {
+            Self::Memory(objects) => drop(objects.lock().unwrap_or_else(PoisonError::into_inner).remove(key)),
+            Self::Bucket(bucket) => {
+                drop(bucket.client.delete_object().bucket(&bucket.name).key(key).send().await.or_call_error()?)
+            }
+        }
+        Ok(())
+    }
+
     /// How `read_uri` is asked for `key`.
     pub fn uri_of(&self, key: &str) -> String {
         match self {

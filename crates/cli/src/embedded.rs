@@ -1,60 +1,106 @@
-//! Runs the state machine in this process, against real or simulated AWS.
+//! Runs the state machines in this process, against real or simulated AWS.
 
-use std::time::Duration;
+use std::{cell::RefCell, time::Duration};
 
 use fitout_access::Environment;
-use fitout_functions::{Ending, Function, Run};
+use fitout_functions::{Ending, Function, Gate, Run};
 use fitout_model::{
+    hub::Machine,
     report::{Report, internal_problem},
-    request::Request,
 };
-use fitout_runner::{CLUSTER_DEFINITION, Definition, Execution, Handlers};
+use fitout_runner::{Finished, Machines, Platform};
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::sync::Mutex;
 
 use crate::{
     display::Screen,
-    engine::{input_for, new_run_name, whole},
+    engine::{Job, whole},
+    fleet::Fleet,
 };
 
 pub struct Embedded {
-    pub environment: Environment,
-    pub transition_time: Duration,
+    environment: Environment,
+    /// In a simulation, the worlds that the runs take place in.
+    fleet: Option<Fleet>,
 }
 
 impl Embedded {
-    pub async fn execute(&self, request: &Request, cluster: &str, screen: &mut Screen) -> Report {
-        self.try_execute(request, cluster, screen)
-            .await
-            .unwrap_or_else(|message| Report::failed(internal_problem("fitout", message)))
+    pub fn on_the_network(environment: Environment) -> Self {
+        Self { environment, fleet: None }
     }
 
-    async fn try_execute(&self, request: &Request, cluster: &str, screen: &mut Screen) -> Result<Report, String> {
-        let environment = &self.environment;
-        let definition = Definition::parse(CLUSTER_DEFINITION).map_err(|error| error.to_string())?;
-        let start_time = humantime::format_rfc3339_millis(environment.now()).to_string();
-        let id = new_run_name(cluster, request.action, environment.now());
-        let input = input_for(request, &environment.store, &id).await.map_err(|error| error.to_string())?;
+    pub fn simulated(fleet: Fleet) -> Self {
+        Self { environment: fleet.environment(&Value::Null), fleet: Some(fleet) }
+    }
 
-        let mut ending = None;
-        let on_output = async |function: Function, output: &Value| match function {
-            Function::Finish => ending = Ending::deserialize(output).ok(),
-            _ => {
-                if let Ok(run) = Run::deserialize(output) {
-                    screen.follow(&run, run.elapsed(environment), environment).await;
+    pub async fn execute(&self, job: Job<'_>, screen: &mut Screen) -> Report {
+        let name = job.new_name(self.environment.now());
+        match job.input(&self.environment.store, &name).await {
+            Ok(input) => self.run(job.machine(), &name, input, Some(screen)).await,
+            Err(error) => Report::failed(internal_problem("fitout", error.to_string())),
+        }
+    }
+
+    pub async fn run(&self, machine: Machine, id: &str, input: Value, screen: Option<&mut Screen>) -> Report {
+        // What entering a state costs in Step Functions, roughly.
+        let machines = match Machines::new(Duration::from_millis(if self.fleet.is_some() { 30 } else { 0 })) {
+            Ok(machines) => machines,
+            Err(error) => return Report::failed(internal_problem("fitout", error.to_string())),
+        };
+        let onlooker = Onlooker { embedded: self, id, screen: screen.map(Mutex::new), ending: RefCell::new(None) };
+        let Finished { outcome, transitions, .. } = machines.execute(machine, id, input, &onlooker).await;
+        match (onlooker.ending.take(), outcome) {
+            (Some(ending), _) => Report {
+                transitions: Some(transitions),
+                report_uri: None,
+                ..whole(ending.report, &self.environment).await
+            },
+            (None, Err(failure)) => Report::failed(internal_problem(
+                "fitout",
+                format!("the execution failed with {}: {}", failure.error, failure.cause),
+            )),
+            (None, Ok(_)) => Report::failed(internal_problem("fitout", "the execution ended without a report")),
+        }
+    }
+}
+
+/// Follows one execution, and not those nested in it.
+struct Onlooker<'a> {
+    embedded: &'a Embedded,
+    id: &'a str,
+    screen: Option<Mutex<&'a mut Screen>>,
+    ending: RefCell<Option<Ending>>,
+}
+
+impl Platform for Onlooker<'_> {
+    fn environment(&self, _: Function, input: &Value) -> Environment {
+        self.embedded.fleet.as_ref().map_or_else(|| self.embedded.environment.clone(), |fleet| fleet.environment(input))
+    }
+
+    async fn saw(&self, execution: &str, function: Function, output: &Value) {
+        if execution != self.id {
+            return;
+        }
+        if let Ok(ending) = Ending::deserialize(output) {
+            self.ending.replace(Some(ending));
+        } else if let Some(screen) = &self.screen {
+            let (mut screen, environment) = (screen.lock().await, &self.embedded.environment);
+            match function {
+                Function::Rollout => Gate::deserialize(output).iter().for_each(|gate| screen.follow_rollout(gate)),
+                _ => {
+                    if let Ok(run) = Run::deserialize(output) {
+                        screen.follow(&run, run.elapsed(environment), environment).await;
+                    }
                 }
             }
-        };
-        let execution = Execution { id, start_time, input, transition_time: self.transition_time };
-        let finished = definition.run(execution, &mut Handlers { environment, on_output }).await;
-        match (ending, finished.outcome) {
-            (Some(ending), _) => Ok(Report {
-                transitions: Some(finished.transitions),
-                report_uri: None,
-                ..whole(ending.report, environment).await
-            }),
-            (None, Err(failure)) => Err(format!("the execution failed with {}: {}", failure.error, failure.cause)),
-            (None, Ok(_)) => Err("the execution ended without a report".into()),
+        }
+    }
+
+    fn ended(&self, execution: &str, finished: &Finished) {
+        if let Some(fleet) = self.embedded.fleet.as_ref().filter(|fleet| fleet.hub.is_some()) {
+            let cause = finished.outcome.as_ref().err().map(|failure| failure.cause.clone());
+            fleet.first().0.set_execution(execution, if cause.is_some() { "FAILED" } else { "SUCCEEDED" }, cause);
         }
     }
 }

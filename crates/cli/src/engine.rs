@@ -12,11 +12,8 @@ use aws_config::{
 use fitout_access::{Environment, Store, http_client, network, sdk_settings};
 use fitout_functions::load;
 use fitout_model::{
-    call::CallError,
-    code::Code,
-    problem::Problem,
-    report::Report,
-    request::{Command, Request},
+    call::CallError, code::Code, hub::Machine, problem::Problem, report::Report, request::Request,
+    rollout::RolloutRequest,
 };
 use serde_json::{Value, json};
 
@@ -31,16 +28,24 @@ pub enum Engine {
 }
 
 impl Engine {
-    pub async fn execute(&self, request: &Request, cluster: &str, screen: &mut Screen) -> Report {
+    /// `region` is used when neither a flag, a variable nor the profile gives one.
+    pub async fn real(is_local: bool, args: &AwsArgs, region: Option<String>) -> Result<Self, Problem> {
+        Ok(match is_local {
+            true => Self::Embedded(Embedded::on_the_network(on_the_network(args, region).await)),
+            false => Self::Deployed(Installation::find(args, region).await?),
+        })
+    }
+
+    pub async fn execute(&self, job: Job<'_>, screen: &mut Screen) -> Report {
         match self {
             Self::Embedded(embedded) => tokio::select! {
-                report = embedded.execute(request, cluster, screen) => report,
+                report = embedded.execute(job, screen) => report,
                 Ok(()) = tokio::signal::ctrl_c() => {
                     let fix = "Run again to resume. AWS carries on with what was already requested.";
-                    Report::failed(Problem::new(Code::RunStopped, cluster, "the run was interrupted", fix))
+                    Report::failed(Problem::new(Code::RunStopped, job.subject(), "the run was interrupted", fix))
                 }
             },
-            Self::Deployed(installation) => installation.execute(request, cluster, screen).await,
+            Self::Deployed(installation) => installation.execute(job, screen).await,
         }
     }
 }
@@ -72,21 +77,52 @@ pub async fn on_the_network(args: &AwsArgs, fallback_region: Option<String>) -> 
     }
 }
 
-/// Such as `demo-apply-20260101T120000-3f9c`. An execution's name holds 80 characters.
-pub fn new_run_name(cluster: &str, command: Command, now: SystemTime) -> String {
-    let time: String =
-        humantime::format_rfc3339_seconds(now).to_string().chars().filter(|c| !"-:Z".contains(*c)).collect();
-    format!("{:.48}-{}-{time}-{:04x}", cluster, command.name(), fastrand::u16(..))
+#[derive(Clone, Copy)]
+pub enum Job<'a> {
+    /// With the cluster's name.
+    Cluster(&'a Request, &'a str),
+    Rollout(&'a RolloutRequest),
 }
 
-pub async fn input_for(request: &Request, store: &Store, run: &str) -> Result<Value, CallError> {
-    let (input, key) = (json!(request), format!("specs/runs/{run}.yaml"));
-    match request.spec.as_ref().and_then(Value::as_str).filter(|_| input.to_string().len() > LARGEST_INLINE_INPUT) {
-        None => Ok(input),
-        Some(text) => {
-            store.put(&key, text.into()).await?;
-            Ok(json!(Request { spec: None, spec_uri: Some(store.uri_of(&key)), ..request.clone() }))
+impl Job<'_> {
+    pub fn machine(self) -> Machine {
+        if matches!(self, Self::Rollout(_)) { Machine::Rollout } else { Machine::Cluster }
+    }
+
+    fn subject(&self) -> &str {
+        match self {
+            Self::Cluster(_, cluster) => cluster,
+            Self::Rollout(_) => "rollout",
         }
+    }
+
+    /// Such as `demo-apply-20260101T120000-3f9c`. An execution's name holds 80 characters.
+    pub fn new_name(self, now: SystemTime) -> String {
+        let (Self::Cluster(request, _) | Self::Rollout(RolloutRequest { run: request, .. })) = self;
+        let time: String =
+            humantime::format_rfc3339_seconds(now).to_string().chars().filter(|c| !"-:Z".contains(*c)).collect();
+        format!("{:.48}-{}-{time}-{:04x}", self.subject(), request.action.name(), fastrand::u16(..))
+            .trim_start_matches('-')
+            .into()
+    }
+
+    pub async fn input(self, store: &Store, name: &str) -> Result<Value, CallError> {
+        let (key, is_small) =
+            (format!("specs/runs/{name}.yaml"), |input: &Value| input.to_string().len() <= LARGEST_INLINE_INPUT);
+        let (stored, input) = match self {
+            Self::Cluster(request, _) => {
+                match request.spec.as_ref().and_then(Value::as_str).filter(|_| !is_small(&json!(request))) {
+                    Some(text) => (
+                        text.to_owned(),
+                        json!(Request { spec: None, spec_uri: Some(store.uri_of(&key)), ..request.clone() }),
+                    ),
+                    None => return Ok(json!(request)),
+                }
+            }
+            Self::Rollout(request) if is_small(&json!(request)) => return Ok(json!(request)),
+            Self::Rollout(request) => (json!(request).to_string(), json!({"requestUri": store.uri_of(&key)})),
+        };
+        store.put(&key, stored.into()).await.map(|()| input)
     }
 }
 

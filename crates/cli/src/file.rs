@@ -3,17 +3,18 @@
 use std::{
     fs::File,
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use fitout_model::{
+    TextMap, blueprint,
     code::Code,
     problem::Problem,
     request::Request,
-    spec::{self, LARGEST_FILE},
+    spec::{self, LARGEST_FILE, Spec},
 };
 
-use crate::args::FileArgs;
+use crate::args::ReadingArgs;
 
 pub struct SourceFile {
     pub name: String,
@@ -38,13 +39,8 @@ impl SourceFile {
         Ok(Self { text: spec::decode(&bytes).map_err(|problem| Problem { resource: name.clone(), ..problem })?, name })
     }
 
-    pub fn request(&self, args: &FileArgs) -> Request {
-        Request {
-            spec: Some(self.text.clone().into()),
-            variables: args.variables.iter().cloned().collect(),
-            options: args.options(),
-            ..Request::default()
-        }
+    pub fn request(&self, args: &ReadingArgs) -> Request {
+        Request { spec: Some(self.text.clone().into()), ..args.request() }
     }
 }
 
@@ -57,8 +53,20 @@ pub fn unreadable(path: &Path, error: &io::Error) -> Problem {
     )
 }
 
+pub fn public_keys_of(spec: Option<&Spec>) -> TextMap {
+    spec.into_iter()
+        .flat_map(Spec::public_key_paths)
+        .filter_map(|path| Some((path.clone(), public_key_at(path)?)))
+        .collect()
+}
+
+/// The file that a blueprint's name stands for in a folder.
+pub fn blueprint_in(folder: &Path, name: &str) -> Result<PathBuf, Problem> {
+    Ok(folder.join(blueprint::key(name)?.trim_start_matches(blueprint::PREFIX)))
+}
+
 /// Only ever a public key, since what this returns is sent to AWS and stored with the run.
-pub fn public_key_at(path: &str) -> Option<String> {
+fn public_key_at(path: &str) -> Option<String> {
     let path = match path.strip_prefix("~/") {
         Some(in_home) => std::env::home_dir()?.join(in_home),
         None => path.into(),

@@ -5,14 +5,15 @@ use aws_sdk_sfn::{
 };
 use fitout_model::{
     code::Code,
+    hub::Machine,
     layout::IndexEntry,
     options::duration_text,
     problem::Problem,
     report::{API_VERSION, Report},
     request::{Command, Request},
 };
-use serde::Serialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::{
     args::{Output, RetryArgs, StatusArgs, WatchArgs},
@@ -101,7 +102,8 @@ fn request_of(execution: &DescribeExecutionOutput) -> Result<Request, Problem> {
 pub async fn watch(args: &WatchArgs, screen: &mut Screen) -> Result<(Report, Command), Problem> {
     let installation = Installation::find(&args.aws, None).await?;
     let execution = installation.existing(&args.run).await?;
-    let command = request_of(&execution).map(|request| request.action).unwrap_or_default();
+    let input: Value = serde_json::from_str(execution.input().unwrap_or_default()).unwrap_or_default();
+    let command = Command::deserialize(&input.get("run").unwrap_or(&input)["action"]).unwrap_or_default();
     Ok((installation.follow(&execution.execution_arn, screen).await, command))
 }
 
@@ -115,6 +117,14 @@ pub async fn retry(RetryArgs { earlier, yes }: &RetryArgs, screen: &mut Screen) 
             &earlier.run,
             "that run is still going",
             "Follow it with `fitout watch`.",
+        ));
+    }
+    if Machine::of_execution(&execution.execution_arn, &earlier.aws.installation) == Machine::Rollout {
+        return Err(Problem::new(
+            Code::InvalidInput,
+            &earlier.run,
+            "that is a rollout",
+            "Run `fitout rollout` again; it passes over clusters that already match.",
         ));
     }
     let request = request_of(&execution)?;

@@ -4,20 +4,20 @@ use std::time::Duration;
 
 use aws_sdk_sfn::{Client, operation::describe_execution::DescribeExecutionOutput, types::ExecutionStatus};
 use fitout_access::{Bucket, Environment, OrCallError, Store, if_found};
-use fitout_functions::{Ending, Run};
+use fitout_functions::{Ending, Gate, Run};
 use fitout_model::{
     call::CallError,
     code::Code,
+    hub::Machine,
     layout::run_name,
     problem::{Findings, Problem},
     report::{Report, Status, internal_problem},
-    request::Request,
 };
 
 use crate::{
     args::AwsArgs,
     display::Screen,
-    engine::{self, input_for, whole},
+    engine::{self, Job, whole},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -71,8 +71,24 @@ impl Installation {
 
     /// `run` is a run's name or its execution's ARN.
     pub async fn describe(&self, run: &str) -> Result<Option<DescribeExecutionOutput>, CallError> {
-        let arn = format!("{}:{}", self.machine.replacen(":stateMachine:", ":execution:", 1), run_name(run));
-        if_found(self.client.describe_execution().execution_arn(arn).send().await.or_call_error())
+        for machine in [Machine::Cluster, Machine::Rollout] {
+            let arn = format!(
+                "{}{}:{}",
+                self.machine.replacen(":stateMachine:", ":execution:", 1),
+                machine.suffix(),
+                run_name(run)
+            );
+            if let Some(found) =
+                if_found(self.client.describe_execution().execution_arn(arn).send().await.or_call_error())?
+            {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.environment.store
     }
 
     pub async fn existing(&self, run: &str) -> Result<DescribeExecutionOutput, Problem> {
@@ -87,13 +103,13 @@ impl Installation {
         self.describe(run).await.map_err(|error| error.problem(run))?.ok_or_else(unknown)
     }
 
-    pub async fn execute(&self, request: &Request, cluster: &str, screen: &mut Screen) -> Report {
-        let name = engine::new_run_name(cluster, request.action, self.environment.now());
+    pub async fn execute(&self, job: Job<'_>, screen: &mut Screen) -> Report {
+        let name = job.new_name(self.environment.now());
         let start = async {
-            let input = input_for(request, &self.environment.store, &name).await?;
+            let input = job.input(&self.environment.store, &name).await?;
             self.client
                 .start_execution()
-                .state_machine_arn(&self.machine)
+                .state_machine_arn(self.machine.clone() + job.machine().suffix())
                 .name(&name)
                 .input(input.to_string())
                 .send()
@@ -144,8 +160,13 @@ impl Installation {
     /// Shows the newest output of a function, and returns the report once there is one.
     async fn look(&self, execution: &str, screen: &mut Screen, last: &mut Run) -> Result<Option<Report>, CallError> {
         let state = self.client.describe_execution().execution_arn(execution).send().await.or_call_error()?;
-        // Enough to reach back past a Task's retries to the output before it.
-        let request = self.client.get_execution_history().execution_arn(execution).reverse_order(true).max_results(40);
+        // Enough to reach back past a Task's retries to the output before it, or past a batch of nested runs.
+        let request = self
+            .client
+            .get_execution_history()
+            .execution_arn(execution)
+            .reverse_order(true)
+            .max_results(if execution.contains(Machine::Rollout.suffix()) { 500 } else { 40 });
         let history = request.send().await.or_call_error()?;
         let outputs = || history.events().iter().filter_map(|event| event.state_exited_event_details()?.output());
         // A report names its execution too, but has no start time.
@@ -153,6 +174,10 @@ impl Installation {
         if let Some(run) = outputs().find_map(|output| serde_json::from_str(output).ok().filter(is_a_run)) {
             *last = run;
         }
+        let is_a_gate = |gate: &Gate| gate.standing.is_some();
+        outputs()
+            .find_map(|output| serde_json::from_str(output).ok().filter(is_a_gate))
+            .inspect(|gate| screen.follow_rollout(gate));
         let ended = state.stop_date.filter(|_| state.status != ExecutionStatus::Running).map(|time| time.as_secs_f64());
         let seconds = ended.unwrap_or(self.environment.seconds()) - state.start_date.as_secs_f64();
         screen.follow(last, seconds, &self.environment).await;

@@ -1,17 +1,21 @@
 //! The `fitout` command.
 
 mod args;
+mod blueprints;
 mod display;
 mod embedded;
 mod engine;
 mod file;
+pub mod fleet;
 mod history;
 mod import;
 mod init;
 mod installation;
+mod rollout;
 mod run;
 mod serve;
 pub mod simulation;
+mod trigger;
 mod validate;
 
 use std::process::ExitCode;
@@ -19,7 +23,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use fitout_model::{
     code::Code,
-    problem::Problem,
+    problem::{Findings, Problem},
     report::{Report, Status, internal_problem},
     request,
 };
@@ -44,7 +48,13 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    let is_simulated = matches!(&cli.command, Command::Plan(PlanArgs { run, .. }) | Command::Apply(Apply { run, .. }) | Command::Destroy(Apply { run, .. }) if run.simulate);
+    let is_simulated = match &cli.command {
+        Command::Plan(PlanArgs { run, .. })
+        | Command::Apply(Apply { run, .. })
+        | Command::Destroy(Apply { run, .. }) => run.how.simulate,
+        Command::Rollout(args) => args.how.simulate,
+        other => matches!(other, Command::Trigger(_)),
+    };
     // A paused clock jumps to the next timer whenever nothing else can run, which is what makes a simulation fast.
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().start_paused(is_simulated).build() {
         Ok(runtime) => runtime,
@@ -56,6 +66,12 @@ pub fn main() -> ExitCode {
             Command::Plan(args) => run::plan(&args, cli.output).await,
             Command::Apply(args) => run::change(request::Command::Apply, &args, cli.output).await,
             Command::Destroy(args) => run::change(request::Command::Destroy, &args, cli.output).await,
+            Command::Rollout(args) => rollout::rollout(&args, cli.output).await,
+            Command::Blueprint(command) => {
+                unless_refused(blueprints::blueprint(&command, cli.output).await, cli.output)
+            }
+            Command::Vending(command) => unless_refused(blueprints::vending(&command, cli.output).await, cli.output),
+            Command::Trigger(args) => trigger::trigger(&args, cli.output).await,
             Command::Init(args) => unless_refused(init::init(&args, cli.output), cli.output),
             Command::Import(args) => import::import(&args, cli.output),
             Command::Schema => {
@@ -70,8 +86,11 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn unless_refused(outcome: Result<(), Problem>, output: Output) -> ExitCode {
-    outcome.map_or_else(|problem| end(&Report::refused(problem), output), |()| ExitCode::SUCCESS)
+fn unless_refused(outcome: Result<(), impl Into<Findings>>, output: Output) -> ExitCode {
+    outcome.map_or_else(
+        |refusal| end(&Report::without_plan(Status::Refused, "", refusal.into(), 0.0), output),
+        |()| ExitCode::SUCCESS,
+    )
 }
 
 async fn followed(
@@ -93,7 +112,7 @@ fn end(report: &Report, output: Output) -> ExitCode {
 
 fn exit_code(status: Status) -> ExitCode {
     ExitCode::from(match status {
-        Status::Succeeded => 0,
+        Status::Succeeded | Status::Ignored => 0,
         Status::Failed => 1,
         Status::Refused => 2,
         Status::Running => 130,

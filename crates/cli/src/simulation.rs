@@ -13,8 +13,13 @@ use aws_smithy_runtime_api::client::{
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 use fitout_access::{Environment, Store, http_client, retries, timeouts};
-use fitout_model::{code::Code, problem::Problem, spec::Spec};
-use fitout_sim::{ClusterDefaults, Simulator, World};
+use fitout_model::{
+    code::Code,
+    problem::Problem,
+    report::{Report, Status},
+    spec::Spec,
+};
+use fitout_sim::{ClusterDefaults, Simulator, World, WorldError};
 
 use crate::{args::SimulationArgs, file::unreadable};
 
@@ -26,8 +31,8 @@ pub struct Simulation(pub Simulator);
 
 impl Simulation {
     pub(crate) fn start(args: &SimulationArgs, spec: Option<&Spec>, account: Option<&str>) -> Result<Self, Problem> {
-        let empty = || World { account: account.map_or(World::default().account, str::to_owned), ..World::default() };
-        let world = args.world.as_deref().map(read_world).transpose()?.unwrap_or_else(empty);
+        let empty = || empty_world(account, spec.is_some_and(|spec| spec.control_plane.is_some()));
+        let world = args.world.as_deref().map(|path| read_world(path, World::parse)).transpose()?.unwrap_or_else(empty);
         let defaults = spec.map(|Spec { metadata, .. }| ClusterDefaults {
             name: Some(metadata.name.clone()),
             region: Some(metadata.region.clone()),
@@ -65,9 +70,28 @@ impl Simulation {
     }
 }
 
-fn read_world(path: &Path) -> Result<World, Problem> {
+/// What is assumed where no world is given.
+pub(crate) fn empty_world(account: Option<&str>, creates_cluster: bool) -> World {
+    let mut world = World::default();
+    world.account = account.map_or(world.account, str::to_owned);
+    if creates_cluster {
+        world.cluster.status = "absent".into();
+    }
+    world
+}
+
+/// A run that could not save what was asked of it has failed.
+pub(crate) fn unless_unsaved(mut report: Report, saved: Result<(), Problem>) -> Report {
+    if let Err(problem) = saved {
+        report.problems.push(problem);
+        report.status = Status::Failed;
+    }
+    report
+}
+
+pub(crate) fn read_world<T>(path: &Path, parse: fn(&str) -> Result<T, WorldError>) -> Result<T, Problem> {
     let text = fs::read_to_string(path).map_err(|error| unreadable(path, &error))?;
-    World::parse(&text).map_err(|error| {
+    parse(&text).map_err(|error| {
         Problem::new(
             Code::InvalidFile,
             path.display(),
@@ -77,7 +101,7 @@ fn read_world(path: &Path) -> Result<World, Problem> {
     })
 }
 
-fn write(path: &Path, text: String) -> Result<(), Problem> {
+pub(crate) fn write(path: &Path, text: String) -> Result<(), Problem> {
     fs::write(path, text).map_err(|error| {
         Problem::new(
             Code::InvalidInput,

@@ -21,7 +21,7 @@ pub fn validate(args: &FileArgs, output: Output) -> ExitCode {
     let Reading { spec, findings, .. } = match &file {
         Ok(file) => {
             // The file is sound even if fitout cannot apply all of it.
-            let mut request = file.request(args);
+            let mut request = file.request(&args.reading);
             request.options.allow.insert(Code::UnsupportedField);
             request.read_spec()
         }

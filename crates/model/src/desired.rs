@@ -14,7 +14,7 @@ use crate::{
     plan::TaskId,
     policy::{self, trust::Trustee},
     removal::Removal,
-    spec::{AccessEntry, EniConfig, Repair, ResolveConflicts, Selector, Sizes, Taint, UpdateConfig},
+    spec::{AccessEntry, ControlPlane, EniConfig, Repair, ResolveConflicts, Selector, Sizes, Taint, UpdateConfig},
     version::Version,
 };
 
@@ -33,6 +33,16 @@ pub enum Desired {
     FargateProfile(Option<DesiredProfile>),
     EniConfig(EniConfig),
     Gone(Removal),
+    Cluster(Box<DesiredCluster>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DesiredCluster {
+    pub version: String,
+    pub role: RoleArn,
+    pub subnets: Vec<String>,
+    pub settings: ControlPlane,
+    pub tags: TextMap,
 }
 
 /// A field of something that may exist already.

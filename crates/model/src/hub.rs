@@ -17,6 +17,36 @@ pub struct Hub {
     /// Only IAM knows which accounts an organization has, so with one set, the decision is left to IAM.
     pub has_organization: bool,
     pub function_timeout_seconds: f64,
+    /// The ARN of the state machine that runs one cluster. The others' names start with its name.
+    pub machine: String,
+    /// The only account besides its own from which it believes Control Tower's events.
+    pub management_account: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Machine {
+    Cluster,
+    Rollout,
+    Stack,
+}
+
+impl Machine {
+    /// What follows the installation's name in its own.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Cluster => "",
+            Self::Rollout => "-rollout",
+            Self::Stack => "-stack",
+        }
+    }
+
+    pub fn of_execution(arn: &str, installation: &str) -> Self {
+        let name = arn.rsplit(':').nth(1).unwrap_or_default();
+        [Self::Rollout, Self::Stack]
+            .into_iter()
+            .find(|machine| name.strip_prefix(installation) == Some(machine.suffix()))
+            .unwrap_or(Self::Cluster)
+    }
 }
 
 /// One of the roles that the member template creates.
@@ -28,10 +58,12 @@ pub enum MemberRole {
     ServiceAccounts,
     Addons,
     NodeGroups,
+    Clusters,
 }
 
 impl MemberRole {
-    pub const COUNT: usize = Self::NodeGroups as usize + 1;
+    pub const ALL: [Self; 7] =
+        [Self::Read, Self::Access, Self::Roles, Self::ServiceAccounts, Self::Addons, Self::NodeGroups, Self::Clusters];
 
     pub fn that_writes(task: &Task) -> Self {
         match task.id.kind {
@@ -39,6 +71,7 @@ impl MemberRole {
             Kind::AccessEntry | Kind::OidcProvider | Kind::Role | Kind::PodIdentityAssociation => Self::Roles,
             Kind::ServiceAccount | Kind::EniConfig => Self::ServiceAccounts,
             Kind::Addon => Self::Addons,
+            Kind::Cluster => Self::Clusters,
             Kind::NodeGroup | Kind::FargateProfile | Kind::LaunchTemplate | Kind::KeyPair | Kind::SecurityGroup => {
                 Self::NodeGroups
             }
@@ -52,6 +85,7 @@ impl MemberRole {
             Self::Roles => "fitout-roles",
             Self::ServiceAccounts => "fitout-service-accounts",
             Self::Addons => "fitout-addons",
+            Self::Clusters => "fitout-clusters",
             Self::NodeGroups => "fitout-node-groups",
         }
     }
@@ -62,6 +96,10 @@ impl MemberRole {
 }
 
 impl Hub {
+    pub fn execution_arn(&self, run: &str) -> String {
+        format!("{}:{run}", self.machine.replacen(":stateMachine:", ":execution:", 1))
+    }
+
     pub fn admit(&self, account: &str) -> Result<(), Problem> {
         if account == self.account
             || self.has_organization

@@ -2,10 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::request::{Command, Request};
+use crate::{
+    blueprint::Blueprint,
+    request::{Command, Request},
+};
 
 /// The cluster that a run is about.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Target {
     pub cluster: String,
@@ -14,12 +17,20 @@ pub struct Target {
     pub region: String,
 }
 
+impl std::fmt::Display for Target {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}/{}/{}", self.account, self.region, self.cluster)
+    }
+}
+
 /// `runs/RUN/spec.json`, format 1: what a run was asked to do, with the spec in it even if it came by URI.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredRequest {
     pub format: u32,
     pub target: Target,
     pub request: Request,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blueprint: Option<Blueprint>,
 }
 
 /// The last part of an execution's ARN.
@@ -31,8 +42,8 @@ pub fn run_key(execution: &str, file: &str) -> String {
     format!("runs/{}/{file}", run_name(execution))
 }
 
-pub fn lock_key(Target { cluster, account, region }: &Target) -> String {
-    format!("locks/{account}/{region}/{cluster}.json")
+pub fn lock_key(target: &Target) -> String {
+    format!("locks/{target}.json")
 }
 
 /// An empty object whose key says that a run concerned a cluster.

@@ -4,9 +4,11 @@
 //! [`schedule`] says which tasks may move and [`decide`] gives each its next steps.
 
 pub mod arn;
+pub mod blueprint;
 pub mod call;
 pub mod change;
 pub mod code;
+pub mod control_plane;
 pub mod decide;
 pub mod desired;
 pub mod hub;
@@ -27,10 +29,12 @@ pub mod progress;
 pub mod removal;
 pub mod report;
 pub mod request;
+pub mod rollout;
 pub mod schedule;
 pub mod spec;
 pub mod step;
 pub mod template_data;
+pub mod trigger;
 pub mod user_data;
 pub mod version;
 

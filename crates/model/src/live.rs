@@ -38,6 +38,12 @@ pub struct Cluster {
     pub subnet_ids: Vec<String>,
     /// The addresses that may reach the public endpoint, or `None` if there is no public endpoint.
     pub public_cidrs: Option<Vec<String>>,
+    #[serde(default)]
+    pub role: Option<RoleArn>,
+    #[serde(default)]
+    pub tags: TextMap,
+    #[serde(skip)]
+    pub issues: Vec<Issue>,
 }
 
 impl Cluster {
@@ -280,6 +286,7 @@ pub struct LiveProfile {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Subnet {
     pub id: String,
+    pub vpc: String,
     pub name: Option<String>,
     pub zone: String,
     pub zone_id: String,
@@ -396,4 +403,21 @@ impl LiveObject {
             None
         }
     }
+}
+
+/// What is wrong with an add-on or a node group, if anything. One that is only being updated is well.
+pub fn ailment(live: Option<(Status, &[Issue])>) -> Option<String> {
+    match live {
+        None => Some("it does not exist".into()),
+        Some((Status::Active | Status::Updating, [])) => None,
+        Some((status, issues)) => Some(format!("it is {}. {}", status.name(), describe_issues(issues))),
+    }
+}
+
+/// The credentials that a running pod was given when it was created.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodCredentials {
+    pub account: ObjectName,
+    pub irsa_role: Option<RoleArn>,
+    pub has_pod_identity: bool,
 }

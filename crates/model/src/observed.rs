@@ -15,7 +15,7 @@ use crate::{
     live::{
         AddonDetails, Catalogue, Cluster, Ec2Item, InstanceKind, ListedRole, LiveAccessEntry, LiveAddon,
         LiveAssociation, LiveEniConfig, LiveGroup, LiveObject, LiveProfile, LiveProvider, LiveRole, LiveSecurityGroup,
-        LiveTemplate, Objects, Subnet, TemplateVersion,
+        LiveTemplate, Objects, PodCredentials, Subnet, TemplateVersion,
     },
     names::ObjectName,
     removal::{Ec2Kind, ObjectKind},
@@ -91,6 +91,10 @@ impl<K: Ord, V> Questions<K, V> {
         self.open.take()
     }
 
+    pub fn present_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
+        self.answers.iter_mut().filter_map(|(key, answer)| Some((key, answer.as_mut().ok()?.as_mut()?)))
+    }
+
     pub fn answer(&mut self, key: K, answer: Answer<V>) {
         self.answers.insert(key, answer);
     }
@@ -144,6 +148,7 @@ pub struct Lookups {
     pub all_oidc_providers: Questions<(), Vec<String>>,
     pub all_roles: Questions<(), Vec<ListedRole>>,
     pub all_objects: Questions<ObjectKind, Objects>,
+    pub pod_credentials: Questions<(), BTreeSet<PodCredentials>>,
     pub tagged_in_ec2: Questions<Ec2Kind, Vec<Ec2Item>>,
     /// The names of those that hold a role, by its name.
     pub instance_profiles: Questions<String, Vec<String>>,

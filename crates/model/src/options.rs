@@ -39,6 +39,21 @@ pub struct Options {
     pub confirmed: Option<BTreeSet<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub versions: Versions,
+    /// Create the control plane if it does not exist.
+    #[serde(skip_serializing_if = "is_default")]
+    pub create_cluster: bool,
+    /// In a destroy, delete the control plane too, if fitout created it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub delete_cluster: bool,
+    /// Wait for the member roles, the subnets and the cluster, as a new account needs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wait_for_account: bool,
+    /// The id of an update of the control plane that must succeed first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after_update: Option<String>,
+    /// The rollout whose runs all resolve versions against the same catalogue.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollout: Option<String>,
 }
 
 /// How far a run may move the versions of what is already installed.
@@ -111,6 +126,7 @@ pub enum KubernetesUse {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Timeouts {
+    pub account: u32,
     pub cluster: u32,
     pub lock: u32,
     pub iam: u32,
@@ -122,6 +138,7 @@ pub struct Timeouts {
 impl Default for Timeouts {
     fn default() -> Self {
         Self {
+            account: 60 * 60,
             cluster: 30 * 60,
             lock: 60 * 60,
             // EKS has been reported to deny that a role exists three minutes after its creation.
@@ -137,6 +154,7 @@ impl Default for Timeouts {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Wait {
+    Account,
     Cluster,
     Lock,
     Iam,
@@ -146,11 +164,13 @@ pub enum Wait {
 }
 
 impl Wait {
-    pub const ALL: [Self; 6] = [Self::Cluster, Self::Lock, Self::Iam, Self::Kubernetes, Self::Addon, Self::NodeGroup];
+    pub const ALL: [Self; 7] =
+        [Self::Account, Self::Cluster, Self::Lock, Self::Iam, Self::Kubernetes, Self::Addon, Self::NodeGroup];
 
     /// As `--timeout` spells it.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Account => "account",
             Self::Cluster => "cluster",
             Self::Lock => "lock",
             Self::Iam => "iam",
@@ -172,6 +192,7 @@ impl Timeouts {
 
     pub fn slot(&mut self, wait: Wait) -> &mut u32 {
         match wait {
+            Wait::Account => &mut self.account,
             Wait::Cluster => &mut self.cluster,
             Wait::Lock => &mut self.lock,
             Wait::Iam => &mut self.iam,

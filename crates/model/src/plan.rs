@@ -44,6 +44,9 @@ pub struct Task {
     /// What else will happen to it, in words.
     pub changes: Vec<String>,
     pub initial: State,
+    /// What was wrong with an add-on or node group when the plan was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ailment: Option<String>,
 }
 
 impl Task {
@@ -66,6 +69,7 @@ impl fmt::Display for TaskId {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Kind {
+    Cluster,
     AccessEntry,
     OidcProvider,
     Role,
@@ -88,6 +92,7 @@ impl Kind {
 
     pub fn noun(self) -> &'static str {
         match self {
+            Self::Cluster => "cluster",
             Self::AccessEntry => "access entry",
             Self::OidcProvider => "OIDC provider",
             Self::Role => "role",
@@ -113,6 +118,7 @@ impl Kind {
             Self::LaunchTemplate | Self::KeyPair | Self::SecurityGroup => Wait::Iam,
             Self::AccessEntry | Self::ServiceAccount | Self::EniConfig => Wait::Kubernetes,
             Self::Addon => Wait::Addon,
+            Self::Cluster => Wait::Cluster,
             Self::NodeGroup | Self::FargateProfile => Wait::NodeGroup,
         }
     }
@@ -121,6 +127,7 @@ impl Kind {
 /// The stages that do work. The state machine decides their order; this one is for display and `--until`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Stage {
+    ControlPlane,
     Access,
     Roles,
     ServiceAccounts,
@@ -136,11 +143,17 @@ pub enum Stage {
     RemoveAddonsBeforeNodes,
     RemoveObjects,
     RemoveTemplates,
+    RemoveControlPlane,
     RemoveRoles,
     RemoveOidcProvider,
 }
 
 impl Stage {
+    /// Whether the plan is made again after it, since there is more to be seen then.
+    pub fn leads_back_to_plan(self) -> bool {
+        self <= Self::Access
+    }
+
     /// Whether its tasks delete.
     pub fn removes(self) -> bool {
         self > Self::Rest || self == Self::FailedNodeGroups
@@ -148,6 +161,8 @@ impl Stage {
 
     pub fn title(self) -> &'static str {
         match self {
+            Self::ControlPlane => "Control plane",
+            Self::RemoveControlPlane => "Remove the control plane",
             Self::Access => "Kubernetes access",
             Self::Roles => "Roles",
             Self::ServiceAccounts => "Service accounts",

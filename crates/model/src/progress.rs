@@ -137,7 +137,10 @@ impl TaskProgress {
             | Step::UpdateAssociation { .. }
             | Step::CreateNodeGroup { .. }
             | Step::CreateFargateProfile(_)
-            | Step::Delete(Removal::Addon { .. } | Removal::NodeGroup(_) | Removal::FargateProfile(_)) => {}
+            | Step::CreateCluster(_)
+            | Step::Delete(
+                Removal::Cluster | Removal::Addon { .. } | Removal::NodeGroup(_) | Removal::FargateProfile(_),
+            ) => {}
             Step::ForgetAddon(_) => {
                 (self.requested_at, self.update_id) = (None, None);
                 return;

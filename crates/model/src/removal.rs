@@ -25,6 +25,7 @@ pub enum Removal {
     },
     Role(String),
     OidcProvider(String),
+    Cluster,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

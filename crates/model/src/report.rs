@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    blueprint::Blueprint,
     change::Change,
     code::Code,
     plan::{Action, Kind, Plan, Stage},
     problem::{Findings, Notice, Problem},
     progress::{Progress, State, shorten},
     request::Command,
+    rollout::{ClusterOutcome, DiffGroup},
 };
 
 pub const API_VERSION: &str = "fitout/v1";
@@ -32,6 +34,14 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub manifests: Vec<serde_json::Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blueprint: Option<Blueprint>,
+    /// Only from what concerns several clusters.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clusters: Option<Vec<ClusterOutcome>>,
+    /// In a rollout's plan, each distinct set of changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<DiffGroup>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub execution: Option<String>,
     /// Where the whole report is stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -50,6 +60,8 @@ pub enum Status {
     Failed,
     /// Stopped before the first write.
     Refused,
+    /// An event that starts no run.
+    Ignored,
     /// Only from a CLI that has stopped following the run.
     Running,
 }
@@ -70,6 +82,9 @@ pub struct Resource {
     pub changes: Vec<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
+    /// What was wrong with an add-on or node group when the plan was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ailment: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +118,9 @@ impl Report {
             notices: findings.notices,
             destructive: BTreeSet::new(),
             manifests: Vec::new(),
+            blueprint: None,
+            clusters: None,
+            groups: Vec::new(),
             execution: None,
             report_uri: None,
             abridged: false,
@@ -128,6 +146,7 @@ impl Report {
                 status,
                 stage: task.stage,
                 why: task.why.clone(),
+                ailment: task.ailment.clone(),
                 diff: task.diff.clone(),
                 changes: task.changes.clone(),
                 detail: seen.map(|seen| seen.detail.clone()).unwrap_or_default(),
@@ -150,13 +169,21 @@ impl Report {
 
     /// How many resources the plan creates, updates or deletes.
     pub fn changes(&self) -> usize {
-        self.resources.iter().filter(|resource| resource.action != Action::None).count()
+        let of_clusters: usize = self.clusters.iter().flatten().map(|cluster| cluster.changes).sum();
+        of_clusters + self.resources.iter().filter(|resource| resource.action != Action::None).count()
     }
 
     /// Small enough to read in the console and to fit a payload. What matters least goes first.
     pub fn abridged(mut self) -> Self {
         const LARGEST: usize = 64 * 1024;
-        let cuts: [fn(&mut Self); 5] = [
+        let cuts: [fn(&mut Self); 7] = [
+            |report| report.groups.clear(),
+            |report| {
+                report
+                    .clusters
+                    .iter_mut()
+                    .for_each(|all| *all = all.iter().filter(|it| it.has_failed()).take(5).cloned().collect())
+            },
             |report| {
                 report
                     .resources

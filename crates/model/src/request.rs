@@ -45,6 +45,11 @@ pub struct Request {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spec_uri: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub blueprint: Option<String>,
+    /// What started the run, for its event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
@@ -72,8 +77,16 @@ impl Request {
             members.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), value.clone()));
         let request: Self = serde_json::from_value(given.collect())
             .map_err(|error| invalid_input(format!("the envelope is not valid: {error}")))?;
-        if request.spec.is_some() == request.spec_uri.is_some() {
-            return Err(invalid_input("the envelope needs exactly one of `spec` and `specUri`"));
+        if [request.spec.is_some(), request.spec_uri.is_some(), request.blueprint.is_some()]
+            .into_iter()
+            .filter(|is_given| *is_given)
+            .count()
+            != 1
+        {
+            return Err(invalid_input("the envelope needs exactly one of `spec`, `specUri` and `blueprint`"));
+        }
+        if request.options.delete_cluster && !request.effective_options().destroy {
+            return Err(invalid_input("`deleteCluster` is only for a destroy"));
         }
         if request.options.destroy && request.action == Command::Apply {
             return Err(invalid_input(
@@ -87,6 +100,8 @@ impl Request {
         check("cluster", &request.cluster, |name| syntax::is_eks_name(name, 100))?;
         check("region", &request.region, syntax::is_region)?;
         check("account", &request.account, is_account_id)?;
+        check("cause", &request.cause, |name| syntax::is_eks_name(name, 64))?;
+        check("options.rollout", &request.options.rollout, |name| syntax::is_eks_name(name, 80))?;
         Ok(request)
     }
 
@@ -131,6 +146,7 @@ impl Request {
             region: self.region.clone(),
             variables,
             allow: self.options.allow.clone(),
+            creates_cluster: self.options.create_cluster,
         }
     }
 }

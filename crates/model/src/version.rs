@@ -135,7 +135,7 @@ impl Offered<'_> {
     }
 }
 
-fn satisfies(version: &Version, pin: &Version) -> bool {
+pub fn satisfies(version: &Version, pin: &Version) -> bool {
     version.numbers().starts_with(&pin.numbers())
 }
 

@@ -12,6 +12,8 @@ pub enum DefinitionError {
     Unsupported(#[from] serde_json::Error),
     #[error("the definition leads to the state `{0}`, which it does not have")]
     NoSuchState(String),
+    #[error("the state `{0}` needs exactly one of Next and End")]
+    NoWayOn(String),
 }
 
 #[derive(Debug, Deserialize)]
@@ -33,6 +35,19 @@ pub(crate) enum State {
         next: String,
     },
     Task(Task),
+    Map {
+        #[serde(default, rename = "Comment")]
+        _comment: String,
+        items_path: Path,
+        max_concurrency: usize,
+        item_processor: Definition,
+        /// Only `null`: the results are dropped.
+        #[serde(rename = "ResultPath")]
+        _result_path: (),
+        #[serde(default)]
+        catch: Vec<Catcher>,
+        next: String,
+    },
     Choice {
         choices: Vec<Rule>,
         default: String,
@@ -62,7 +77,16 @@ pub(crate) struct Task {
     pub retry: Vec<Retrier>,
     #[serde(default)]
     pub catch: Vec<Catcher>,
-    pub next: String,
+    /// Only `null`, which drops the result and passes the input on.
+    #[serde(default, rename = "ResultPath", deserialize_with = "is_null")]
+    pub drops_result: bool,
+    pub next: Option<String>,
+    #[serde(default)]
+    pub end: bool,
+}
+
+fn is_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    <()>::deserialize(deserializer).map(|()| true)
 }
 
 #[derive(Debug, Deserialize)]
@@ -95,16 +119,32 @@ pub(crate) enum Jitter {
 #[serde(deny_unknown_fields, rename_all = "PascalCase")]
 pub(crate) struct Catcher {
     pub error_equals: Vec<String>,
-    pub result_path: Path,
+    /// `null` drops the error.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub result_path: Option<Path>,
     pub next: String,
 }
 
 impl Definition {
     pub fn parse(text: &str) -> Result<Self, DefinitionError> {
         let definition: Self = serde_json::from_str(text)?;
-        let targets = definition.states.values().flat_map(State::targets).chain([&definition.start_at]);
-        let dangling = targets.into_iter().find(|target| !definition.states.contains_key(*target)).cloned();
-        dangling.map_or(Ok(definition), |name| Err(DefinitionError::NoSuchState(name)))
+        definition.check().map(|()| definition)
+    }
+
+    fn check(&self) -> Result<(), DefinitionError> {
+        for (name, state) in &self.states {
+            match state {
+                State::Map { item_processor, .. } => item_processor.check()?,
+                State::Task(Task { next, end, .. }) if next.is_some() == *end => {
+                    return Err(DefinitionError::NoWayOn(name.clone()));
+                }
+                _ => {}
+            }
+        }
+        let mut targets = self.states.values().flat_map(State::targets).chain([&self.start_at]);
+        targets
+            .find(|target| !self.states.contains_key(*target))
+            .map_or(Ok(()), |name| Err(DefinitionError::NoSuchState(name.clone())))
     }
 }
 
@@ -112,7 +152,8 @@ impl State {
     fn targets(&self) -> Vec<&String> {
         match self {
             Self::Pass { next, .. } | Self::Wait { next, .. } => vec![next],
-            Self::Task(task) => task.catch.iter().map(|catcher| &catcher.next).chain([&task.next]).collect(),
+            Self::Task(Task { catch, next, .. }) => catch.iter().map(|catcher| &catcher.next).chain(next).collect(),
+            Self::Map { catch, next, .. } => catch.iter().map(|catcher| &catcher.next).chain([next]).collect(),
             Self::Choice { choices, default } => choices.iter().map(|rule| &rule.next).chain([default]).collect(),
             Self::Succeed { .. } | Self::Fail { .. } => Vec::new(),
         }

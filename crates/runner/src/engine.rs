@@ -1,23 +1,25 @@
 //! The interpreter.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::{
     Definition,
-    definition::{Jitter, State, Task},
+    definition::{Catcher, Jitter, State, Task},
     path::Path,
 };
 
 const LARGEST_PAYLOAD: usize = 256 * 1024;
 const MOST_HISTORY_EVENTS: u32 = 25_000;
+const INLINE_CONCURRENCY: usize = 40;
 const RUNTIME: &str = "States.Runtime";
 const DATA_LIMIT: &str = "States.DataLimitExceeded";
 
 /// What a Task state's `Resource` stands for.
 pub trait Tasks {
-    fn invoke(&mut self, resource: &str, payload: Value) -> impl Future<Output = Result<Value, Failure>>;
+    fn invoke(&self, resource: &str, payload: Value) -> impl Future<Output = Result<Value, Failure>>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,43 +64,62 @@ pub struct Finished {
 }
 
 struct Machine<'a, T> {
-    tasks: &'a mut T,
+    tasks: &'a T,
     context: Value,
-    transitions: u32,
-    history_events: u32,
-    largest_payload: usize,
+    transition_time: Duration,
+    transitions: Cell<u32>,
+    history_events: Cell<u32>,
+    largest_payload: Cell<usize>,
 }
 
 impl Definition {
-    pub async fn run(&self, execution: Execution, tasks: &mut impl Tasks) -> Finished {
+    pub async fn run(&self, execution: Execution, tasks: &impl Tasks) -> Finished {
         let Execution { id, start_time, input, transition_time } = execution;
         let context = json!({"Execution": {"Id": id, "StartTime": start_time, "Input": input}});
-        let mut machine = Machine { tasks, context, transitions: 0, history_events: 2, largest_payload: 0 };
-        let outcome = machine.run(self, input, transition_time).await;
-        let Machine { transitions, history_events, largest_payload, .. } = machine;
-        Finished { outcome, transitions, history_events, largest_payload }
+        let machine = Machine {
+            tasks,
+            context,
+            transition_time,
+            transitions: Cell::new(0),
+            history_events: Cell::new(2),
+            largest_payload: Cell::new(0),
+        };
+        let outcome = machine.run(self, input).await;
+        Finished {
+            outcome,
+            transitions: machine.transitions.get(),
+            history_events: machine.history_events.get(),
+            largest_payload: machine.largest_payload.get(),
+        }
     }
 }
 
 impl<T: Tasks> Machine<'_, T> {
-    async fn run(
-        &mut self,
-        definition: &Definition,
-        input: Value,
-        transition_time: Duration,
-    ) -> Result<Value, Failure> {
+    async fn run(&self, definition: &Definition, input: Value) -> Result<Value, Failure> {
         let (mut name, mut data) = (&definition.start_at, self.within_limit(input)?);
         loop {
             let state =
                 definition.states.get(name).ok_or_else(|| Failure::runtime(format!("there is no state {name}")))?;
-            self.transitions += 1;
+            self.transitions.set(self.transitions.get() + 1);
             self.record(2)?;
-            tokio::time::sleep(transition_time).await;
-            (name, data) = match state {
+            tokio::time::sleep(self.transition_time).await;
+            let next;
+            (next, data) = match state {
                 State::Pass { parameters, next, .. } => {
-                    (next, parameters.fill(&data, &self.context).map_err(Failure::runtime)?)
+                    (Some(next), parameters.fill(&data, &self.context).map_err(Failure::runtime)?)
                 }
                 State::Task(task) => self.task(task, data).await?,
+                State::Map { items_path, max_concurrency, item_processor, catch, next, .. } => {
+                    let items = self
+                        .select(items_path, &data)?
+                        .as_array()
+                        .cloned()
+                        .ok_or_else(|| Failure::runtime("ItemsPath must select a list".into()))?;
+                    match self.map(item_processor, items, *max_concurrency).await {
+                        Ok(()) => (Some(next), data),
+                        Err(failure) => self.catch(catch, failure, data)?,
+                    }
+                }
                 State::Choice { choices, default } => {
                     let mut chosen = default;
                     for rule in choices {
@@ -107,14 +128,14 @@ impl<T: Tasks> Machine<'_, T> {
                             break;
                         }
                     }
-                    (chosen, data)
+                    (Some(chosen), data)
                 }
                 State::Wait { seconds_path, next } => {
                     let seconds = self.select(seconds_path, &data)?.as_u64();
                     let seconds =
                         seconds.ok_or_else(|| Failure::runtime("SecondsPath must select a whole number".into()))?;
                     tokio::time::sleep(Duration::from_secs(seconds)).await;
-                    (next, data)
+                    (Some(next), data)
                 }
                 State::Succeed { output_path: Some(path) } => return self.select(path, &data).cloned(),
                 State::Succeed { output_path: None } => return Ok(data),
@@ -130,24 +151,39 @@ impl<T: Tasks> Machine<'_, T> {
                     });
                 }
             };
+            let Some(next) = next else { return Ok(data) };
+            name = next;
         }
     }
 
-    async fn task<'d>(&mut self, task: &'d Task, input: Value) -> Result<(&'d String, Value), Failure> {
+    /// As in Step Functions, one item that fails stops the others, and the results count against the payload.
+    async fn map(&self, processor: &Definition, items: Vec<Value>, concurrency: usize) -> Result<(), Failure> {
+        self.record(2 + 2 * items.len() as u32)?;
+        let at_once = if (1..INLINE_CONCURRENCY).contains(&concurrency) { concurrency } else { INLINE_CONCURRENCY };
+        let results: Vec<Value> = stream::iter(items)
+            .map(|item| self.run(processor, item).boxed_local())
+            .buffer_unordered(at_once)
+            .try_collect()
+            .await?;
+        self.within_limit(results.into()).map(drop)
+    }
+
+    async fn task<'d>(&self, task: &'d Task, input: Value) -> Result<(Option<&'d String>, Value), Failure> {
         let payload = match &task.parameters {
             Some(template) => self.within_limit(template.fill(&input, &self.context).map_err(Failure::runtime)?)?,
             None => input.clone(),
         };
         let mut retries = vec![0; task.retry.len()];
         let failure = loop {
-            self.record(3)?;
+            // One that waits for a job also records that it was submitted.
+            self.record(if task.resource.contains(".sync") { 4 } else { 3 })?;
             let failure = match self
                 .tasks
                 .invoke(&task.resource, payload.clone())
                 .await
                 .and_then(|result| self.within_limit(result))
             {
-                Ok(result) => return Ok((&task.next, result)),
+                Ok(result) => return Ok((task.next.as_ref(), if task.drops_result { input } else { result })),
                 Err(failure) => failure,
             };
             let retrier =
@@ -161,12 +197,22 @@ impl<T: Tasks> Machine<'_, T> {
             *made += 1;
             tokio::time::sleep(Duration::try_from_secs_f64(ceiling * share).unwrap_or_default()).await;
         };
-        let Some(catcher) = task.catch.iter().find(|catcher| failure.matches(&catcher.error_equals)) else {
+        self.catch(&task.catch, failure, input)
+    }
+
+    fn catch<'d>(
+        &self,
+        catchers: &'d [Catcher],
+        failure: Failure,
+        input: Value,
+    ) -> Result<(Option<&'d String>, Value), Failure> {
+        let Some(catcher) = catchers.iter().find(|catcher| failure.matches(&catcher.error_equals)) else {
             return Err(failure);
         };
-        let caught = catcher.result_path.place(input, json!({"Error": failure.error, "Cause": failure.cause}));
+        let Some(path) = &catcher.result_path else { return Ok((Some(&catcher.next), input)) };
+        let caught = path.place(input, json!({"Error": failure.error, "Cause": failure.cause}));
         Ok((
-            &catcher.next,
+            Some(&catcher.next),
             self.within_limit(caught.map_err(|cause| Failure::new("States.ResultPathMatchFailure", cause))?)?,
         ))
     }
@@ -175,9 +221,9 @@ impl<T: Tasks> Machine<'_, T> {
         path.select(data, &self.context).map_err(Failure::runtime)
     }
 
-    fn within_limit(&mut self, payload: Value) -> Result<Value, Failure> {
+    fn within_limit(&self, payload: Value) -> Result<Value, Failure> {
         let size = payload.to_string().len();
-        self.largest_payload = self.largest_payload.max(size);
+        self.largest_payload.set(self.largest_payload.get().max(size));
         if size > LARGEST_PAYLOAD {
             return Err(Failure::new(
                 DATA_LIMIT,
@@ -187,9 +233,9 @@ impl<T: Tasks> Machine<'_, T> {
         Ok(payload)
     }
 
-    fn record(&mut self, events: u32) -> Result<(), Failure> {
-        self.history_events += events;
-        if self.history_events > MOST_HISTORY_EVENTS {
+    fn record(&self, events: u32) -> Result<(), Failure> {
+        self.history_events.set(self.history_events.get() + events);
+        if self.history_events.get() > MOST_HISTORY_EVENTS {
             return Err(Failure::runtime(format!(
                 "the execution reached the limit of {MOST_HISTORY_EVENTS} history events"
             )));

@@ -1,30 +1,93 @@
-//! Binds the definition's Task states to the real handlers, in process.
+//! Binds the definitions' Task states to the real handlers, in process.
+
+use std::time::Duration;
 
 use fitout_access::Environment;
 use fitout_functions::Function;
+use fitout_model::hub::Machine;
 use serde_json::{Value, json};
 
-use crate::{Failure, Tasks};
+use crate::{Definition, DefinitionError, Execution, Failure, Finished, Tasks};
 
-pub const CLUSTER_DEFINITION: &str = include_str!("../../../statemachine/cluster.asl.json");
-
-pub struct Handlers<'a, F> {
-    pub environment: &'a Environment,
-    /// Sees each function's output, as a reader of the execution's history would.
-    pub on_output: F,
+/// The definitions of `statemachine/`.
+pub struct Machines {
+    cluster: Definition,
+    rollout: Definition,
+    stack: Definition,
+    /// How long entering a state takes.
+    transition_time: Duration,
 }
 
-impl<F: AsyncFnMut(Function, &Value)> Tasks for Handlers<'_, F> {
-    async fn invoke(&mut self, resource: &str, payload: Value) -> Result<Value, Failure> {
+/// Stands for the platform: where each function runs, and who is looking on.
+pub trait Platform {
+    /// `input` is that of the execution that invokes it.
+    fn environment(&self, function: Function, input: &Value) -> Environment;
+
+    /// Sees each function's output, as a reader of the execution's history would.
+    fn saw(&self, _execution: &str, _function: Function, _output: &Value) -> impl Future<Output = ()> {
+        async {}
+    }
+
+    /// The id of a nested execution that is about to start.
+    fn starting(&self, name: &str) -> String {
+        name.into()
+    }
+
+    fn ended(&self, _execution: &str, _finished: &Finished) {}
+}
+
+impl Machines {
+    pub fn new(transition_time: Duration) -> Result<Self, DefinitionError> {
+        Ok(Self {
+            cluster: Definition::parse(include_str!("../../../statemachine/cluster.asl.json"))?,
+            rollout: Definition::parse(include_str!("../../../statemachine/rollout.asl.json"))?,
+            stack: Definition::parse(include_str!("../../../statemachine/stack.asl.json"))?,
+            transition_time,
+        })
+    }
+
+    pub async fn execute(&self, machine: Machine, id: &str, input: Value, platform: &impl Platform) -> Finished {
+        let definition = match machine {
+            Machine::Cluster => &self.cluster,
+            Machine::Rollout => &self.rollout,
+            Machine::Stack => &self.stack,
+        };
+        let start_time = fitout_access::timestamp(platform.environment(Function::Finish, &input).now());
+        let execution =
+            Execution { id: id.into(), start_time, input: input.clone(), transition_time: self.transition_time };
+        let finished = Box::pin(definition.run(execution, &Handlers { machines: self, platform, id, input })).await;
+        platform.ended(id, &finished);
+        finished
+    }
+}
+
+struct Handlers<'a, P> {
+    machines: &'a Machines,
+    platform: &'a P,
+    id: &'a str,
+    input: Value,
+}
+
+impl<P: Platform> Tasks for Handlers<'_, P> {
+    async fn invoke(&self, resource: &str, mut payload: Value) -> Result<Value, Failure> {
+        if resource.ends_with(":states:::states:startExecution.sync:2") {
+            let id = self.platform.starting(payload["Name"].as_str().unwrap_or_default());
+            let nested = self.machines.execute(Machine::Cluster, &id, payload["Input"].take(), self.platform);
+            let outcome = futures::FutureExt::boxed_local(nested).await.outcome;
+            return outcome
+                .map(|output| json!({"Output": output}))
+                .map_err(|failure| Failure::new("States.TaskFailed", failure.cause));
+        }
         let function = Function::from_placeholder(resource)
             .ok_or_else(|| Failure::new("Lambda.ResourceNotFoundException", resource))?;
-        let output = function.invoke(self.environment, payload).await.map_err(|error| {
-            Failure::new(
-                error.name(),
-                json!({"errorType": error.name(), "errorMessage": error.to_string()}).to_string(),
-            )
-        })?;
-        (self.on_output)(function, &output).await;
+        let output =
+            function.invoke(&self.platform.environment(function, &self.input), payload).await.map_err(|error| {
+                Failure::new(
+                    error.name(),
+                    json!({"errorType": error.name(), "errorMessage": error.to_string()}).to_string(),
+                )
+            })?;
+        self.platform.saw(self.id, function, &output).await;
         Ok(output)
     }
 }

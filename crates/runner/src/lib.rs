@@ -10,4 +10,4 @@ mod path;
 
 pub use definition::{Definition, DefinitionError};
 pub use engine::{Execution, Failure, Finished, Tasks};
-pub use handlers::{CLUSTER_DEFINITION, Handlers};
+pub use handlers::{Machines, Platform};

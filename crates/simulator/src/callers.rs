@@ -1,6 +1,6 @@
 //! Who is calling, and the services that only an installation uses: STS, Step Functions and EventBridge.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     state::{CALLER, EPOCH, State},
@@ -22,7 +22,10 @@ impl State {
             "GetCallerIdentity" => Ok(
                 json!({"Account": self.world.account, "Arn": session_arn(&call.caller), "UserId": "AROASIMULATED:session"}),
             ),
-            "AssumeRole" => match self.role(call.text("RoleArn")) {
+            "AssumeRole" => match self
+                .role(call.text("RoleArn"))
+                .filter(|_| self.world.clock >= self.world.behaviour.member_roles_after_seconds)
+            {
                 None => fault(
                     403,
                     "AccessDenied",
@@ -40,14 +43,45 @@ impl State {
     pub fn hub_service(&mut self, call: &Call) -> Reply {
         match call.operation.as_str() {
             "PutEvents" => Ok(json!({"FailedEntryCount": 0, "Entries": [{"EventId": self.new_id("event")}]})),
+            "Respond" => Ok(json!({})),
+            "StartExecution" => self.start_execution(call),
             "DescribeExecution" => match self.executions.get(call.text("executionArn")) {
                 None => fault(400, "ExecutionDoesNotExist", "Execution Does Not Exist"),
-                Some(ended_at) => Ok(json!({
-                    "executionArn": call.text("executionArn"), "startDate": EPOCH,
-                    "status": if ended_at.is_some() { "ABORTED" } else { "RUNNING" }, "stopDate": ended_at.map(|at| EPOCH + at),
+                Some(execution) => Ok(json!({
+                    "executionArn": call.text("executionArn"), "startDate": EPOCH, "status": execution.status, "cause": execution.cause,
+                    "stopDate": execution.ended_at.map(|at| EPOCH + at),
                 })),
             },
             _ => not_simulated(call),
         }
     }
+
+    /// A repeat is harmless only while the first is running, and only with the same input.
+    fn start_execution(&mut self, call: &Call) -> Reply {
+        let (name, input) = (call.text("name"), serde_json::from_str::<Value>(call.text("input")).unwrap_or_default());
+        if !(1..=80).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
+            return fault(400, "InvalidName", format!("Invalid Name: '{name}'"));
+        }
+        let arn = format!("{}:{name}", call.text("stateMachineArn").replacen(":stateMachine:", ":execution:", 1));
+        match self.executions.get(&arn) {
+            Some(first) if first.ended_at.is_some() || first.input != input => {
+                return fault(400, "ExecutionAlreadyExists", "Execution Already Exists");
+            }
+            Some(_) => {}
+            None => {
+                self.to_run.push((arn.clone(), input.clone()));
+                self.executions
+                    .insert(arn.clone(), Execution { input, status: "RUNNING".into(), ..Execution::default() });
+            }
+        }
+        Ok(json!({"executionArn": arn, "startDate": EPOCH + self.world.clock}))
+    }
+}
+
+#[derive(Default)]
+pub struct Execution {
+    pub input: Value,
+    pub status: String,
+    pub cause: Option<String>,
+    pub ended_at: Option<f64>,
 }

@@ -1,6 +1,7 @@
 //! EC2: instances, instance types and launch templates.
 
 use serde_json::{Value, json};
+use wildmatch::WildMatch;
 
 use crate::{
     instance_types,
@@ -23,7 +24,9 @@ pub fn has_asked_tags(call: &Call, tags: &TextMap) -> bool {
     let asked = list(&call.request["Filters"])
         .iter()
         .filter_map(|it| Some((it["Name"].as_str()?.strip_prefix("tag:")?, texts(&it["Values"]))));
-    asked.into_iter().all(|(key, values)| tags.get(key).is_some_and(|value| values.contains(&value.as_str())))
+    asked.into_iter().all(|(key, values)| {
+        tags.get(key).is_some_and(|value| values.iter().any(|pattern| WildMatch::new(pattern).matches(value)))
+    })
 }
 
 /// A reply spells a request's `SecurityGroupIds` as `securityGroupIdSet`.

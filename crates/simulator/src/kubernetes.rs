@@ -9,7 +9,7 @@ use crate::{
     catalogue,
     state::State,
     wire::{Call, Fault, Reply, fault, not_simulated, route, text_map},
-    world::{SelfManaged, ServiceAccount, TextMap},
+    world::{Pod, SelfManaged, ServiceAccount, TextMap},
 };
 
 const ROUTES: &str = "
@@ -19,6 +19,7 @@ const ROUTES: &str = "
     PATCH /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} ApplyServiceAccount
     GET   /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs/{name} GetENIConfig
     PATCH /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs/{name} ApplyENIConfig
+    GET   /kubernetes/{cluster}/api/v1/pods ListPods
     GET   /kubernetes/{cluster}/api/v1/serviceaccounts ListServiceAccounts
     GET   /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs ListENIConfigs
     DELETE /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} DeleteServiceAccount
@@ -64,6 +65,16 @@ fn marks(copy: Option<&SelfManaged>) -> (Value, Value) {
     }
 }
 
+fn pod(pod: &Pod) -> Value {
+    let agent = pod
+        .pod_identity
+        .then(|| json!({"name": "AWS_CONTAINER_CREDENTIALS_FULL_URI", "value": "http://agent/v1/credentials"}));
+    let variables: Vec<Value> =
+        pod.role_arn.iter().map(|arn| json!({"name": "AWS_ROLE_ARN", "value": arn})).chain(agent).collect();
+    let spec = json!({"serviceAccountName": pod.service_account, "containers": [{"name": "main", "env": variables}]});
+    json!({"metadata": {"namespace": pod.namespace, "name": pod.service_account}, "spec": spec, "status": {"phase": "Running"}})
+}
+
 impl State {
     pub fn kubernetes(&mut self, call: &Call) -> Reply {
         self.admit(call)?;
@@ -95,6 +106,7 @@ impl State {
                 "ENIConfigList",
                 self.world.eni_configs.keys().flat_map(|name| self.eni_config(name)).collect(),
             ),
+            "ListPods" => self.object_list(call, "PodList", self.world.pods.iter().map(pod).collect()),
             "ListServiceAccounts" => {
                 let accounts =
                     self.world.service_accounts.iter().flat_map(|it| self.service_account(&it.namespace, &it.name));

@@ -42,9 +42,7 @@ impl State {
     pub fn react(&mut self) {
         let now = self.world.clock;
         if self.cluster_due().is_some_and(|due| due <= now) {
-            (self.world.cluster.status, self.world.cluster.active_after_seconds) = ("ACTIVE".into(), None);
-            let name = self.cluster_name().to_owned();
-            self.became("Cluster", &name, "ACTIVE");
+            self.finish_cluster_work();
         }
         self.finish_due_profiles();
         self.finish_due_addons();
@@ -71,10 +69,21 @@ impl State {
         {
             let (pending, addon) = (addon.pending.take().unwrap_or_default(), addon.clone());
             match addon.status.as_str() {
+                _ if pending.degrades => self.set_addon_status(
+                    &addon.name,
+                    "DEGRADED",
+                    vec![issue("AddonPermissionFailure", "Its pods keep crashing.")],
+                ),
                 "DELETING" => self.finish_delete(&addon, pending.preserve),
                 "UPDATING" => self.finish_update(&addon, &pending),
                 "CREATING" if addon.health_issues.is_empty() => self.finish_create(&addon, &pending),
                 _ => self.show_health(&addon.name, true, "DEGRADED"),
+            }
+            let after = self.world.behaviour.addons.get(&addon.name).and_then(|fate| fate.degrades_after_seconds);
+            if let Some((addon, after)) =
+                self.addon_mut(&addon.name).filter(|addon| addon.status == "ACTIVE").zip(after)
+            {
+                addon.pending = Some(Pending { due: now + after.max(0.001), degrades: true, ..Pending::default() });
             }
         }
     }

@@ -21,6 +21,9 @@ impl KeyPair {
 impl State {
     /// The control plane's subnets, and then the world's others.
     pub fn subnets(&self) -> Vec<Subnet> {
+        if self.world.clock < self.world.behaviour.subnets_after_seconds {
+            return Vec::new();
+        }
         let cluster = &self.world.cluster;
         let kinds = ["public", "private"].into_iter().filter(|kind| ["both", kind].contains(&cluster.subnets.as_str()));
         let subnet = |kind: &str, zone: char| Subnet {
@@ -30,6 +33,8 @@ impl State {
             cidr: format!("10.0.{}.0/24", u32::from(zone) - u32::from('a') + if kind == "public" { 0 } else { 10 }),
             route: if kind == "public" { "internet".into() } else { cluster.private_route.clone() },
             map_public_ip: None,
+            tags: [(format!("kubernetes.io/role/{}elb", if kind == "public" { "" } else { "internal-" }), "1".into())]
+                .into(),
         };
         kinds
             .flat_map(|kind| ['a', 'b', 'c'].map(|zone| subnet(kind, zone)))
@@ -59,10 +64,16 @@ impl State {
             .subnets()
             .into_iter()
             .filter(|it| call.request.get("SubnetIds").is_none_or(|ids| texts(ids).contains(&it.id.as_str())));
+        let tags_of = |it: &Subnet| it.tags.clone().into_iter().chain([("Name".to_owned(), it.name.clone())]).collect();
+        let subnets = subnets.filter(|it| {
+            fits("subnet-id", &it.id)
+                && fits("vpc-id", &self.world.cluster.vpc_id)
+                && has_asked_tags(call, &tags_of(it))
+        });
         let subnet = |it: Subnet| {
             json!({
                 "subnetId": it.id, "vpcId": VPC, "availabilityZone": it.zone, "cidrBlock": it.cidr,
-                "mapPublicIpOnLaunch": it.map_public_ip.unwrap_or(it.route == "internet"), "tagSet": [{"key": "Name", "value": it.name}],
+                "mapPublicIpOnLaunch": it.map_public_ip.unwrap_or(it.route == "internet"), "tagSet": tag_set(&tags_of(&it)),
             })
         };
         let table = |it: Subnet| {

@@ -6,11 +6,16 @@ use serde_json::{Value, json};
 
 use crate::{
     state::{State, hash},
-    wire::{Call, encode, fault, header, not_simulated, response, unescape},
+    wire::{Call, element, encode, fault, header, not_simulated, query, response, unescape},
 };
 
 pub fn decode(request: &Request<Bytes>) -> Option<(String, Value)> {
-    let (bucket, key) = request.uri().path().strip_prefix('/')?.split_once('/').filter(|(_, key)| !key.is_empty())?;
+    let path = request.uri().path().strip_prefix('/')?;
+    let Some((bucket, key)) = path.split_once('/').filter(|(_, key)| !key.is_empty()) else {
+        let mut members: Value = query(request).collect();
+        members["Bucket"] = path.trim_end_matches('/').into();
+        return (members["list-type"] == "2").then(|| ("ListObjectsV2".into(), members));
+    };
     let operation = match request.method().as_str() {
         "GET" => "GetObject",
         "PUT" => "PutObject",
@@ -25,6 +30,21 @@ fn entity_tag(body: &Bytes) -> String {
 }
 
 impl State {
+    fn list_objects(&self, call: &Call) -> Response<Bytes> {
+        let bucket = format!("{}/", call.text("Bucket"));
+        let keys = self
+            .objects
+            .keys()
+            .filter_map(|key| key.strip_prefix(&bucket))
+            .filter(|key| key.starts_with(call.text("prefix")));
+        let (page, next) =
+            self.page(keys.map(|key| json!({"Key": key})).collect(), &call.request["continuation-token"], &Value::Null);
+        let contents: String = page.iter().map(|object| element("Contents", object, "")).collect();
+        let more =
+            element("IsTruncated", &json!(next.is_some()), "") + &element("NextContinuationToken", &json!(next), "");
+        response(200, &[], format!("<ListBucketResult>{contents}{more}</ListBucketResult>"))
+    }
+
     pub fn s3(&mut self, call: &Call, request: &Request<Bytes>) -> Response<Bytes> {
         let key = format!("{}/{}", call.text("Bucket"), call.text("Key"));
         let current = self.objects.get(&key).cloned();
@@ -42,6 +62,7 @@ impl State {
             "GetObject" => {
                 current.map_or_else(no_such_key, |body| response(200, &[("etag", &entity_tag(&body))], body))
             }
+            "ListObjectsV2" => self.list_objects(call),
             "PutObject" => {
                 self.objects.insert(key, request.body().clone());
                 response(200, &[("etag", &entity_tag(request.body()))], "")

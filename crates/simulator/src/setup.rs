@@ -7,7 +7,7 @@ use crate::{
     lifecycle::{SHORT_OF_REPLICAS, issue},
     state::{CALLER, DEFAULT_NODE_ROLE, State, hash},
     wire::{list, texts},
-    world::{Launch, Pending, Role, Selector, World},
+    world::{Launch, Pending, Role, Selector, Update, World},
 };
 
 impl State {
@@ -28,8 +28,11 @@ impl State {
             .issuer
             .get_or_insert(format!("https://oidc.eks.{region}.{suffix}/id/{id:016X}{:016X}", id.rotate_left(17)));
         cluster.version.get_or_insert("1.33".into());
-        if ["CREATING", "UPDATING"].contains(&cluster.status.as_str()) {
+        if ["CREATING", "UPDATING"].contains(&cluster.status.as_str()) || cluster.update.is_some() {
             cluster.active_after_seconds.get_or_insert(540.0);
+        }
+        if let Some(update) = &cluster.update {
+            self.world.updates.push(Update { id: update.id.clone(), status: "InProgress".into(), ..Update::default() });
         }
         self.set_up_roles();
         self.set_up_addons();
@@ -75,7 +78,7 @@ impl State {
         let policies = ["AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly", "AmazonEKS_CNI_Policy"];
         let policies = policies.map(|name| format!("arn:{}:iam::aws:policy/{name}", self.partition)).to_vec();
         let trust_policy = Some(self.trust_policy(&["ec2".to_owned()]));
-        self.built_in_roles = vec![
+        self.built_in_roles.extend([
             Role { name: DEFAULT_NODE_ROLE.into(), policies, trust_policy, ..Role::default() },
             Role {
                 name: CALLER.into(),
@@ -83,7 +86,7 @@ impl State {
                 trust_policy: Some(self.trust_policy(&[])),
                 ..Role::default()
             },
-        ];
+        ]);
         let mut roles = std::mem::take(&mut self.world.roles);
         for role in &mut roles {
             let is_current = |policy: &&Value| role.trusts.is_empty() || self.trusts_of(policy) == role.trusts;

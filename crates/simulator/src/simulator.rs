@@ -15,7 +15,7 @@ use crate::{
     eks, kubernetes, s3,
     state::{EPOCH, State},
     wire::{self, Call, Reply, fault, header, not_simulated},
-    world::{InjectedFault, World},
+    world::{InjectedFault, Role, World},
 };
 
 /// No reply arrives: the packets were dropped, or the reply was lost.
@@ -77,10 +77,32 @@ impl Simulator {
     }
 
     /// Says what Step Functions is to answer of an execution, which the simulator does not run itself.
-    pub fn set_running(&self, execution: &str, is_running: bool) {
+    pub fn set_execution(&self, arn: &str, status: &str, cause: Option<String>) {
         let mut state = self.state();
-        let ended_at = (!is_running).then_some(state.world.clock);
-        state.executions.insert(execution.into(), ended_at);
+        let ended_at = (status != "RUNNING").then_some(state.world.clock);
+        let execution = state.executions.entry(arn.into()).or_default();
+        (execution.status, execution.cause, execution.ended_at) = (status.into(), cause, ended_at);
+    }
+
+    /// The ARN and input of each execution that has been started since the last call.
+    pub fn take_started(&self) -> Vec<(String, Value)> {
+        std::mem::take(&mut self.state().to_run)
+    }
+
+    /// `key` starts with the bucket's name.
+    pub fn put_object(&self, key: &str, body: Vec<u8>) {
+        self.state().objects.insert(key.into(), body.into());
+    }
+
+    /// A role that exists without the world listing it.
+    pub fn add_built_in_role(&self, path: &str, name: &str) {
+        self.state().built_in_roles.push(Role { name: name.into(), path: path.into(), ..Role::default() });
+    }
+
+    /// Makes the two draw on one allowance of IAM calls.
+    pub fn share_account_with(&self, other: &Self) {
+        let allowance = other.state().iam_busy_until.clone();
+        self.state().iam_busy_until = allowance;
     }
 
     async fn pass(&self, seconds: f64) {
@@ -109,11 +131,21 @@ fn decode(request: &Request<Bytes>) -> Call {
     let scope: Vec<&str> = header(request, "authorization").unwrap_or_default().split('/').collect();
     let (region, service) = (scope.get(2).copied().unwrap_or("us-east-1"), scope.get(3).copied().unwrap_or("unsigned"));
     let in_cluster = request.uri().path().strip_prefix("/kubernetes/").filter(|_| service == "unsigned");
-    let service = if in_cluster.is_some() { "kubernetes" } else { service };
+    let is_an_answer = service == "unsigned"
+        && request.method() == "PUT"
+        && request.uri().host().is_some_and(|host| host.starts_with("cloudformation-"));
+    let service = if in_cluster.is_some() {
+        "kubernetes"
+    } else if is_an_answer {
+        "cloudformation"
+    } else {
+        service
+    };
     let (operation, members) = match service {
         "kubernetes" => kubernetes::decode(request),
         "eks" => eks::decode(request),
         "s3" => s3::decode(request),
+        "cloudformation" => Some("Respond".to_owned()).zip(serde_json::from_slice(request.body()).ok()),
         "states" | "events" => {
             let operation = header(request, "x-amz-target").and_then(|target| target.rsplit('.').next());
             operation.map(str::to_owned).zip(serde_json::from_slice(request.body()).ok())
@@ -182,12 +214,25 @@ impl State {
             _ => return None,
         };
         let rate = self.world.behaviour.throttle_rate;
-        (rate > 0.0 && self.draw("throttle", (0.0, 1.0)) < rate).then(|| InjectedFault {
+        let is_throttled =
+            (rate > 0.0 && self.draw("throttle", (0.0, 1.0)) < rate) || (call.service == "iam" && !self.iam_has_room());
+        is_throttled.then(|| InjectedFault {
             status,
             code: code.into(),
             message: "Rate exceeded".into(),
             ..InjectedFault::default()
         })
+    }
+
+    fn iam_has_room(&self) -> bool {
+        const BURST_SECONDS: f64 = 5.0;
+        let (rate, now) = (self.world.behaviour.iam_calls_per_second, self.world.clock - self.began);
+        let mut busy_until = self.iam_busy_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let has_room = rate <= 0.0 || *busy_until <= now + BURST_SECONDS;
+        if has_room && rate > 0.0 {
+            *busy_until = busy_until.max(now) + 1.0 / rate;
+        }
+        has_room
     }
 
     fn dispatch(&mut self, call: &Call) -> Reply {
@@ -204,7 +249,7 @@ impl State {
             "sts" => self.sts(call),
             "ec2" => self.ec2(call),
             "kubernetes" => self.kubernetes(call),
-            "states" | "events" => self.hub_service(call),
+            "states" | "events" | "cloudformation" => self.hub_service(call),
             "unsigned" => fault(403, "MissingAuthenticationTokenException", "The request is not signed"),
             _ => not_simulated(call),
         }?;

@@ -1,12 +1,18 @@
 //! The simulator's state, and the small things that every service needs of it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex},
+};
 
 use bytes::Bytes;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::world::{Addon, Association, Role, World};
+use crate::{
+    callers::Execution,
+    world::{Addon, Association, Role, World},
+};
 
 /// The Unix time at which a new world's clock reads zero: the start of 2026.
 pub const EPOCH: f64 = 1_767_225_600.0;
@@ -27,8 +33,11 @@ pub struct State {
     pub trace: Vec<Value>,
     /// The first answer to each idempotency token.
     pub answered: HashMap<String, Value>,
-    /// When each execution ended, if it has.
-    pub executions: HashMap<String, Option<f64>>,
+    pub executions: HashMap<String, Execution>,
+    /// The ARN and input of each execution that has been started, and that nobody has begun to run.
+    pub to_run: Vec<(String, Value)>,
+    /// When IAM will have worked off the calls made so far. The worlds of one account share it.
+    pub iam_busy_until: Arc<Mutex<f64>>,
     pub objects: BTreeMap<String, Bytes>,
     /// What was working when harm was last looked for.
     pub worked: BTreeMap<String, bool>,

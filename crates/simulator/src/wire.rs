@@ -45,7 +45,7 @@ impl Call {
 
     pub fn is_write(&self) -> bool {
         let is_read = ["Get", "List", "Describe", "AssumeRole"].iter().any(|verb| self.operation.starts_with(verb));
-        !is_read && !["s3", "events"].contains(&self.service.as_str())
+        !is_read && !["s3", "events", "states", "cloudformation"].contains(&self.service.as_str())
     }
 }
 
@@ -133,7 +133,7 @@ pub fn unflatten(form: &[u8]) -> Value {
     root
 }
 
-fn element(name: &str, value: &Value, item: &str) -> String {
+pub fn element(name: &str, value: &Value, item: &str) -> String {
     let content = match value {
         Value::Null => return String::new(),
         Value::Object(members) => members.iter().map(|(key, member)| element(key, member, item)).collect(),

@@ -46,6 +46,8 @@ records! {
         self_managed: Vec<SelfManaged>,
         namespaces: Vec<String>,
         service_accounts: Vec<ServiceAccount>,
+        /// Applications' pods, which nothing here ever restarts.
+        pods: Vec<Pod>,
         addons: Vec<Addon>,
         updates: Vec<Update>,
         pod_identity_associations: Vec<Association>,
@@ -86,6 +88,22 @@ records! {
         /// A real Kubernetes API server to use instead of the simulated one.
         endpoint: Option<String>,
         certificate_authority: Option<String>,
+        role_arn: Option<String>,
+        /// The request that created it, if a run did.
+        created_with: Option<Value>,
+        /// It ends after `activeAfterSeconds`.
+        update: Option<ClusterUpdate>,
+    }
+    ClusterUpdate {
+        id: String,
+        version: String,
+        fails: bool,
+    }
+    Pod {
+        namespace: String = "default",
+        service_account: String,
+        role_arn: Option<String>,
+        pod_identity: bool,
     }
     Role {
         name: String,
@@ -140,6 +158,7 @@ records! {
         had_node: bool,
         preserve: bool,
         update_id: String,
+        degrades: bool,
     }
     Update {
         id: String,
@@ -184,6 +203,7 @@ records! {
         route: String = "nat",
         /// By default, whether the route is to the internet.
         map_public_ip: Option<bool>,
+        tags: TextMap,
     }
     KeyPair {
         name: String,
@@ -279,6 +299,11 @@ records! {
         page_size: usize = 100_usize,
         iam_delay_seconds: f64 = 8,
         throttle_rate: f64,
+        /// For the whole account, with a burst of five seconds' worth. 0 is no limit.
+        iam_calls_per_second: f64,
+        /// As in a new account, on the world's clock.
+        member_roles_after_seconds: f64,
+        subnets_after_seconds: f64,
         degraded_lag_seconds: f64 = 900,
         call_seconds: f64 = 0.06,
         update_accepted_in: Vec<String> = vec!["DEGRADED".to_owned(), "UPDATE_FAILED".to_owned()],
@@ -310,6 +335,8 @@ records! {
     }
     AddonFate {
         seconds: Option<f64>,
+        /// It turns DEGRADED this long after its create or update has succeeded.
+        degrades_after_seconds: Option<f64>,
         fail_creates: u32,
         fail_updates: u32,
         issue: Option<Issue>,
@@ -336,10 +363,35 @@ impl World {
         Ok(world)
     }
 
-    pub fn to_json(&self) -> String {
+    /// Reads `worlds`, by any key, or else one world for all, which gets the key `*`.
+    pub fn parse_many(text: &str) -> Result<BTreeMap<String, Self>, WorldError> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Many {
+            worlds: BTreeMap<String, World>,
+        }
+        let has_many = serde_json::from_str::<Value>(text)
+            .ok()
+            .or_else(|| serde_saphyr::from_str(text).ok())
+            .is_some_and(|it| it.get("worlds").is_some());
+        if !has_many {
+            return Ok([("*".into(), Self::parse(text)?)].into());
+        }
+        // A saved fleet is JSON, and too large for the YAML reader's limits.
+        let Many { worlds } = serde_json::from_str(text)
+            .or_else(|_| serde_saphyr::from_str(text))
+            .map_err(|error| WorldError(error.without_snippet().to_string()))?;
+        worlds.values().try_for_each(Self::check).map_err(WorldError).map(|()| worlds)
+    }
+
+    pub fn to_value(&self) -> Value {
         let mut value = serde_json::to_value(self).unwrap_or_default();
         drop_nulls(&mut value);
-        format!("{value:#}\n")
+        value
+    }
+
+    pub fn to_json(&self) -> String {
+        format!("{:#}\n", self.to_value())
     }
 
     fn check(&self) -> Result<(), String> {

@@ -4,6 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use fitout_model::{
     TextMap,
     call::CallError,
+    control_plane::SubnetQuery,
     desired::{DesiredKey, DesiredSshGroup},
     live::{Exit, LiveSecurityGroup, Subnet},
     observed::Answer,
@@ -21,6 +22,7 @@ use crate::Aws;
 #[serde(default, rename_all = "camelCase")]
 struct SubnetItem {
     subnet_id: String,
+    vpc_id: String,
     availability_zone: String,
     availability_zone_id: String,
     cidr_block: String,
@@ -75,6 +77,21 @@ fn exit_of(subnet: &str, tables: &[RouteTable]) -> Exit {
     }
 }
 
+impl SubnetItem {
+    fn into_subnet(self, tables: &[RouteTable]) -> Subnet {
+        Subnet {
+            exit: exit_of(&self.subnet_id, tables),
+            id: self.subnet_id,
+            vpc: self.vpc_id,
+            name: self.tag_set.item.into_iter().find(|tag| tag.key == "Name").map(|tag| tag.value),
+            zone: self.availability_zone,
+            zone_id: self.availability_zone_id,
+            cidr: self.cidr_block,
+            assigns_public_addresses: self.map_public_ip_on_launch,
+        }
+    }
+}
+
 impl Aws {
     pub(crate) async fn subnets(&self, vpc: &str) -> Result<Vec<Subnet>, CallError> {
         let tables = async {
@@ -86,16 +103,29 @@ impl Aws {
         let (mut items, tables) =
             futures::try_join!(self.ec2_list::<SubnetItem>("DescribeSubnets", filters([("vpc-id", vpc)])), tables)?;
         items.sort_by(|a, b| a.subnet_id.cmp(&b.subnet_id));
-        let subnet = |item: SubnetItem| Subnet {
-            exit: exit_of(&item.subnet_id, &tables),
-            id: item.subnet_id,
-            name: item.tag_set.item.into_iter().find(|tag| tag.key == "Name").map(|tag| tag.value),
-            zone: item.availability_zone,
-            zone_id: item.availability_zone_id,
-            cidr: item.cidr_block,
-            assigns_public_addresses: item.map_public_ip_on_launch,
-        };
-        Ok(items.into_iter().map(subnet).collect())
+        Ok(items.into_iter().map(|item| item.into_subnet(&tables)).collect())
+    }
+
+    /// By filter, so that an id which does not exist yet is no error.
+    pub async fn find_subnets(&self, query: &SubnetQuery) -> Result<Vec<Subnet>, CallError> {
+        let tags = query.tags.iter().map(|(key, value)| {
+            (format!("tag:{key}"), vec![if value.is_empty() { "*".into() } else { value.clone() }])
+        });
+        let all =
+            [("vpc-id".to_owned(), Vec::from_iter(query.vpc.clone())), ("subnet-id".to_owned(), query.ids.clone())]
+                .into_iter()
+                .chain(tags);
+        let mut request = TextMap::new();
+        for (number, (name, values)) in (1..).zip(all.filter(|(_, values)| !values.is_empty())) {
+            request.insert(format!("Filter.{number}.Name"), name);
+            request.extend((1..).zip(values).map(|(index, value)| (format!("Filter.{number}.Value.{index}"), value)));
+        }
+        Ok(self
+            .ec2_list::<SubnetItem>("DescribeSubnets", request)
+            .await?
+            .into_iter()
+            .map(|item| item.into_subnet(&[]))
+            .collect())
     }
 
     pub(crate) async fn vpc_cidr(&self, vpc: &str) -> Answer<String> {

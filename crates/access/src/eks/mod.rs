@@ -1,21 +1,18 @@
-//! EKS: the cluster itself, and what the other modules here share.
+//! EKS: what the modules here share.
 
 mod addons;
+mod cluster;
 mod fargate;
 mod identity;
 mod node_groups;
 
 use std::collections::{BTreeMap, HashMap};
 
-use aws_sdk_eks::{
-    operation::describe_update::builders::DescribeUpdateFluentBuilder,
-    types::{AuthenticationMode, IpFamily, UpdateStatus},
-};
+use aws_sdk_eks::{operation::describe_update::builders::DescribeUpdateFluentBuilder, types::UpdateStatus};
 use fitout_model::{
     TextMap,
-    arn::Partition,
     call::CallError,
-    live::{Cluster, Issue, LiveUpdate, Status},
+    live::{Issue, LiveUpdate, Status},
     observed::Answer,
     ownership::Retag,
 };
@@ -23,43 +20,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
     Aws, CONCURRENCY,
-    error::{OrCallError, if_found, missing},
+    error::{OrCallError, if_found},
 };
 
 impl Aws {
-    pub async fn cluster(&self) -> Answer<Cluster> {
-        let reply = if_found(self.eks.describe_cluster().name(&self.cluster).send().await.or_call_error())?;
-        let Some(live) = reply.and_then(|reply| reply.cluster) else { return Ok(None) };
-        let arn = live.arn().unwrap_or_default();
-        let ["arn", partition, "eks", _, account, _] = arn.split(':').collect::<Vec<_>>()[..] else {
-            return Err(missing("eks", "DescribeCluster", "the cluster's ARN"));
-        };
-        let vpc = live.resources_vpc_config();
-        let mode = live.access_config().and_then(|access| access.authentication_mode());
-        Ok(Some(Cluster {
-            name: self.cluster.clone(),
-            region: self.region.clone(),
-            account: account.into(),
-            partition: Partition(partition.into()),
-            arn: arn.into(),
-            status: live.status().map(|status| status.as_str()).unwrap_or_default().into(),
-            version: live.version().unwrap_or_default().into(),
-            endpoint: live.endpoint().unwrap_or_default().into(),
-            certificate_authority: live.certificate_authority().and_then(|authority| authority.data.clone()),
-            issuer: live.identity().and_then(|identity| identity.oidc()?.issuer.clone()),
-            ipv6: live.kubernetes_network_config().and_then(|network| network.ip_family()) == Some(&IpFamily::Ipv6),
-            auto_mode: live.compute_config().and_then(|compute| compute.enabled()).unwrap_or(false),
-            accepts_access_entries: mode.is_some_and(|mode| *mode != AuthenticationMode::ConfigMap),
-            vpc_id: vpc.and_then(|vpc| vpc.vpc_id.clone()).unwrap_or_default(),
-            security_group: vpc.and_then(|vpc| vpc.cluster_security_group_id.clone()),
-            service_cidr: live
-                .kubernetes_network_config()
-                .and_then(|network| network.service_ipv6_cidr.clone().or(network.service_ipv4_cidr.clone())),
-            subnet_ids: vpc.map(|vpc| vpc.subnet_ids().to_vec()).unwrap_or_default(),
-            public_cidrs: vpc.filter(|vpc| vpc.endpoint_public_access()).map(|vpc| vpc.public_access_cidrs().to_vec()),
-        }))
-    }
-
     pub(crate) async fn tag_eks_resource(&self, arn: &str, Retag { set, remove, .. }: &Retag) -> Result<(), CallError> {
         if !set.is_empty() {
             self.eks.tag_resource().resource_arn(arn).set_tags(unsorted(set)).send().await.or_call_error()?;

@@ -3,6 +3,7 @@
 mod plan;
 mod problems;
 mod progress;
+mod rollout;
 
 use std::io::{self, Write};
 
@@ -84,7 +85,10 @@ impl Screen {
     /// Shows the plan and asks. Anything but a yes, the end of input included, is a no.
     pub async fn confirm(&mut self, plan: &Report) -> bool {
         self.plan(plan);
-        let _ = self.term.write_str(&format!("Apply this to {}? [y/N] ", printable(&plan.cluster)));
+        let _ = self.term.write_str(&format!(
+            "Apply this to {}? [y/N] ",
+            plan.clusters.as_ref().map_or(printable(&plan.cluster), |all| count(all.len(), "cluster"))
+        ));
         // Following a run has taken over Ctrl-C, so it must be listened for while the answer is read.
         let (sender, receiver) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || sender.send(io::stdin().lines().next().and_then(Result::ok)));
@@ -107,9 +111,13 @@ impl Screen {
         if command == Command::Plan && report.status == Status::Succeeded {
             return self.plan(report);
         }
+        if !report.groups.is_empty() && report.status == Status::Failed {
+            self.fleet_plan(report);
+        }
         if report.changes() > 0 && report.status != Status::Refused {
             self.line("");
         }
+        report.clusters.iter().filter(|_| report.status != Status::Refused).for_each(|clusters| self.waves(clusters));
         self.new_notices(&report.notices);
         for manifest in report.manifests.iter().filter(|_| report.status == Status::Succeeded) {
             self.line(&format!("---\n{}", serde_saphyr::to_string(manifest).unwrap_or_default()));
@@ -138,6 +146,7 @@ impl Screen {
             format!("{}{}", duration_text(report.seconds), if self.is_simulated { " of simulated time" } else { "" });
         self.line(&match report.status {
             Status::Running => return,
+            Status::Ignored => "Ignored: no run starts.".into(),
             Status::Succeeded => format!("{} in {took}{tally}.", self.style().green().bold().apply_to("Done")),
             Status::Failed => format!("{} after {took}{tally}.", self.style().red().bold().apply_to("Failed")),
             Status::Refused => format!("{}: nothing was written.", self.style().red().bold().apply_to("Refused")),

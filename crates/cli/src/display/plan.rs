@@ -12,6 +12,9 @@ use super::{Screen, printable};
 
 impl Screen {
     pub(super) fn plan(&mut self, report: &Report) {
+        if !report.groups.is_empty() {
+            return self.fleet_plan(report);
+        }
         if self.shown_plan.as_ref() == Some(&report.resources) {
             return;
         }
@@ -54,7 +57,7 @@ impl Screen {
         }
     }
 
-    fn resource(&self, resource: &Resource) {
+    pub(super) fn resource(&self, resource: &Resource) {
         let (sign, style) = match resource.action {
             Action::Create => ('+', self.style().green()),
             Action::Update => ('~', self.style().yellow()),

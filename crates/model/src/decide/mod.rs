@@ -2,6 +2,7 @@
 
 mod addon;
 mod addon_update;
+mod cluster;
 mod conflicts;
 mod group_update;
 mod identity;
@@ -14,6 +15,7 @@ mod role;
 
 pub use addon::{AddonView, addon};
 pub use addon_update::{ASSOCIATIONS, CONFIGURATION, ROLE};
+pub use cluster::cluster;
 pub use identity::{access_entry, association, oidc_provider};
 pub use launch::LaunchView;
 pub use node_group::{GroupView, fargate_profile, is_lost, node_group};

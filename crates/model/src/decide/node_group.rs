@@ -187,7 +187,7 @@ fn advice(issue: &Issue) -> &'static str {
         code if code.starts_with("Iam") => "The node role or its instance profile is gone. Restore it.",
         code if code.starts_with("Ec2Subnet") => "Correct or replace the subnet that the message names.",
         code if code.contains("LaunchTemplate") => {
-            "The launch template was changed or deleted outside fitout. Undo that."
+            "The launch template was changed or deleted outside fitout. Undo that, or pass --replace with the group's name."
         }
         _ => "Correct what the message names.",
     }

@@ -28,6 +28,8 @@ pub fn on_error(step: Option<&Step>, error: &CallError, situation: &Situation) -
         (Fault::Transient | Fault::Unreachable, _) => retry(),
         // A new access entry reaches the API servers one at a time.
         (Fault::Denied, _) if error.is_kubernetes() && situation.waited() < STALE_SECONDS => retry(),
+        // Plan could assume its role, so the member template is there, or still being deployed.
+        (Fault::Denied, None) if error.operation == "AssumeRole" && situation.waited() < 4.0 * STALE_SECONDS => retry(),
         (Fault::Denied | Fault::Unauthenticated, _) | (_, None) => give_up(),
         (_, Some(Step::CreateAddon(creation)))
             if creation.replaces.is_some()
@@ -78,7 +80,7 @@ fn is_iam_catching_up(step: &Step, error: &CallError, message: &str) -> bool {
             error.fault == Fault::Rejected && says(&["does not exist", "trust policy"])
         }
         // The wording for a new node role is not known. In a new account the service-linked role races too.
-        Step::CreateNodeGroup { .. } | Step::CreateFargateProfile(_) => {
+        Step::CreateCluster(_) | Step::CreateNodeGroup { .. } | Step::CreateFargateProfile(_) => {
             says(&["role", "service principals"]) && !says(&["not authorized", "validate if slr"])
         }
         Step::CreateAccessEntry(_) | Step::CreateRole { .. } | Step::SetTrust { .. } => says(&["invalid principal"]),

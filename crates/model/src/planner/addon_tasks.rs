@@ -9,7 +9,7 @@ use crate::{
     decide::{self, AddonView, Decision, Nodes, Situation},
     desired::{Desired, DesiredAddon, Field, Placement},
     known_addons::{self, VPC_CNI},
-    live::{LiveAddon, Status},
+    live::{LiveAddon, Status, ailment},
     observed::Seen,
     order::{self, Slot},
     ownership::{Adopted, Record, users_own},
@@ -98,6 +98,7 @@ impl<'a> Planner<'a> {
             why += "; a default add-on";
         }
         task.why = Some(why);
+        task.ailment = ailment(addon.live.map(|live| (live.status, &live.issues[..])));
         if addon.copy.present().is_some() {
             task.diff.extend(marked(Impact::RestartsPods, Change::between("managedBy", "a self-managed copy", "EKS")));
         }
@@ -130,8 +131,10 @@ impl<'a> Planner<'a> {
 
         let is_ours = addon.live.is_none_or(|live| self.owner.owns(&live.tags));
         let mut tags = if is_ours { self.tags_for(addon.name(), &entry.tags) } else { entry.tags.clone() };
-        let took_over =
-            addon.copy.present().is_some() || addon.live.is_some_and(|live| Adopted::Software.is_on(&live.tags));
+        // A copy that cannot be read may be there, if anything else is.
+        let took_over = addon.copy.present().is_some()
+            || (addon.copy.error().is_some() && self.compute.may_be_foreign())
+            || addon.live.is_some_and(|live| Adopted::Software.is_on(&live.tags));
         tags.extend((is_ours && took_over).then(|| Adopted::Software.tag()));
         let mut carried_tags = addon.live.map(|live| users_own(&live.tags)).unwrap_or_default();
         carried_tags.retain(|key, _| addon.live.is_some_and(|live| !Record::Tags.contains(&live.tags, key)));

@@ -10,7 +10,7 @@ use crate::{
     live::{AddonDetails, Catalogue, LiveAddon, LiveObject, Status},
     names::ObjectName,
     observed::Seen,
-    options::{Cni, Versions},
+    options::Cni,
     ownership::Record,
     problem::{Problem, did_you_mean},
     spec::{Addon, Origin},
@@ -226,12 +226,7 @@ impl<'a> Planner<'a> {
     }
 
     fn resolve_version(&mut self, addon: &mut ChosenAddon) {
-        let is_pinned = matches!(addon.entry.version, Some(VersionRequest::Pinned(_)));
-        let stays =
-            self.options.versions == Versions::Hold || (self.options.versions == Versions::Pinned && !is_pinned);
-        if stays && addon.installed().is_some() {
-            addon.entry.version = None;
-        }
+        self.hold_version(addon);
         let (request, installed) = (addon.entry.version.as_ref(), addon.installed().map(|live| &live.version));
         let pinned = match request {
             Some(VersionRequest::Pinned(pin)) => Some(pin),

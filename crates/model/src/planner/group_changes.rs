@@ -8,7 +8,7 @@ use crate::{
     code::Code,
     comma_list,
     desired::{DesiredGroup, Running, Template},
-    live::LiveGroup,
+    live::{LiveGroup, Status, TemplateVersion},
     missing_entries,
     options::Versions,
     problem::Findings,
@@ -53,6 +53,14 @@ impl Planner<'_> {
             && entry.instances().is_some();
         if !live.uses(template) && !keeps_its_own {
             changes.extend(Change::between("launchTemplate", live.template.as_ref().map(|it| &it.name), template));
+        }
+        // A group is bound to its template's id, so another of the same name is no use to it.
+        let bound_to = TemplateVersion::latest(live.template_id.as_deref().unwrap_or(template));
+        if live.uses(template) && entry.instances().is_some() && self.seen.templates.ask(bound_to).is_absent() {
+            changes.extend(Change::between("launchTemplate", "deleted", template));
+        }
+        if live.status == Status::Degraded && self.options.replace.contains(&entry.name) {
+            changes.extend(Change::between("status", "DEGRADED", "ACTIVE"));
         }
         let is_image_known =
             !checks.problems.iter().any(|it| matches!(it.code, Code::LaunchTemplateUnusable | Code::AccessDenied));
@@ -101,9 +109,22 @@ impl Planner<'_> {
                 _ => {}
             }
         }
+        if versions == Versions::Hold && self.would_roll(desired, live) {
+            self.findings.notice(
+                Code::VersionHeld,
+                &entry.name,
+                "its nodes are not replaced, although the file's launch template or release differs",
+            );
+        }
         desired.release_version.take_if(|_| needs_replacing || versions == Versions::Hold || live.has_custom_image());
         let version = if needs_replacing { None } else { self.version_for(entry, desired, live) };
         desired.running = Some(Running { version, keeps_template, force: self.options.force });
+    }
+
+    fn would_roll(&self, desired: &DesiredGroup, live: &LiveGroup) -> bool {
+        let in_use = live.template.clone().and_then(|version| self.seen.templates.ask(version).present());
+        let has_other_template = matches!(&desired.template, Template::Generated(it) if live.uses(&it.name) && in_use.is_some_and(|has| has.description != it.description()));
+        has_other_template || desired.release_version.as_ref().is_some_and(|release| *release != live.release_version)
     }
 
     /// The desired size is left out: once a group exists, it belongs to the autoscaler.

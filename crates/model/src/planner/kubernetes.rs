@@ -39,7 +39,9 @@ impl<'a> Planner<'a> {
             return self.refuse_without_api(&needs);
         }
         let writes = self.tasks.values().filter(|task| task.id.kind.is_in_kubernetes() && task.action != Action::None);
-        let writes: Vec<TaskId> = writes.map(|task| task.id.clone()).collect();
+        // What a blind run will have to delete is not known yet, and access is asked for only once.
+        let unseen = needs.iter().map(|need| &need.task).filter(|id| self.deletes() && id.kind.is_in_kubernetes());
+        let writes: Vec<TaskId> = writes.map(|task| &task.id).chain(unseen).cloned().collect();
         let blind: Vec<TaskId> = needs.into_iter().map(|need| need.task).collect();
         if blind.is_empty() && writes.is_empty() {
             return;

@@ -6,6 +6,7 @@ mod addon_tasks;
 mod addons;
 mod cni;
 mod compute;
+mod control_plane;
 mod default_identity;
 mod fargate;
 mod grants;
@@ -48,6 +49,7 @@ pub struct Inputs<'a> {
     pub spec: &'a Spec,
     pub options: &'a Options,
     pub public_keys: &'a TextMap,
+    pub blueprint: Option<&'a str>,
     pub inventory: &'a Inventory,
     pub lookups: &'a Lookups,
     /// False once this run has tried to get access to the Kubernetes API.
@@ -58,6 +60,7 @@ struct Planner<'a> {
     spec: &'a Spec,
     options: &'a Options,
     public_keys: &'a TextMap,
+    blueprint: Option<&'a str>,
     may_request_access: bool,
     cluster: &'a Cluster,
     inventory: &'a Inventory,
@@ -78,12 +81,13 @@ struct Planner<'a> {
 
 /// The plan may be carried out only if there are no problems, and only if it left no question open in `lookups`.
 pub fn plan(inputs: &Inputs) -> (Plan, Vec<Problem>) {
-    let Inputs { spec, options, public_keys, inventory, lookups, may_request_access } = *inputs;
+    let Inputs { spec, options, public_keys, blueprint, inventory, lookups, may_request_access } = *inputs;
     let cluster = &inventory.cluster;
     let mut planner = Planner {
         spec,
         options,
         public_keys,
+        blueprint,
         may_request_access: may_request_access
             && cluster.accepts_access_entries
             && options.kubernetes == KubernetesUse::Apply,
@@ -104,9 +108,12 @@ pub fn plan(inputs: &Inputs) -> (Plan, Vec<Problem>) {
     if !options.destroy {
         planner.plan_what_the_file_has();
     }
-    planner.plan_removals();
+    if options.destroy || cluster.exists() {
+        planner.plan_removals();
+    }
     planner.leave_out_later_stages();
     planner.plan_kubernetes_access();
+    planner.put_the_control_plane_first();
 
     let Planner { tasks, manifests, mut findings, .. } = planner;
     findings.problems.extend(unconfirmed(&tasks, options));
@@ -142,6 +149,7 @@ impl Planner<'_> {
             );
             self.findings.notice(Code::ClusterVersionDiffers, &cluster.name, message);
         }
+        self.plan_control_plane();
         let mut addons = self.choose_addons();
         for addon in &mut addons {
             addon.identity = self.addon_identity(addon);
@@ -255,6 +263,7 @@ impl Planner<'_> {
             diff,
             changes,
             initial,
+            ailment: None,
         };
         self.tasks.entry(id).insert_entry(task).into_mut()
     }

@@ -9,7 +9,7 @@ use crate::{
     decide::{self, Decision, GroupView, LaunchView, Nodes},
     desired::{Desired, DesiredGroup, Template},
     known_addons::VPC_CNI,
-    live::{LiveGroup, Status, TemplateVersion},
+    live::{LiveGroup, Status, TemplateVersion, ailment},
     order::Slot,
     plan::{Action, Kind, Need, Stage, TaskId},
     policy::trust::Trustee,
@@ -59,6 +59,7 @@ impl<'a> Planner<'a> {
             },
         );
         let is_changing = task.action != Action::None;
+        task.ailment = ailment(live.map(|live| (live.status, &live.issues[..])));
         task.why = (*name != entry.name).then(|| format!("the file's {}", entry.name));
         if is_changing && settled.is_some() {
             task.changes.push("first wait for the change that is under way".into());

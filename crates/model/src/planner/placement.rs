@@ -77,7 +77,18 @@ impl<'a> Planner<'a> {
                     .problem(Problem::new(Code::NowhereToRun, addon.name(), message, fix).at(&addon.entry.path));
             }
         }
-        if is_running { Placement::Anywhere } else { Placement::Nowhere }
+        if tainted.is_empty() && self.compute.has_nodes && self.reshapes_nodes() {
+            self.findings.notice(
+                Code::NowhereToRun,
+                addon.name(),
+                "will have nowhere to run: this run removes the last nodes",
+            );
+        }
+        if is_running && (self.compute.has_nodes || self.compute.may_be_foreign()) {
+            Placement::Anywhere
+        } else {
+            Placement::Nowhere
+        }
     }
 
     fn candidates(&self) -> Vec<Candidate> {

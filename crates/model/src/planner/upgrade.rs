@@ -10,11 +10,12 @@ use crate::{
     desired::DesiredGroup,
     known_addons::KUBE_PROXY,
     live::{Catalogue, LiveGroup},
+    options::Versions,
     order::Slot,
     plan::{Action, Kind, Need, Stage, TaskId},
     problem::Problem,
     spec::NodeGroup,
-    version::{Version, VersionRequest},
+    version::{Version, VersionRequest, satisfies},
 };
 
 /// Kubernetes supports a kube-proxy this many minor versions older or newer than the kubelet beside it.
@@ -26,6 +27,27 @@ fn minor(version: &str) -> u64 {
 }
 
 impl Planner<'_> {
+    /// Drops the file's `version` for an installed add-on that this run may not move.
+    pub(super) fn hold_version(&mut self, addon: &mut ChosenAddon) {
+        let Some(live) = addon.installed().filter(|_| self.options.versions != Versions::File) else { return };
+        match &addon.entry.version {
+            Some(VersionRequest::Pinned(pin))
+                if !satisfies(&live.version, pin) && self.options.versions == Versions::Pinned =>
+            {
+                return;
+            }
+            Some(VersionRequest::Pinned(pin)) if !satisfies(&live.version, pin) => {
+                self.findings.notice(
+                    Code::VersionHeld,
+                    addon.name(),
+                    format!("stays at {}, although the file says {pin}", live.version),
+                );
+            }
+            _ => {}
+        }
+        addon.entry.version = None;
+    }
+
     pub(super) fn consider_upgrade(&mut self, addon: &mut ChosenAddon, catalogue: &Catalogue) {
         let (Some(_), Some(version)) = (addon.installed(), addon.version.clone()) else { return };
         let is_pinned = matches!(addon.entry.version, Some(VersionRequest::Pinned(_)));

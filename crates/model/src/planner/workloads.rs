@@ -88,7 +88,7 @@ impl<'a> Planner<'a> {
         self.plan_account(DesiredAccount { account, labels: entry.metadata.labels.clone(), annotations }, &entry.path);
     }
 
-    fn plan_account(&mut self, desired: DesiredAccount, path: &str) {
+    pub(super) fn plan_account(&mut self, desired: DesiredAccount, path: &str) {
         let id = Kind::ServiceAccount.named(&desired.account);
         if self.hand_over(desired.manifests()) {
             self.add_task(id, Stage::ServiceAccounts, Desired::ServiceAccount(desired), Nodes::Available, |_| {

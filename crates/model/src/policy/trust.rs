@@ -16,6 +16,7 @@ const SID_PREFIX: &str = "Fitout";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Trustee {
+    ControlPlane,
     Nodes,
     FargatePods,
     /// The name may be a `subjectPattern`.
@@ -29,6 +30,7 @@ pub enum Trustee {
 impl Trustee {
     pub fn describe(&self) -> String {
         match self {
+            Self::ControlPlane => "EKS".into(),
             Self::Nodes => "EC2 instances".into(),
             Self::FargatePods => "this cluster's Fargate profiles".into(),
             Self::Irsa(account) => format!("service account {account} through this cluster's OIDC provider"),
@@ -49,6 +51,7 @@ impl Trustee {
 
     fn request(&self, cluster: &Cluster) -> (&'static str, String, &'static [&'static str]) {
         match self {
+            Self::ControlPlane => ("Service", "eks.amazonaws.com".into(), &["sts:AssumeRole"]),
             Self::Nodes => ("Service", cluster.partition.ec2_principal().into(), &["sts:AssumeRole"]),
             Self::FargatePods => ("Service", "eks-fargate-pods.amazonaws.com".into(), &["sts:AssumeRole"]),
             Self::Irsa(_) => ("Federated", cluster.oidc_provider_arn(), &["sts:AssumeRoleWithWebIdentity"]),
@@ -61,7 +64,7 @@ impl Trustee {
     /// The condition keys that tell this trustee from every other caller with the same principal.
     fn limits(&self, cluster: &Cluster) -> Vec<(String, String)> {
         match self {
-            Self::Nodes => Vec::new(),
+            Self::ControlPlane | Self::Nodes => Vec::new(),
             Self::FargatePods => vec![(
                 "aws:SourceArn".into(),
                 format!("{}/*", cluster.arn.replacen(":cluster/", ":fargateprofile/", 1)),

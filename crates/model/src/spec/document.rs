@@ -42,6 +42,23 @@ pub fn manifests(text: &str) -> Result<Vec<Value>, crate::problem::Problem> {
     Ok(documents.iter().map(convert).collect())
 }
 
+/// Any single value, as its text, since people leave account ids and sizes unquoted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Text(pub String);
+
+impl TryFrom<Value> for Text {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::String(text) => Ok(Self(text)),
+            Value::Number(_) | Value::Bool(_) => Ok(Self(value.to_string())),
+            other => Err(format!("expected a single value, found {other}")),
+        }
+    }
+}
+
 /// Whether an add-on's live `configurationValues`, JSON or YAML, mean `wanted`.
 pub fn same_configuration(live: Option<&str>, wanted: &Value) -> bool {
     parse_configuration(live.unwrap_or_default()).as_ref() == Some(wanted)

@@ -286,6 +286,15 @@ impl<'a> Fields<'a> {
         self.reader.section(node?, &self.path_of(key), read)
     }
 
+    /// Reads more of a section that something else has read, and has checked for unknown keys.
+    pub fn part_of(&self, key: &'static str, read: impl FnOnce(&Fields<'a>)) {
+        self.section(key, |section| {
+            section.known.borrow_mut().push("*");
+            read(section);
+            Some(())
+        });
+    }
+
     /// A map of text to text whose entries pass `check`.
     pub fn text_map(&self, key: &'static str, fix: &str, check: impl Fn(&str, &str) -> Result<(), String>) -> TextMap {
         self.describe(key, || json!({"type": ["object", "null"], "additionalProperties": {"type": ["string", "number", "boolean", "null"]}}));

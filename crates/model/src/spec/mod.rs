@@ -2,6 +2,7 @@
 
 mod addon;
 mod cluster_parts;
+mod control_plane;
 pub mod document;
 mod fields;
 mod iam;
@@ -20,6 +21,7 @@ pub use addon::{Addon, AddonsConfig, Origin, ResolveConflicts};
 pub use cluster_parts::{
     AccessConfig, AccessEntry, AccessPolicy, AccessScope, DeclaredSubnet, EniConfig, FargateProfile, Selector, Vpc,
 };
+pub use control_plane::ControlPlane;
 pub use iam::{Association, Iam, ServiceAccount};
 pub use launch::{AmiFamily, Instances, Launch, is_public_key};
 pub use node_group::{Effect, NodeGroup, Repair, RepairOverride, Sizes, Taint, UpdateConfig};
@@ -48,6 +50,9 @@ pub struct Spec {
     /// From the file's other documents.
     #[serde(skip)]
     pub eni_configs: Vec<EniConfig>,
+    /// Present only if the run may create the cluster.
+    #[serde(skip)]
+    pub control_plane: Option<ControlPlane>,
 }
 
 impl Spec {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{
-    Addon, Iam, Metadata, Origin, Positions, Spec, addon, cluster_parts,
+    Addon, Iam, Metadata, Origin, Positions, Spec, addon, cluster_parts, control_plane,
     fields::{Fields, Reader},
     iam, node_group, syntax,
     tree::{self, Node, Position},
@@ -13,7 +13,7 @@ use crate::{
     arn::Partition,
     code::Code,
     known_addons, order,
-    problem::{Findings, Problem},
+    problem::{Findings, Notice, Problem},
 };
 
 const API_VERSION: &str = "eksctl.io/v1alpha5";
@@ -50,6 +50,7 @@ pub struct Overrides {
     pub region: Option<String>,
     pub variables: TextMap,
     pub allow: BTreeSet<Code>,
+    pub creates_cluster: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -182,6 +183,10 @@ pub(super) fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
             }
         }
     }
+    let control_plane = overrides.creates_cluster.then(|| control_plane::read(fields));
+    let is_honoured =
+        |notice: &Notice| overrides.creates_cluster && control_plane::PATHS.contains(&notice.resource.as_str());
+    reader.findings.borrow_mut().notices.retain(|notice| !is_honoured(notice));
     addons.sort_by(|a, b| a.name.cmp(&b.name));
     groups.sort_by(|a, b| a.name.cmp(&b.name));
     fargate_profiles.sort_by(|a, b| a.name.cmp(&b.name));
@@ -197,6 +202,7 @@ pub(super) fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
         access_config,
         vpc,
         eni_configs: Vec::new(),
+        control_plane,
     }
 }
 

@@ -44,6 +44,18 @@ impl Step {
             Self::DisassociateAccessPolicy { policy, .. } => {
                 taking_access(Change::between("accessPolicies", policy, ()))
             }
+            Self::CreateCluster(cluster) => added([
+                ("version", json!(cluster.version)),
+                ("role", json!(cluster.role)),
+                ("subnets", json!(cluster.subnets)),
+                ("publicAccess", json!(cluster.settings.public_access)),
+                ("publicAccessCidrs", json!(cluster.settings.public_cidrs)),
+                ("privateAccess", json!(cluster.settings.private_access)),
+                ("logging", json!(cluster.settings.log_types)),
+                ("encryptionKey", json!(cluster.settings.key_arn)),
+                ("authenticationMode", json!(cluster.settings.authentication_mode)),
+                ("tags", json!(users_own(&cluster.tags))),
+            ]),
             Self::CreateOidcProvider { issuer, .. } => Change::added("issuer", issuer),
             Self::AddOidcAudience { .. } => Change::added("audiences", AUDIENCE),
             Self::CreateRole { trusted, boundary, tags, .. } => added([

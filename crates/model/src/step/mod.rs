@@ -12,8 +12,8 @@ use crate::{
     arn::{PolicyArn, RoleArn},
     change::Change,
     desired::{
-        DesiredAccessEntry, DesiredAccount, DesiredAssociation, DesiredGroup, DesiredKey, DesiredProfile,
-        DesiredSshGroup,
+        DesiredAccessEntry, DesiredAccount, DesiredAssociation, DesiredCluster, DesiredGroup, DesiredKey,
+        DesiredProfile, DesiredSshGroup,
     },
     live::{Status, TemplateVersion},
     names::ObjectName,
@@ -26,6 +26,7 @@ use crate::{
 /// A step that changes something holds its `changes`, since only the decision knew the old values.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Step {
+    CreateCluster(Box<DesiredCluster>),
     CreateAccessEntry(DesiredAccessEntry),
     UpdateAccessEntry {
         entry: AccessEntry,
@@ -201,14 +202,15 @@ impl Step {
     /// The status that follows a step that only starts EKS's work, after which looking again at once is pointless.
     pub fn leads_to(&self) -> Option<Status> {
         match self {
-            Self::CreateAddon(_) | Self::CreateNodeGroup { .. } | Self::CreateFargateProfile(_) => {
-                Some(Status::Creating)
-            }
+            Self::CreateCluster(_)
+            | Self::CreateAddon(_)
+            | Self::CreateNodeGroup { .. }
+            | Self::CreateFargateProfile(_) => Some(Status::Creating),
             Self::UpdateAddon(_) | Self::UpdateNodeGroup(_) | Self::RollNodeGroup(_) => Some(Status::Updating),
             Self::ForgetAddon(_)
-            | Self::Delete(Removal::Addon { .. } | Removal::NodeGroup(_) | Removal::FargateProfile(_)) => {
-                Some(Status::Deleting)
-            }
+            | Self::Delete(
+                Removal::Cluster | Removal::Addon { .. } | Removal::NodeGroup(_) | Removal::FargateProfile(_),
+            ) => Some(Status::Deleting),
             _ => None,
         }
     }
@@ -221,7 +223,8 @@ impl Step {
     pub fn creates(&self) -> bool {
         matches!(
             self,
-            Self::CreateAccessEntry(_)
+            Self::CreateCluster(_)
+                | Self::CreateAccessEntry(_)
                 | Self::CreateOidcProvider { .. }
                 | Self::CreateRole { .. }
                 | Self::CreateAssociation(_)

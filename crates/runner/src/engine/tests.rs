@@ -3,11 +3,12 @@ use tokio::time::Instant;
 use super::*;
 
 /// Answers with each result in turn, and then with the last one for ever.
-struct Script(Vec<Result<Value, Failure>>);
+struct Script(std::cell::RefCell<Vec<Result<Value, Failure>>>);
 
 impl Tasks for Script {
-    async fn invoke(&mut self, _: &str, _: Value) -> Result<Value, Failure> {
-        if self.0.len() > 1 { self.0.remove(0) } else { self.0[0].clone() }
+    async fn invoke(&self, _: &str, _: Value) -> Result<Value, Failure> {
+        let mut results = self.0.borrow_mut();
+        if results.len() > 1 { results.remove(0) } else { results[0].clone() }
     }
 }
 
@@ -25,7 +26,7 @@ async fn run(results: Vec<Result<Value, Failure>>) -> (Finished, u64) {
     let execution =
         Execution { id: "id".into(), start_time: String::new(), input: json!({}), transition_time: Duration::ZERO };
     let start = Instant::now();
-    let finished = Definition::parse(POLLER).unwrap().run(execution, &mut Script(results)).await;
+    let finished = Definition::parse(POLLER).unwrap().run(execution, &Script(results.into())).await;
     (finished, start.elapsed().as_secs())
 }
 
@@ -66,5 +67,29 @@ fn anything_outside_the_subset_is_refused() {
         (r#"{"StartAt""#, r#"{"QueryLanguage": "JSONata", "StartAt""#),
     ] {
         assert!(Definition::parse(&POLLER.replace(from, to)).is_err(), "{to}");
+    }
+}
+
+struct Sleeper;
+
+impl Tasks for Sleeper {
+    async fn invoke(&self, _: &str, seconds: Value) -> Result<Value, Failure> {
+        tokio::time::sleep(Duration::from_secs(seconds.as_u64().ok_or(Failure::new("Bad", ""))?)).await;
+        Ok(json!("x".repeat(100_000)))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_map_runs_forty_at_a_time_and_stops_at_a_failure_that_nothing_catches() {
+    let definition = r#"{"StartAt": "Each", "States": {
+        "Each": {"Type": "Map", "ItemsPath": "$.items", "MaxConcurrency": 0, "ResultPath": null, "Next": "Done",
+            "ItemProcessor": {"StartAt": "One", "States": {"One": {"Type": "Task", "Resource": "f", "ResultPath": null, "End": true}}}},
+        "Done": {"Type": "Succeed"}}}"#;
+    for (items, succeeds, seconds) in [(json!(vec![5; 41]), true, 10), (json!([5, "bad"]), false, 0)] {
+        let (start, input) = (Instant::now(), json!({"items": items}));
+        let execution =
+            Execution { id: "id".into(), start_time: String::new(), input, transition_time: Duration::ZERO };
+        let finished = Definition::parse(definition).unwrap().run(execution, &Sleeper).await;
+        assert_eq!((finished.outcome.is_ok(), start.elapsed().as_secs()), (succeeds, seconds));
     }
 }

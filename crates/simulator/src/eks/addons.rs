@@ -132,7 +132,7 @@ impl State {
         let fated = self.world.behaviour.addons.get(&addon.name).and_then(|fate| fate.seconds);
         let due = self.world.clock + fated.unwrap_or_else(|| self.draw(&format!("addon/{}", addon.name), range));
         let had_node = catalogue::entry(&addon.name).is_daemon_set || self.why_unhealthy(&addon).is_none();
-        addon.pending = Some(Pending { due, resolve_conflicts, had_node, preserve: false, update_id });
+        addon.pending = Some(Pending { due, resolve_conflicts, had_node, update_id, ..Pending::default() });
         if let Some(associations) = associations {
             self.world.pod_identity_associations.retain(|it| it.owner.as_ref() != Some(&addon.name));
             self.world.pod_identity_associations.extend(associations);

@@ -1,6 +1,7 @@
-//! EKS: routing, the cluster, and what its other modules share.
+//! EKS: routing, and what its other modules share.
 
 mod addons;
+mod cluster;
 mod fargate;
 mod group_updates;
 mod identity;
@@ -11,8 +12,7 @@ use http::Request;
 use serde_json::{Value, json};
 
 use crate::{
-    network::CLUSTER_GROUP,
-    state::{EPOCH, State},
+    state::State,
     wire::{Call, Fault, Reply, fault, not_simulated, query, route, text_map, texts},
     world::{TextMap, Update},
 };
@@ -20,6 +20,10 @@ use crate::{
 const ROUTES: &str = "
     GET    /clusters/{name} DescribeCluster
     GET    /clusters/{name}/updates/{updateId} DescribeUpdate
+    GET    /clusters ListClusters
+    POST   /clusters CreateCluster
+    DELETE /clusters/{name} DeleteCluster
+    GET    /cluster-versions DescribeClusterVersions
     POST   /tags/{resourceArn} TagResource
     GET    /addons/supported-versions DescribeAddonVersions
     GET    /addons/configuration-schemas DescribeAddonConfiguration
@@ -84,10 +88,25 @@ fn tags(call: &Call) -> Result<TextMap, Fault> {
 
 impl State {
     pub fn eks(&mut self, call: &Call) -> Reply {
-        if let Some(name) = call.optional("clusterName").or(call.optional("name")) {
+        if let Some(name) =
+            call.optional("clusterName").or(call.optional("name")).filter(|_| call.operation != "CreateCluster")
+        {
             self.check_cluster(call, name)?;
         }
         match call.operation.as_str() {
+            "CreateCluster" => self.create_cluster(call),
+            "DeleteCluster" => self.delete_cluster(call),
+            "ListClusters" => {
+                let exists = self.world.cluster.status != "absent" && self.region() == call.region;
+                Ok(self.listing(
+                    call,
+                    "clusters",
+                    self.world.cluster.name.iter().filter(|_| exists).map(|name| json!(name)),
+                ))
+            }
+            "DescribeClusterVersions" => {
+                Ok(json!({"clusterVersions": [{"clusterVersion": self.version(), "defaultVersion": true}]}))
+            }
             "DescribeCluster" => Ok(self.describe_cluster(call)),
             "TagResource" | "UntagResource" => self.tag_resource(call),
             "DescribeAddonVersions" => Ok(self.describe_addon_versions(call)),
@@ -138,6 +157,7 @@ impl State {
                 fault(404, "ResourceNotFoundException", format!("No cluster found for name: {name}."))
             }
             "UPDATING" if !self.world.behaviour.refuse_while_cluster_updating => Ok(()),
+            "FAILED" if call.operation.starts_with("Delete") => Ok(()),
             status if status != "ACTIVE" && call.is_write() => {
                 fault(400, "InvalidRequestException", format!("Cluster '{name}' is not in ACTIVE status"))
             }
@@ -180,26 +200,6 @@ impl State {
             errors: Vec::new(),
         });
         id
-    }
-
-    fn describe_cluster(&self, call: &Call) -> Value {
-        let cluster = &self.world.cluster;
-        let (is_up, is_public) = (cluster.status != "CREATING", cluster.kubernetes_api != "unreachable");
-        json!({"cluster": {
-            "name": cluster.name, "arn": self.eks_arn("cluster", ""), "status": cluster.status, "version": self.version(),
-            "createdAt": EPOCH, "tags": cluster.tags, "roleArn": self.iam_arn("role/cluster-role"),
-            "endpoint": is_up.then(|| cluster.endpoint.clone().unwrap_or(format!("{}/kubernetes/{}", call.origin, self.cluster_name()))),
-            "certificateAuthority": {"data": cluster.certificate_authority},
-            "identity": is_up.then(|| json!({"oidc": {"issuer": cluster.issuer}})),
-            "resourcesVpcConfig": {
-                "vpcId": cluster.vpc_id, "clusterSecurityGroupId": CLUSTER_GROUP,
-                "subnetIds": self.control_plane_subnets(),
-                "endpointPublicAccess": is_public, "endpointPrivateAccess": !is_public, "publicAccessCidrs": ["0.0.0.0/0"],
-            },
-            "kubernetesNetworkConfig": {"ipFamily": cluster.ip_family, "serviceIpv4Cidr": "172.20.0.0/16"},
-            "accessConfig": {"authenticationMode": cluster.authentication_mode},
-            "computeConfig": {"enabled": cluster.auto_mode},
-        }})
     }
 
     fn tag_resource(&mut self, call: &Call) -> Reply {

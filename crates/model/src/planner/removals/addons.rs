@@ -34,7 +34,9 @@ impl<'a> Planner<'a> {
             };
             let is_left = planned_role.is_none() && self.is_our_association(account, live);
             let goes = is_left && {
-                let needed_because = self.why_association_is_needed(sweep, account);
+                let needed_because = self
+                    .why_association_is_needed(sweep, account)
+                    .or_else(|| self.running_pods(|pod| pod.account == *account && pod.has_pod_identity));
                 self.dispose(
                     sweep,
                     &id,

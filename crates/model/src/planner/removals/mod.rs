@@ -4,6 +4,7 @@
 
 mod addons;
 mod compute;
+mod control_plane;
 mod objects;
 mod roles;
 
@@ -15,6 +16,9 @@ use crate::{
     code::Code,
     decide::{Decision, Nodes},
     desired::Desired,
+    known_addons::known,
+    live::PodCredentials,
+    names::ObjectName,
     observed::Seen,
     plan::{Action, Need, Stage, Task, TaskId},
     removal::Removal,
@@ -33,6 +37,7 @@ struct Sweep {
     role_users: Vec<RoleUser>,
     /// Whether the service accounts, and so the users of IRSA roles, could not be read.
     is_blind: bool,
+    deletes_cluster: bool,
 }
 
 struct RoleUser {
@@ -61,7 +66,10 @@ impl<'a> Planner<'a> {
             self.sweep_associations(&mut sweep);
             self.sweep_addons(&mut sweep);
             self.sweep_objects(&mut sweep);
-            self.sweep_access_entries(&mut sweep);
+            self.sweep_control_plane(&mut sweep);
+            if !sweep.deletes_cluster {
+                self.sweep_access_entries(&mut sweep);
+            }
         } else {
             let message =
                 "the cluster does not exist, so only what fitout made for it in IAM and EC2 is left to remove";
@@ -109,6 +117,25 @@ impl<'a> Planner<'a> {
         let (code, left) =
             if self.deletes() { (Code::Spared, "") } else { (Code::LeftTheFile, " has left the file, and") };
         self.findings.notice(code, &id.name, format!("this {}{left} stays: {reason}", id.kind.noun()));
+    }
+
+    /// fitout restarts no application, so its pods keep their credentials whatever the file says now.
+    fn running_pods(&self, has_them: impl Fn(&PodCredentials) -> bool) -> Option<String> {
+        let pods = self
+            .options
+            .prune
+            .then(|| self.seen.pod_credentials.ask(()).present())
+            .flatten()
+            .filter(|_| !self.options.destroy)?;
+        let is_an_addons = |account: &ObjectName| {
+            self.inventory
+                .addons
+                .keys()
+                .filter_map(|name| known(name))
+                .any(|it| it.service_accounts.contains(&account.name.as_str()))
+        };
+        let pod = pods.iter().find(|pod| has_them(pod) && !is_an_addons(&pod.account))?;
+        Some(format!("pods of {} still run with it; recreate them and prune again", pod.account))
     }
 
     fn after(&mut self, id: &TaskId, earlier: impl IntoIterator<Item = TaskId>) {

@@ -2,13 +2,14 @@
 
 use super::Sweep;
 use crate::{
+    TextMap,
     call::Fault,
-    desired::Desired,
+    desired::{Desired, DesiredAccount},
     known_addons::is_core_account,
     live::LiveObject,
     names::{ObjectName, ROLE_ANNOTATION},
-    plan::{Kind, Stage, TaskId},
-    planner::{Planner, kubernetes::OWN_ENTRY, workloads::annotated_role},
+    plan::{Kind, Need, Stage, TaskId},
+    planner::{Planner, control_plane::makes_an_admin, kubernetes::OWN_ENTRY, workloads::annotated_role},
     removal::{ObjectKind, Removal},
 };
 
@@ -73,6 +74,18 @@ impl Planner<'_> {
             return;
         }
         let has_our_annotation = live.applied_annotations.iter().any(|key| key == ROLE_ANNOTATION);
+        let iam = &self.spec.iam;
+        let has_moved =
+            iam.service_accounts.iter().all(|it| it.account() != *account) && self.declares_account(account);
+        if has_our_annotation && has_moved && !self.options.destroy && !self.tasks.contains_key(&id) {
+            self.plan_account(
+                DesiredAccount { account: account.clone(), labels: TextMap::new(), annotations: TextMap::new() },
+                "iam",
+            );
+        }
+        if has_our_annotation && has_moved {
+            self.require(&id, Need::ready(Kind::PodIdentityAssociation.named(account)));
+        }
         let is_released = match self.tasks.get(&id).map(|task| &task.desired) {
             Some(Desired::ServiceAccount(wanted)) => wanted
                 .annotations
@@ -128,8 +141,13 @@ impl Planner<'_> {
             if is_in_file || !self.owner.created(&live.tags) || (is_for_fitout && !self.options.destroy) {
                 continue;
             }
+            let is_the_way_in = self.options.destroy
+                && !is_for_fitout
+                && self.owner.created(&self.cluster.tags)
+                && makes_an_admin(&live.policies);
             let needed_because = (live.kind != "STANDARD" && self.compute.has_unmanaged_nodes)
-                .then(|| "nodes that fitout did not create may join through it".into());
+                .then(|| "nodes that fitout did not create may join through it".into())
+                .or(is_the_way_in.then(|| "the cluster stays, and needs an administrator".into()));
             if self.dispose(sweep, &id, Stage::RemoveRoles, Removal::AccessEntry(principal.clone()), needed_because) {
                 // It may be how this very run reaches them.
                 let objects: Vec<TaskId> =

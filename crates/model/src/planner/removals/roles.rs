@@ -16,12 +16,17 @@ impl<'a> Planner<'a> {
         let (prefix, description) =
             (names::prefix(&self.cluster.name), names::role_description(&self.cluster.name, &self.cluster.region));
         let all = self.listed("roles", self.seen.all_roles.ask(())).into_iter().flatten();
+        let is_the_clusters =
+            |name: &str| !self.options.destroy && self.cluster.role.as_ref().is_some_and(|role| role.name() == name);
         let is_in_use = |name: &str| self.deletes() && sweep.role_users.iter().any(|it| it.role == name);
         let may_be_ours = |role: &&ListedRole| {
             role.description == description || role.name.starts_with(&prefix) || is_in_use(&role.name)
         };
-        let names: Vec<&String> =
-            all.filter(may_be_ours).map(|role| &role.name).filter(|name| !self.is_in_file(name)).collect();
+        let names: Vec<&String> = all
+            .filter(may_be_ours)
+            .map(|role| &role.name)
+            .filter(|name| !self.is_in_file(name) && !is_the_clusters(name))
+            .collect();
         let roles: Vec<&LiveRole> =
             names.into_iter().filter_map(|name| self.listed("roles", self.seen.roles.ask(name))).collect();
         roles.into_iter().filter(|live| self.owner.owns(&live.tags)).collect()
@@ -54,6 +59,11 @@ impl<'a> Planner<'a> {
             return Some(format!("the {} uses it", staying.user));
         }
         let is_irsa = names_provider(&live.trust, &self.cluster.oidc_provider_arn());
+        if let Some(reason) =
+            is_irsa.then(|| self.running_pods(|pod| pod.irsa_role.as_ref() == Some(&live.arn))).flatten()
+        {
+            return Some(reason);
+        }
         if is_irsa && sweep.is_blind && users.is_empty() && sweep.compute_left.is_some() {
             return Some("pods may run with it, and fitout cannot read the cluster's service accounts".into());
         }
@@ -91,13 +101,15 @@ impl<'a> Planner<'a> {
                 .filter(|role| is_current && names_provider(&role.trust, &arn))
                 .map(|role| Kind::Role.named(&role.name))
                 .collect();
-            let needed_because =
-                trusting.iter().find(|role| !sweep.going.contains(role)).map(|role| format!("the {role} trusts it"));
+            let needed_because = trusting
+                .iter()
+                .find(|role| !sweep.going.contains(role) && !sweep.deletes_cluster)
+                .map(|role| format!("the {role} trusts it"));
             // fitout adds a provider for roles that the file only names, so one that is in use has not left the file.
             if (needed_because.is_none() || self.options.destroy)
                 && self.dispose(sweep, &id, Stage::RemoveOidcProvider, Removal::OidcProvider(arn), needed_because)
             {
-                self.after(&id, trusting);
+                self.after(&id, trusting.into_iter().chain([Kind::Cluster.named(&self.cluster.name)]));
             }
         }
     }

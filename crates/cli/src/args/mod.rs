@@ -1,16 +1,21 @@
 //! The command line.
 
+mod fleets;
+mod values;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use fitout_model::{
-    arn::is_account_id,
-    code::{Class, Code},
-    comma_list,
+    code::Code,
     options::{Cni, KubernetesUse, Options, Timeouts, Versions, Wait, parse_stage},
     plan::Stage,
-    spec::variables,
+    problem::Problem,
+    request::Request,
 };
+pub use fleets::{BlueprintCommand, Keeping, RolloutArgs, TriggerArgs, VendingCommand};
+
+use self::values::{account, check, named, timeout, variable};
 
 /// Gives an EKS cluster its IAM roles, add-ons and node groups, in an order that works, from an eksctl file.
 #[derive(Debug, Parser)]
@@ -43,6 +48,16 @@ pub enum Command {
     Apply(Apply),
     /// Remove what fitout created for a cluster, and spare the rest
     Destroy(Apply),
+    /// Apply one file to many clusters, in waves, and stop when one fails
+    Rollout(RolloutArgs),
+    /// The files that an installation applies by name
+    #[command(subcommand)]
+    Blueprint(BlueprintCommand),
+    /// What the new accounts of each organizational unit get
+    #[command(subcommand)]
+    Vending(VendingCommand),
+    /// Rehearse what an EventBridge event, or a custom resource's request, would do
+    Trigger(TriggerArgs),
     /// Write a good starting file
     Init(InitArgs),
     /// Print a ClusterConfig made from Cluster API manifests or a terraform-aws-eks module block
@@ -70,12 +85,21 @@ pub enum SimCommand {
 pub struct FileArgs {
     /// An eksctl ClusterConfig, in YAML or JSON; - reads standard input
     pub file: PathBuf,
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct ReadingArgs {
     /// Fill ${NAME} in the file
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
     pub variables: Vec<(String, String)>,
     /// Turn the check with this code into a notice
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = check)]
     pub allow: Vec<Code>,
+    /// Create the control plane, in existing subnets, if it does not exist
+    #[arg(long)]
+    pub create_cluster: bool,
 }
 
 #[derive(Debug, Args)]
@@ -108,6 +132,9 @@ pub struct ChangeArgs {
     /// Replace nodes even where a disruption budget forbids evicting their pods
     #[arg(long)]
     pub force: bool,
+    /// With destroy, delete the control plane too, if fitout created it
+    #[arg(long)]
+    pub delete_cluster: bool,
     /// Stop rather than make any destructive change but these, from a plan's `destructive`
     #[arg(long, value_name = "IDS", value_delimiter = ',')]
     pub confirmed: Option<Vec<String>>,
@@ -127,20 +154,32 @@ pub struct Apply {
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
+    /// An eksctl ClusterConfig, in YAML or JSON; - reads standard input
+    pub file: PathBuf,
+    /// The cluster's account [default: the installation's, or with --local that of your credentials]
+    #[arg(long, value_name = "ID", value_parser = account)]
+    pub account: Option<String>,
     #[command(flatten)]
-    pub file: FileArgs,
+    pub how: HowArgs,
+}
+
+/// What a run and a rollout share.
+#[derive(Debug, Args)]
+pub struct HowArgs {
+    #[command(flatten)]
+    pub reading: ReadingArgs,
     /// Run on this machine, with your AWS credentials, rather than on an installation
     #[arg(long, conflicts_with = "simulate")]
     pub local: bool,
     /// Run against a simulated AWS, with no network and no credentials
     #[arg(long)]
     pub simulate: bool,
-    /// The deadline of every wait, such as 20m, or of one: cluster, lock, iam, kubernetes, addon or node-group
+    /// The deadline of every wait, such as 20m, or of one: account, cluster, lock, iam, kubernetes, addon or node-group
     #[arg(long = "timeout", value_name = "[WAIT=]DURATION", value_parser = timeout)]
     pub timeouts: Vec<(Option<Wait>, u32)>,
-    /// The cluster's account [default: the installation's, or with --local that of your credentials]
-    #[arg(long, value_name = "ID", value_parser = account)]
-    pub account: Option<String>,
+    /// Wait for the member roles, the subnets and the cluster, as a new account needs
+    #[arg(long)]
+    pub wait_for_account: bool,
     /// With skip, never call the Kubernetes API, and put the manifests in the report
     #[arg(long, value_name = "apply|skip", default_value = "apply", value_parser = named::<KubernetesUse>)]
     pub kubernetes: KubernetesUse,
@@ -258,7 +297,17 @@ pub struct ServeArgs {
     pub simulation: SimulationArgs,
 }
 
-impl RunArgs {
+impl HowArgs {
+    pub fn check(&self) -> Result<(), Problem> {
+        let message = "--world, --save-world, --trace and --seed are for simulated runs";
+        (self.simulate || self.simulation == SimulationArgs::default()).then_some(()).ok_or(Problem::new(
+            Code::InvalidInput,
+            "arguments",
+            message,
+            "Add --simulate, or remove them.",
+        ))
+    }
+
     pub fn options(&self) -> Options {
         let mut timeouts = Timeouts::default();
         // A deadline for one wait wins over a deadline for all, wherever it stands.
@@ -268,7 +317,7 @@ impl RunArgs {
                 *timeouts.slot(wait) = seconds;
             }
         }
-        let ChangeArgs { prune, upgrade, force, .. } = self.changes;
+        let ChangeArgs { prune, upgrade, force, delete_cluster, .. } = self.changes;
         let names = |names: &[String]| names.iter().filter(|name| !name.is_empty()).cloned().collect();
         Options {
             timeouts,
@@ -278,51 +327,27 @@ impl RunArgs {
             prune,
             upgrade,
             force,
+            delete_cluster,
+            wait_for_account: self.wait_for_account,
             replace: names(&self.changes.replace),
             adopt: names(&self.changes.adopt),
             confirmed: self.changes.confirmed.as_deref().map(names),
             versions: self.changes.versions.unwrap_or_default(),
-            ..self.file.options()
+            ..self.reading.request().options
         }
     }
 }
 
-impl FileArgs {
-    pub fn options(&self) -> Options {
-        Options { allow: self.allow.iter().copied().collect(), ..Options::default() }
+impl ReadingArgs {
+    /// With no spec yet.
+    pub fn request(&self) -> Request {
+        let options = Options {
+            allow: self.allow.iter().copied().collect(),
+            create_cluster: self.create_cluster,
+            ..Options::default()
+        };
+        Request { variables: self.variables.iter().cloned().collect(), options, ..Request::default() }
     }
-}
-
-fn variable(text: &str) -> Result<(String, String), String> {
-    let (name, value) = text.split_once('=').filter(|(name, _)| variables::is_name(name)).ok_or("write NAME=VALUE")?;
-    Ok((name.into(), value.into()))
-}
-
-/// A value of one of the execution input's enumerations.
-fn named<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_json::from_value(text.into()).map_err(|error| error.to_string())
-}
-
-fn account(text: &str) -> Result<String, String> {
-    is_account_id(text).then(|| text.to_owned()).ok_or("an account id is 12 digits".into())
-}
-
-fn check(text: &str) -> Result<Code, String> {
-    let code: Code = text.parse()?;
-    (code.class() == Class::Check).then_some(code).ok_or(format!("`{code}` is not a check that can be overruled"))
-}
-
-fn timeout(text: &str) -> Result<(Option<Wait>, u32), String> {
-    let (name, duration) = text.split_once('=').map_or((None, text), |(name, duration)| (Some(name), duration));
-    let find = |name| {
-        let unknown = || format!("`{name}` is not a wait; the waits are {}", comma_list(Wait::ALL.map(Wait::name)));
-        Wait::ALL.into_iter().find(|wait| wait.name() == name).ok_or_else(unknown)
-    };
-    let seconds = humantime::parse_duration(duration)
-        .ok()
-        .map(|duration| duration.as_secs())
-        .filter(|seconds| (1..=43_200).contains(seconds));
-    Ok((name.map(find).transpose()?, seconds.ok_or("write a duration from 1s to 12h, such as 90s or 20m")? as u32))
 }
 
 /// For when the arguments cannot be parsed, since the answer must still be JSON if JSON was asked for.

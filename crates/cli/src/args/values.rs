@@ -1,0 +1,53 @@
+//! Parsers of single values. Their errors say what to write.
+
+use fitout_model::{
+    arn::is_account_id,
+    code::{Class, Code},
+    comma_list,
+    options::Wait,
+    spec::variables,
+};
+
+pub fn variable(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| variables::is_name(name)).ok_or("write NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+/// A value of one of the execution input's enumerations.
+pub fn named<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_value(text.into()).map_err(|error| error.to_string())
+}
+
+pub fn account(text: &str) -> Result<String, String> {
+    is_account_id(text).then(|| text.to_owned()).ok_or("an account id is 12 digits".into())
+}
+
+pub fn check(text: &str) -> Result<Code, String> {
+    let code: Code = text.parse()?;
+    (code.class() == Class::Check).then_some(code).ok_or(format!("`{code}` is not a check that can be overruled"))
+}
+
+pub fn timeout(text: &str) -> Result<(Option<Wait>, u32), String> {
+    let (name, duration) = text.split_once('=').map_or((None, text), |(name, duration)| (Some(name), duration));
+    let find = |name| {
+        let unknown = || format!("`{name}` is not a wait; the waits are {}", comma_list(Wait::ALL.map(Wait::name)));
+        Wait::ALL.into_iter().find(|wait| wait.name() == name).ok_or_else(unknown)
+    };
+    let seconds = humantime::parse_duration(duration)
+        .ok()
+        .map(|duration| duration.as_secs())
+        .filter(|seconds| (1..=43_200).contains(seconds));
+    Ok((name.map(find).transpose()?, seconds.ok_or("write a duration from 1s to 12h, such as 90s or 20m")? as u32))
+}
+
+pub fn tag(text: &str) -> Result<(String, String), String> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write KEY=VALUE".into())
+}
+
+pub fn bake_time(text: &str) -> Result<u32, String> {
+    let seconds = humantime::parse_duration(text)
+        .ok()
+        .map(|duration| duration.as_secs())
+        .filter(|seconds| *seconds <= 7 * 86_400);
+    Ok(seconds.ok_or("write a duration of up to 7d, such as 15m")? as u32)
+}

@@ -1,0 +1,46 @@
+//! From an EventBridge event to the runs that it should start.
+
+mod enrolment;
+mod event;
+pub mod stack;
+pub mod vending;
+
+pub use enrolment::{BLUEPRINT_TAG, DRIFT, Enrolment};
+pub use event::{Event, Happening, Intent};
+use serde_json::Value;
+
+use crate::{hub::Hub, names::digest, request::Request};
+
+/// An execution to start. The same event always gives the same name, which Step Functions accepts only once.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Start {
+    pub name: String,
+    pub input: Value,
+}
+
+impl Start {
+    pub fn new(event_id: &str, input: Value) -> Self {
+        let text = |key: &str| input[key].as_str().unwrap_or_default();
+        let plain =
+            |text: &str| text.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).collect::<String>();
+        let hash = digest(&[event_id, text("account"), text("region"), text("cluster")], 20);
+        let name = format!("{:.40}-{:.16}-{hash}", plain(text("cluster")), plain(text("cause")));
+        Self { name: name.trim_start_matches('-').into(), input }
+    }
+}
+
+/// The hub's account may ask for anything. Any other may only have a blueprint applied, as it stands, to itself.
+pub fn check_sender(hub: &Hub, sender: &str, input: &Value) -> Result<(), String> {
+    if sender == hub.account {
+        return Ok(());
+    }
+    let request = Request::parse(input).map_err(|problem| problem.message)?;
+    let overrules =
+        !request.options.allow.is_empty() || !request.options.adopt.is_empty() || request.options.rollout.is_some();
+    match request.blueprint.is_some() && request.account.as_deref() == Some(sender) && !overrules {
+        true => Ok(()),
+        false => Err(format!(
+            "account {sender} may only ask for a blueprint, in its own account, and without `allow` or `adopt`"
+        )),
+    }
+}

@@ -1,0 +1,142 @@
+//! What Plan waits for before it can look: the account, the cluster, and an update of its control plane.
+
+use fitout_access::{Aws, Environment};
+use fitout_model::{
+    call::{CallError, Fault},
+    code::Code,
+    control_plane::SubnetQuery,
+    hub::MemberRole,
+    layout::Target,
+    live::{Cluster, LiveUpdate, describe_issues},
+    options::{Options, Wait},
+    problem::Problem,
+    spec::Spec,
+};
+
+use crate::{FunctionError, Run};
+
+/// Why there is no plan yet.
+pub(crate) enum Halt {
+    Problems(Vec<Problem>),
+    WaitFor(Wait, String),
+    Call(CallError),
+    Function(FunctionError),
+}
+
+impl From<Problem> for Halt {
+    fn from(problem: Problem) -> Self {
+        Self::Problems(vec![problem])
+    }
+}
+
+impl From<CallError> for Halt {
+    fn from(error: CallError) -> Self {
+        Self::Call(error)
+    }
+}
+
+pub(crate) async fn enter_account(environment: &Environment, run: &Run, options: &Options) -> Result<Aws, Halt> {
+    environment.hub.iter().try_for_each(|hub| hub.admit(&run.target.account))?;
+    match environment.connect(&run.target, MemberRole::Read, &run.execution).await {
+        Err(error) if error.fault == Fault::Denied && options.wait_for_account => Err(Halt::WaitFor(
+            Wait::Account,
+            format!("the member roles of account {}, from infra/member.yaml", run.target.account),
+        )),
+        connected => Ok(connected?),
+    }
+}
+
+/// In a new account the network may still be being built.
+pub(crate) fn unless_network_is_coming(problems: Vec<Problem>, options: &Options) -> Halt {
+    let is_about_the_network = |problem: &Problem| matches!(problem.code, Code::NoSubnet | Code::NoWayOut);
+    match problems.first().filter(|_| options.wait_for_account && problems.iter().all(is_about_the_network)) {
+        Some(problem) => Halt::WaitFor(Wait::Account, format!("the subnets, since {}", problem.message)),
+        None => Halt::Problems(problems),
+    }
+}
+
+/// Returns the cluster, or what stands for it if the run can do without, and the caller's ARN.
+pub(crate) async fn find_cluster(
+    aws: &Aws,
+    target: &Target,
+    spec: &Spec,
+    options: &Options,
+) -> Result<(Cluster, String), Halt> {
+    let Target { cluster: name, account: wanted, region } = target;
+    // The update is read first, so that the cluster is never older than its verdict.
+    if let Some(id) = &options.after_update {
+        follow_update(aws, name, id).await?;
+    }
+    let (cluster, caller_arn) = futures::try_join!(aws.cluster(), aws.caller_arn())?;
+    let account = caller_arn.split(':').nth(4).unwrap_or_default();
+    let reached = [Some(account), cluster.as_ref().map(|cluster| cluster.account.as_str())];
+    if let Some(other) = reached.into_iter().flatten().find(|reached| !wanted.is_empty() && reached != wanted) {
+        let message = format!("the run is for account {wanted}, but its credentials lead to {other}");
+        return Err(Problem::new(
+            Code::AccountMismatch,
+            name,
+            message,
+            "Correct the account, or use credentials for it.",
+        )
+        .into());
+    }
+    let absent = Cluster::absent(name, region, account);
+    let cluster = match (cluster, &spec.control_plane) {
+        (Some(cluster), _) => usable(cluster, options)?,
+        (None, _) if options.destroy => absent,
+        (None, Some(settings)) => {
+            let query = SubnetQuery::of(spec, settings)?;
+            let version = match &spec.metadata.version {
+                Some(version) => version.clone(),
+                None => aws.default_kubernetes_version().await?,
+            };
+            let foreseen = query.foresee(absent, version, settings, &aws.find_subnets(&query).await?);
+            foreseen.map_err(|problem| unless_network_is_coming(vec![problem], options))?
+        }
+        (None, None) if options.wait_for_account => {
+            return Err(Halt::WaitFor(Wait::Account, format!("someone to create the cluster {name}")));
+        }
+        (None, None) => {
+            let message = format!("account {account} has no EKS cluster named {name} in {region}");
+            let fix = "Check `metadata.name`, `metadata.region` and the account, or pass --create-cluster.";
+            return Err(Problem::new(Code::ClusterNotFound, name, message, fix).at("metadata.name").into());
+        }
+    };
+    Ok((cluster, caller_arn))
+}
+
+fn usable(cluster: Cluster, options: &Options) -> Result<Cluster, Halt> {
+    match cluster.status.as_str() {
+        "ACTIVE" => Ok(cluster),
+        "FAILED" if options.destroy => Ok(cluster),
+        "DELETING" | "FAILED" if !options.destroy => {
+            let message = format!("the cluster is {}", cluster.status);
+            Err(Problem::new(
+                Code::ClusterNotActive,
+                &cluster.name,
+                message,
+                "Create the control plane anew, then run again.",
+            )
+            .into())
+        }
+        status => Err(Halt::WaitFor(Wait::Cluster, format!("the cluster, which is {status}"))),
+    }
+}
+
+/// A cluster reads ACTIVE just before its update shows, and again after one that failed.
+async fn follow_update(aws: &Aws, cluster: &str, id: &str) -> Result<(), Halt> {
+    match aws.cluster_update(id).await? {
+        Some(LiveUpdate::InProgress) => Err(Halt::WaitFor(Wait::Cluster, format!("the control plane's update {id}"))),
+        Some(LiveUpdate::Failed(errors)) => {
+            let message = format!("the control plane's update {id} failed. {}", describe_issues(&errors));
+            Err(Problem::new(
+                Code::ClusterUpdateFailed,
+                cluster,
+                message,
+                "Correct what the message names, and upgrade it again.",
+            )
+            .into())
+        }
+        Some(LiveUpdate::Successful) | None => Ok(()),
+    }
+}

@@ -1,0 +1,275 @@
+//! The rollout's three steps. Prepare checks and stores it, Gate decides between batches, and Finish reports.
+
+use std::collections::BTreeSet;
+
+use fitout_access::{CONCURRENCY, Environment, Store};
+use fitout_model::{
+    layout::{run_key, run_name},
+    live::Catalogue,
+    names::digest,
+    observed::Lookups,
+    problem::{Findings, Notice, Problem},
+    report::{Report, Status},
+    request::{Command, Request, invalid_input},
+    rollout::{Batch, BatchResult, Rollout, RolloutRequest},
+    trigger::Enrolment,
+};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    Ending, FunctionError, Next,
+    finish::problem_of,
+    intake::fetch_spec,
+    run::{Caught, REPORT, load, save, seconds_since},
+};
+
+const ROLLOUT: &str = "rollout.json";
+const NOTICES: &str = "notices.json";
+
+/// The payload that passes from state to state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Gate {
+    pub execution: String,
+    pub started_at: String,
+    /// `Continue` runs the batch, and `Wait` does so after the bake time.
+    pub next: Next,
+    pub wait_seconds: u32,
+    /// The index of the batch whose `runs` these are.
+    pub batch: usize,
+    pub runs: Vec<NestedRun>,
+    pub failures: usize,
+    /// For the terminal. Absent until the rollout has been accepted.
+    pub standing: Option<Standing>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Caught>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NestedRun {
+    pub name: String,
+    pub input: Request,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Standing {
+    pub wave: i64,
+    /// Of this wave's clusters.
+    pub done: usize,
+    pub size: usize,
+    pub checks_health: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "step")]
+pub(crate) enum Payload {
+    Prepare { gate: Gate, input: Value },
+    Gate { gate: Gate },
+    Finish { gate: Gate },
+}
+
+pub(crate) async fn rollout(environment: &Environment, payload: Payload) -> Result<Value, FunctionError> {
+    Ok(match payload {
+        Payload::Prepare { gate, input } => json!(prepare(environment, gate, input).await?),
+        Payload::Gate { gate } => json!(pass_gate(environment, gate).await?),
+        Payload::Finish { gate } => json!(finish(environment, gate).await?),
+    })
+}
+
+impl Gate {
+    fn key(&self, file: &str) -> String {
+        run_key(&self.execution, file)
+    }
+
+    fn result_key(&self, batch: usize) -> String {
+        self.key(&format!("batch-{batch}.json"))
+    }
+
+    /// Turns to the batch at `index`, or to Finish.
+    fn open(self, rollout: &Rollout, batches: &[Batch], index: usize) -> Self {
+        let request = &rollout.request;
+        let Some(batch) = batches.get(index).filter(|_| request.is_a_plan() || self.failures <= request.tolerate)
+        else {
+            return Self { next: Next::Finish, runs: Vec::new(), batch: index, ..self };
+        };
+        let nested = |target: &usize| {
+            let (mut input, hash) = (
+                request.request_for(request.targets.get(*target)?),
+                digest(&[&self.execution, &target.to_string()], 16),
+            );
+            if batch.checks_health {
+                (input.action, input.options.confirmed) = (Command::Plan, None);
+            }
+            Some(NestedRun {
+                name: format!("{:.40}-rollout-{}-{hash}", input.cluster.as_ref()?, input.action.name()),
+                input,
+            })
+        };
+        let count = |batches: &[Batch]| {
+            batches
+                .iter()
+                .filter(|it| it.wave == batch.wave && it.checks_health == batch.checks_health)
+                .map(|it| it.targets.len())
+                .sum()
+        };
+        Self {
+            next: if batch.seconds_before > 0 { Next::Wait } else { Next::Continue },
+            wait_seconds: batch.seconds_before,
+            batch: index,
+            runs: batch.targets.iter().filter_map(nested).collect(),
+            standing: Some(Standing {
+                wave: batch.wave,
+                done: count(&batches[..index]),
+                size: count(batches),
+                checks_health: batch.checks_health,
+            }),
+            ..self
+        }
+    }
+}
+
+async fn read<T: DeserializeOwned>(store: &Store, key: &str) -> Result<Option<T>, FunctionError> {
+    Ok(store.get(key).await?.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
+}
+
+async fn read_all<T: DeserializeOwned>(store: &Store, keys: Vec<String>) -> Result<Vec<Option<T>>, FunctionError> {
+    stream::iter(keys).map(async |key| Box::pin(read(store, &key)).await).buffered(4 * CONCURRENCY).try_collect().await
+}
+
+async fn prepare(environment: &Environment, gate: Gate, input: Value) -> Result<Gate, FunctionError> {
+    let store = &environment.store;
+    let (mut rollout, findings) = match accept(environment, input).await? {
+        Ok(accepted) => accepted,
+        Err(findings) => {
+            let report =
+                Report::without_plan(Status::Refused, "", findings, seconds_since(&gate.started_at, environment));
+            save(store, &gate.key(REPORT), &Report { clusters: Some(Vec::new()), ..report }).await?;
+            return Ok(Gate { next: Next::Finish, ..gate });
+        }
+    };
+    // Every wave gets this text, whatever happens to the blueprint meanwhile.
+    let run = &mut rollout.request.run;
+    let text = run.spec.take().map(|spec| spec.as_str().map_or(spec.to_string(), str::to_owned)).unwrap_or_default();
+    store.put(&gate.key("spec.yaml"), text.into()).await?;
+    (run.spec_uri, run.blueprint) = (Some(store.uri_of(&gate.key("spec.yaml"))), None);
+    run.options.rollout = Some(run_name(&gate.execution).into());
+    save(store, &gate.key(ROLLOUT), &rollout).await?;
+    save(store, &gate.key(NOTICES), &findings.notices).await?;
+    Ok(gate.open(&rollout, &rollout.request.batches(), 0))
+}
+
+async fn accept(
+    environment: &Environment,
+    input: Value,
+) -> Result<Result<(Rollout, Findings), Findings>, FunctionError> {
+    let input = match input["requestUri"].as_str() {
+        Some(uri) => load(environment, uri).await?,
+        None => input,
+    };
+    let parsed = RolloutRequest::deserialize(&input)
+        .map_err(|error| invalid_input(format!("the rollout is not valid: {error}")));
+    let mut request =
+        match parsed.and_then(|request| Ok(RolloutRequest { run: Request::parse(&input["run"])?, ..request })) {
+            Ok(request) => request,
+            Err(problem) => return Ok(Err(problem.into())),
+        };
+    let blueprint = match fetch_spec(environment, &mut request.run).await? {
+        Ok(blueprint) => blueprint,
+        Err(problem) => return Ok(Err(problem.into())),
+    };
+    if request.targets.is_empty() && !request.tags.is_empty() {
+        let enrolled = read_all(&environment.store, environment.store.keys(Enrolment::PREFIX).await?).await?;
+        request.choose_among(enrolled.into_iter().flatten().collect());
+    }
+    request.run.account = request.run.account.or(environment.hub.as_ref().map(|hub| hub.account.clone()));
+    let mut findings = request.settle();
+    let accounts: BTreeSet<String> = request.targets.iter().map(|it| it.target().account).collect();
+    findings
+        .problems
+        .extend(environment.hub.iter().flat_map(|hub| accounts.iter().filter_map(|account| hub.admit(account).err())));
+    Ok(if findings.problems.is_empty() {
+        Ok((Rollout { format: 1, request, blueprint }, findings))
+    } else {
+        Err(findings)
+    })
+}
+
+async fn load_rollout(environment: &Environment, gate: &Gate) -> Result<Rollout, FunctionError> {
+    load(environment, &environment.store.uri_of(&gate.key(ROLLOUT))).await
+}
+
+/// A nested run's output would not fit the payload forty times over, so its report is read from the store.
+async fn pass_gate(environment: &Environment, mut gate: Gate) -> Result<Gate, FunctionError> {
+    let (store, rollout) = (&environment.store, load_rollout(environment, &gate).await?);
+    let batches = rollout.request.batches();
+    let batch = batches.get(gate.batch).ok_or_else(|| FunctionError::BadPayload("there is no such batch".into()))?;
+    let overlaps = |(_, earlier): &(usize, &Batch)| {
+        batch.checks_health && earlier.targets.iter().any(|it| batch.targets.contains(it))
+    };
+    let earlier =
+        batches[..gate.batch].iter().enumerate().filter(overlaps).map(|(index, _)| gate.result_key(index)).collect();
+    let earlier =
+        read_all::<BatchResult>(store, earlier).await?.into_iter().flatten().flat_map(|result| result.clusters);
+    let mut result = BatchResult {
+        format: 1,
+        clusters: earlier.filter(|(index, _)| batch.targets.contains(index)).collect(),
+        groups: Vec::new(),
+    };
+
+    let failures_before = result.failures();
+    let reports = read_all::<Report>(store, gate.runs.iter().map(|run| run_key(&run.name, REPORT)).collect()).await?;
+    for ((target, run), report) in batch.targets.iter().zip(&gate.runs).zip(reports) {
+        result.add(&rollout, batch, *target, &run.name, report.as_ref());
+    }
+    save(store, &gate.result_key(gate.batch), &result).await?;
+    gate.failures += result.failures().saturating_sub(failures_before);
+    let next = gate.batch + 1;
+    Ok(gate.open(&rollout, &batches, next))
+}
+
+async fn finish(environment: &Environment, gate: Gate) -> Result<Ending, FunctionError> {
+    let (store, seconds) = (&environment.store, seconds_since(&gate.started_at, environment));
+    let problems: Vec<Problem> = gate.error.iter().map(|caught| problem_of(caught, "rollout")).collect();
+    let mut report = match &gate.standing {
+        None if problems.is_empty() => load(environment, &store.uri_of(&gate.key(REPORT))).await?,
+        None => Report::without_plan(Status::Failed, "", Findings { problems, notices: Vec::new() }, seconds),
+        Some(_) => {
+            let mut all = BatchResult::default();
+            for result in read_all::<BatchResult>(store, (0..gate.batch).map(|batch| gate.result_key(batch)).collect())
+                .await?
+                .into_iter()
+                .flatten()
+            {
+                all.clusters.extend(result.clusters);
+                result.groups.into_iter().for_each(|group| group.join(&mut all.groups));
+            }
+            let notices: Vec<Notice> = read(store, &gate.key(NOTICES)).await?.unwrap_or_default();
+            all.report(&load_rollout(environment, &gate).await?, Findings { problems, notices }, seconds)
+        }
+    };
+    report.report_uri = Some(store.uri_of(&gate.key(REPORT)));
+    report.execution = environment.hub.as_ref().map(|_| gate.execution.clone());
+    save(store, &gate.key(REPORT), &report).await?;
+    Ok(report.into())
+}
+
+/// The first run of a rollout to look at an add-on's versions fixes them for all that follow on its Kubernetes version.
+pub(crate) async fn agree_on_catalogues(
+    store: &Store,
+    rollout: &str,
+    kubernetes: &str,
+    lookups: &mut Lookups,
+    agreed: &mut BTreeSet<String>,
+) -> Result<(), FunctionError> {
+    let unagreed = lookups.catalogues.present_mut().filter(|(name, _)| agreed.insert((*name).clone()));
+    let agree = async |(name, catalogue): (&String, &mut Catalogue)| {
+        let ours = serde_json::to_vec(&(&catalogue.versions, &catalogue.default))?;
+        let stored = store.agree(&run_key(rollout, &format!("catalogue/{kubernetes}/{name}.json")), ours).await?;
+        (catalogue.versions, catalogue.default) = serde_json::from_slice(&stored)?;
+        Ok::<(), FunctionError>(())
+    };
+    futures::future::try_join_all(unagreed.map(|each| Box::pin(agree(each)))).await.map(drop)
+}

@@ -1,0 +1,152 @@
+//! The custom resource: whatever happens, CloudFormation gets exactly one answer.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::{installed::*, lab::*, triggers::*};
+
+pub fn request(kind: &str, properties: Value) -> Value {
+    let mut request = from_member(changed("stack-create", "/RequestType", json!(kind)));
+    request["RequestId"] = json!(kind);
+    properties.as_object().unwrap().iter().for_each(|(key, value)| request["ResourceProperties"][key] = value.clone());
+    if kind != "Create" {
+        request["PhysicalResourceId"] = json!("fitout/111122223333/eu-west-1/demo");
+    }
+    request
+}
+
+/// The last answer, and when it was given.
+async fn answer(hub: &Installed, request: &Value) -> (Value, f64) {
+    let before = hub.calls("Respond").len();
+    hub.deliver(request).await.unwrap();
+    hub.run_started().await;
+    let answers: Vec<Value> =
+        hub.calls("Respond").split_off(before).into_iter().filter(|line| line["status"] == 200).collect();
+    let [line] = &answers[..] else { panic!("{answers:?}") };
+    assert!(line["request"].to_string().len() <= 4096);
+    assert_eq!(
+        ["RequestId", "StackId", "LogicalResourceId"].map(|key| &line["request"][key]),
+        ["RequestId", "StackId", "LogicalResourceId"]
+            .map(|key| &request.get("detail").map_or(request, |it| &it["body"])[key])
+    );
+    (line["request"].clone(), line["at"].as_f64().unwrap())
+}
+
+#[tokio::test(start_paused = true)]
+async fn success_is_answered_once_the_nodes_are_up_and_a_delete_destroys_only_when_asked() {
+    let hub = hub_with_blueprints("behaviour: {faults: [{operation: Respond, times: 4}]}");
+    let (created, _) = answer(&hub, &request("Create", json!({}))).await;
+    assert_eq!([&created["Status"], &created["PhysicalResourceId"]], ["SUCCESS", "fitout/111122223333/eu-west-1/demo"]);
+    assert_eq!(
+        answer(&hub, &request("Update", json!({"Revision": "2"}))).await.0["PhysicalResourceId"],
+        created["PhysicalResourceId"]
+    );
+    for (properties, groups) in [
+        (json!({}), 1),
+        (json!({"DestroyOnDelete": "false", "Bad": "input"}), 1),
+        (json!({"DestroyOnDelete": "true"}), 0),
+    ] {
+        assert_eq!(answer(&hub, &request("Delete", properties)).await.0["Status"], "SUCCESS");
+        assert_eq!(hub.simulator.world().node_groups.len(), groups);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_is_answered_with_its_cause_however_long() {
+    let fault = json!({"operation": "CreateAddon", "status": 400, "code": "InvalidParameterException", "message": "\"é\" ".repeat(3000)});
+    let (failed, _) =
+        answer(&hub_with_blueprints(&format!("behaviour: {{faults: [{fault}]}}")), &request("Create", json!({}))).await;
+    assert_eq!(failed["Status"], "FAILED");
+    assert_says(failed["Reason"].as_str().unwrap(), &["[request-rejected]"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn bad_input_is_answered_and_its_rollback_destroys_nothing() {
+    for (world, properties, says) in [
+        ("", json!({"Cluster": null}), "`Cluster` is missing"),
+        ("", json!({"Bluprint": "a"}), "`Bluprint` is not one of"),
+        ("", json!({"Options": {"prune": "true"}}), "as text"),
+        ("", json!({"Spec": "both"}), "exactly one of"),
+        ("", json!({"Blueprint": "absent"}), "[blueprint-not-found]"),
+        ("behaviour: {faults: [{operation: StartExecution}]}", json!({}), "StartExecution failed"),
+        (
+            "behaviour: {faults: [{operation: DescribeExecution, status: 403, code: AccessDenied}]}",
+            json!({"Blueprint": "absent"}),
+            "cannot be followed",
+        ),
+    ] {
+        let hub = hub_with_blueprints(world);
+        let (failed, _) = answer(&hub, &request("Create", properties.clone())).await;
+        assert_eq!(failed["Status"], "FAILED");
+        assert_says(failed["Reason"].as_str().unwrap(), &[says]);
+        let mut rollback = request("Delete", properties);
+        rollback["PhysicalResourceId"] = failed["PhysicalResourceId"].clone();
+        assert_eq!((&answer(&hub, &rollback).await.0["Status"], hub.writes()), (&json!("SUCCESS"), 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_aborted_run_is_answered() {
+    let hub = hub_with_blueprints("");
+    let abort = async {
+        tokio::time::sleep(Duration::from_secs(30)).await;
+        let run = hub.calls("StartExecution")[0]["request"]["name"].as_str().unwrap().to_owned();
+        hub.simulator.set_execution(&execution_arn(&run), "ABORTED", None);
+    };
+    let request = request("Create", json!({}));
+    let ((failed, at), ()) = tokio::join!(answer(&hub, &request), abort);
+    assert!(failed["Reason"].as_str().unwrap().contains("ABORTED") && at < 50.0, "{failed} at {at}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_outlasts_the_stack_is_answered_in_time() {
+    for (properties, limit) in [(json!({}), 3600.0), (json!({"ServiceTimeout": "300"}), 300.0)] {
+        let mut properties = properties;
+        properties["Options"] = json!(r#"{"timeouts": {"nodeGroup": 9000}}"#);
+        let (failed, at) = answer(
+            &hub_with_blueprints("behaviour: {nodeGroups: {general: {createSeconds: 4000}}}"),
+            &request("Create", properties),
+        )
+        .await;
+        assert!(
+            failed["Reason"].as_str().unwrap().contains("fitout watch") && (limit - 100.0..limit).contains(&at),
+            "{failed} at {at}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_relayed_request_reaches_only_the_account_that_it_came_from() {
+    let relayed = |properties| json!({"detail-type": "fitout Stack Request", "account": MEMBER, "region": "eu-west-1", "detail": {"body": request("Create", properties)}});
+    assert_eq!(answer(&hub_with_blueprints(""), &relayed(json!({}))).await.0["Status"], "SUCCESS");
+    assert_says(
+        &answer(&hub_with_blueprints(""), &relayed(json!({"Account": HUB}))).await.0.to_string(),
+        &["FAILED", "may only ask"],
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_sent_to_a_url_that_is_not_cloudformations() {
+    let hub = hub_with_blueprints("");
+    let bucket = "cloudformation-custom-resource-response-useast1";
+    for url in [
+        "https://example.com/".to_owned(),
+        format!("https://{bucket}.s3.amazonaws.com.example.com/"),
+        format!("https://{bucket}.s3.amazonaws.com@example.com/.amazonaws.com"),
+    ] {
+        assert_eq!(
+            hub.deliver(&changed("stack-create", "/ResponseURL", json!(url))).await.unwrap_err().name(),
+            "Fitout.BadPayload"
+        );
+    }
+    assert!(hub.simulator.trace().is_empty());
+}
+
+#[test]
+fn a_request_can_be_rehearsed() {
+    assert_eq!(
+        trigger(&Lab::new(""), &event("stack-create"), "").succeeded().request("Respond", "")["Status"],
+        "SUCCESS"
+    );
+}
