@@ -17,6 +17,8 @@ use crate::{
     run::{Caught, REPORT, REQUEST, load, save},
 };
 
+pub(crate) const REFUSED: &str = "Fitout.Refused";
+
 /// The state machine succeeds with `report`, or fails with `error` and `cause`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Ending {
@@ -58,7 +60,7 @@ impl From<Report> for Ending {
         tracing::info!(status = ?report.status, seconds = report.seconds, "finished");
         let error = match report.status {
             Status::Succeeded | Status::Ignored => "",
-            Status::Refused => "Fitout.Refused",
+            Status::Refused => REFUSED,
             Status::Failed | Status::Running => "Fitout.Failed",
         };
         Self { error: error.into(), cause: report.cause(), report: report.abridged() }

@@ -12,7 +12,7 @@ use fitout_model::{
     options::{Timeouts, Wait, duration_text},
     plan::{Plan, Stage, Task},
     planner::{self, Inputs},
-    problem::{Findings, Problem},
+    problem::{Findings, Notice, Problem},
     progress::{Progress, State},
     report::{Report, Status},
     request::{Command, Request},
@@ -26,7 +26,7 @@ use crate::{
     FunctionError, Next, Run,
     intake::take_in,
     lock,
-    readiness::{Halt, enter_account, find_cluster, unless_network_is_coming},
+    readiness::{Halt, enter_account, find_cluster, unless_network_is_coming, unless_roles_are_coming},
     rollout::agree_on_catalogues,
     run::{REPORT, Waiting, save},
 };
@@ -43,9 +43,15 @@ pub(crate) async fn plan(environment: &Environment, Payload { mut run, input }: 
     let mut findings = reading.findings;
     let Some(spec) = reading.spec else { return stop(environment, run, findings).await };
 
-    let mut problems = match make_plan(environment, &run, &request, &spec, &mut findings).await {
+    let planned = make_plan(environment, &run, &request, &spec, &mut findings).await;
+    let mut problems = match planned.map_err(|halt| unless_roles_are_coming(halt, &run, &request.options)) {
         Ok(plan) => return proceed(environment, run, Plan { notices: findings.notices, ..plan }).await,
         Err(Halt::Problems(problems)) => problems,
+        Err(Halt::NotChosen) => {
+            let why = "the cluster is gone, or no longer has the tags that it was chosen by";
+            findings.add_notice(Notice::new(Code::EventIgnored, &run.target.cluster, why));
+            Vec::new()
+        }
         Err(Halt::Function(error)) => return Err(error),
         Err(Halt::Call(error)) if error.may_pass() => return Err(error.into()),
         Err(Halt::Call(error)) => vec![error.problem(&run.target.cluster)],
@@ -92,7 +98,7 @@ async fn make_plan(
     findings: &mut Findings,
 ) -> Result<Plan, Halt> {
     let (target, options) = (&run.target, request.effective_options());
-    let aws = enter_account(environment, run, &options).await?;
+    let aws = enter_account(environment, run).await?;
     let (cluster, caller_arn) = find_cluster(&aws, target, spec, &options).await?;
     if let Some(holder) = lock::acquire(environment, run).await.map_err(Halt::Function)? {
         return Err(Halt::WaitFor(
@@ -117,7 +123,7 @@ async fn make_plan(
             public_keys: &request.public_keys,
             inventory: &inventory,
             lookups: &lookups,
-            blueprint: request.blueprint.as_deref(),
+            blueprint: request.blueprint.as_deref().filter(|_| request.is_plain()),
             may_request_access: !run.asked_for_access,
         };
         let (plan, problems) = planner::plan(&inputs);
@@ -173,7 +179,11 @@ async fn proceed(environment: &Environment, mut run: Run, mut plan: Plan) -> Res
 /// The problems go through the store, since a bad file can have more of them than a payload holds.
 async fn stop(environment: &Environment, run: Run, findings: Findings) -> Result<Run, FunctionError> {
     let is_about_the_request = findings.problems.iter().all(|problem| problem.code != Code::TimedOut);
-    let status = if run.plans == 0 && is_about_the_request { Status::Refused } else { Status::Failed };
+    let status = match run.plans == 0 && is_about_the_request {
+        true if findings.problems.is_empty() => Status::Ignored,
+        true => Status::Refused,
+        false => Status::Failed,
+    };
     let report = Report::without_plan(status, &run.target.cluster, findings, run.elapsed(environment));
     save(&environment.store, &run.key(REPORT), &report).await?;
     Ok(Run { next: Next::Finish, stopped: true, waiting: None, ..run })

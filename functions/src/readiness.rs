@@ -11,6 +11,7 @@ use fitout_model::{
     options::{Options, Wait},
     problem::Problem,
     spec::Spec,
+    trigger::Enrolment,
 };
 
 use crate::{FunctionError, Run};
@@ -19,6 +20,8 @@ use crate::{FunctionError, Run};
 pub(crate) enum Halt {
     Problems(Vec<Problem>),
     WaitFor(Wait, String),
+    /// The cluster is not one that the run is meant for.
+    NotChosen,
     Call(CallError),
     Function(FunctionError),
 }
@@ -35,14 +38,19 @@ impl From<CallError> for Halt {
     }
 }
 
-pub(crate) async fn enter_account(environment: &Environment, run: &Run, options: &Options) -> Result<Aws, Halt> {
+pub(crate) async fn enter_account(environment: &Environment, run: &Run) -> Result<Aws, Halt> {
     environment.hub.iter().try_for_each(|hub| hub.admit(&run.target.account))?;
-    match environment.connect(&run.target, MemberRole::Read, &run.execution).await {
-        Err(error) if error.fault == Fault::Denied && options.wait_for_account => Err(Halt::WaitFor(
+    Ok(environment.connect(&run.target, MemberRole::Read, &run.execution).await?)
+}
+
+/// In a new account a member role may be missing, or be there before its policy is.
+pub(crate) fn unless_roles_are_coming(halt: Halt, run: &Run, options: &Options) -> Halt {
+    match halt {
+        Halt::Call(error) if error.fault == Fault::Denied && options.wait_for_account => Halt::WaitFor(
             Wait::Account,
-            format!("the member roles of account {}, from infra/member.yaml", run.target.account),
-        )),
-        connected => Ok(connected?),
+            format!("the member roles of account {}, from infra/member.yaml ({error})", run.target.account),
+        ),
+        other => other,
     }
 }
 
@@ -79,6 +87,10 @@ pub(crate) async fn find_cluster(
             "Correct the account, or use credentials for it.",
         )
         .into());
+    }
+    let enrolment = cluster.as_ref().and_then(|live| Enrolment::of(target.clone(), live.tags.clone()));
+    if !options.if_tagged.is_empty() && !enrolment.is_some_and(|it| it.has_tags(&options.if_tagged)) {
+        return Err(Halt::NotChosen);
     }
     let absent = Cluster::absent(name, region, account);
     let cluster = match (cluster, &spec.control_plane) {

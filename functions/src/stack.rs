@@ -14,13 +14,15 @@ use fitout_model::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{FunctionError, Next, Triggered};
+use crate::{FunctionError, Next, Triggered, finish::REFUSED};
 
 /// The payload of the watching state machine.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Watch {
     caller: Caller,
+    /// The id to answer with if the run is refused, so that a rollback does not destroy what earlier runs made.
+    id_before: String,
     run: String,
     /// Unix seconds.
     deadline: f64,
@@ -67,9 +69,10 @@ async fn begin(
     check_sender(hub, sender, &order.input)?;
     let Start { name, input } = Start::new(&format!("{sender}/{}", caller.request_id), order.input);
     environment.start(&hub.machine, &name, &input).await.map_err(|error| error.to_string())?;
-    caller.physical_resource_id = order.physical_id;
+    let id_before = std::mem::replace(&mut caller.physical_resource_id, order.physical_id);
     let watch = Watch {
         caller: caller.clone(),
+        id_before,
         run: name.clone(),
         deadline: environment.seconds() + order.seconds_to_answer,
         next: Next::Wait,
@@ -82,11 +85,16 @@ async fn begin(
     Ok(Some(name))
 }
 
-pub(crate) async fn watch(environment: &Environment, watch: Watch) -> Result<Watch, FunctionError> {
+pub(crate) async fn watch(environment: &Environment, mut watch: Watch) -> Result<Watch, FunctionError> {
     let hub = environment.hub.as_ref().ok_or_else(|| FunctionError::Internal("there is no installation".into()))?;
     let (run, seconds_left) = (&watch.run, watch.deadline - environment.seconds());
     let outcome = match environment.outcome(&hub.execution_arn(run)).await {
-        Ok(Some(outcome)) => outcome,
+        Ok(Some(outcome)) => outcome.map_err(|failure| {
+            if failure.error.as_deref() == Some(REFUSED) {
+                watch.caller.physical_resource_id.clone_from(&watch.id_before);
+            }
+            failure.reason
+        }),
         Err(error) if !error.may_pass() => Err(format!("The run {run} cannot be followed: {error}")),
         _ if seconds_left <= 0.0 => Err(format!(
             "The run is still going, and CloudFormation can wait no longer. Follow it with `fitout watch {run}`."

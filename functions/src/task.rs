@@ -52,7 +52,7 @@ impl<'w> Worker<'w> {
         let mut findings = Findings::default();
         let decision = self.work(task, &mut memory, outlook, &mut findings).await;
         let situation = self.situation(task, &memory, outlook);
-        let now = situation.now;
+        let (now, began) = (situation.now, memory.began);
         let mut fail = |problem: Problem| {
             tracing::warn!(resource = %task.id, code = %problem.code, "{}", problem.message);
             let memory = TaskProgress::settled(State::Failed, &problem.message, now);
@@ -78,7 +78,7 @@ impl<'w> Worker<'w> {
                 situation.deadline_problem(detail).map_or_else(|| memory.waiting(detail, now), fail)
             }
         };
-        Outcome { memory, findings }
+        Outcome { memory: TaskProgress { began, ..memory }, findings }
     }
 
     /// Returns `Act` only when steps that were accepted still appear to be needed.

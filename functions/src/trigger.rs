@@ -143,7 +143,10 @@ impl Trigger<'_> {
         if status != "ACTIVE" {
             return Ok(());
         }
-        let is_new = !is_on_record && !self.has_been_fitted_out(&enrolment.target).await?;
+        // A cluster that fitout created had no event to lose, and is bare only if it has been destroyed since.
+        let Target { cluster, region, .. } = &enrolment.target;
+        let is_ours = Owner::new(region, cluster).created(&enrolment.tags);
+        let is_new = !is_on_record && !is_ours && !self.has_been_fitted_out(&enrolment.target).await?;
         self.start_and_enrol(&enrolment.on_schedule(is_new), &enrolment).await
     }
 

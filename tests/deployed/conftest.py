@@ -7,7 +7,7 @@ import subprocess
 import urllib.request
 
 import pytest
-from servers import FITOUT, ROOT, client, free_port, serving, url
+from servers import FITOUT, ROOT, client, free_port, routing, serving, url
 
 MEMBER = "111122223333"
 # Short, so that a test can wait out the lock of a stopped run.
@@ -38,33 +38,27 @@ class Hub:
                 FunctionName=function["FunctionName"], Environment={"Variables": variables}
             )
 
-    def member(self, world=None):
-        return self.members({"only": world or {}})
-
     @contextlib.contextmanager
-    def members(self, worlds, speed=100):
-        """Serves a world for each cluster. The list that it yields holds the trace once the block has ended."""
+    def member(self, world=None, port=None):
+        """Serves a world. The list that it yields holds the trace once the block has ended."""
+        world, port = world or {}, port or self.member_port
         roles = client("iam", self.port).list_roles()["Roles"]
         members = [{"name": role["RoleName"], "path": role["Path"]} for role in roles if role["Path"] == "/fitout/"]
-        worlds = {name: world | {"roles": world.get("roles", []) + members} for name, world in worlds.items()}
-        (self.folder / "world.yaml").write_text(json.dumps(worlds.get("only") or {"worlds": worlds}))
-        command = [
-            FITOUT,
-            "sim",
-            "serve",
-            "--port",
-            self.member_port,
-            "--speed",
-            speed,
-            "--world",
-            "world.yaml",
-            "--trace",
-            "trace",
-        ]
+        (self.folder / f"world-{port}").write_text(json.dumps(world | {"roles": world.get("roles", []) + members}))
+        flags = f"--port {port} --speed 100 --world world-{port} --trace trace-{port}"
         trace = []
-        with serving(command, self.member_port, self.folder / "simulator.log"):
+        with serving([FITOUT, "sim", "serve", *flags.split()], port, self.folder / "simulator.log"):
             yield trace
-        trace.extend(json.loads(line) for line in (self.folder / "trace").read_text().splitlines())
+        trace.extend(json.loads(line) for line in (self.folder / f"trace-{port}").read_text().splitlines())
+
+    @contextlib.contextmanager
+    def members(self, worlds):
+        """Serves a world for each cluster, behind one address. Yields their traces by name."""
+        ports = {name: free_port() for name in worlds}
+        with contextlib.ExitStack() as servers:
+            traces = {name: servers.enter_context(self.member(worlds[name], port)) for name, port in ports.items()}
+            with routing(self.member_port, ports):
+                yield traces
 
     @property
     def machines(self):

@@ -1,10 +1,13 @@
 """Starting and stopping the loopback servers that these suites use."""
 
 import contextlib
+import http.client
+import http.server
 import os
 import signal
 import socket
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -67,6 +70,33 @@ def serving(command, port, log, **environment):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+@contextlib.contextmanager
+def routing(port, ports):
+    """Passes each request to the server of the cluster that its path names, or else to the first."""
+
+    class Router(http.server.BaseHTTPRequestHandler):
+        def forward(self):
+            named = [ports[word] for word in self.path.split("?")[0].split("/") if word in ports]
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", [*named, *ports.values()][0])) as server:
+                server.request(self.command, self.path, body, dict(self.headers))
+                reply = server.getresponse()
+                self.send_response_only(reply.status)
+                for name, value in reply.getheaders():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(reply.read())
+
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", port), Router) as router:
+        threading.Thread(target=router.serve_forever).start()
+        try:
+            yield
+        finally:
+            router.shutdown()
 
 
 def fitout(*arguments, **environment):

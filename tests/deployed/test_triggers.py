@@ -145,10 +145,10 @@ def test_a_rollout_runs_its_waves_and_stops_at_a_failure(hub, tmp_path):
     spec = {"apiVersion": "eksctl.io/v1alpha5", "kind": "ClusterConfig", "metadata": {"name": "any", "region": "us-east-1"}}
     (tmp_path / "cluster.json").write_text(json.dumps(spec | {"addonsConfig": {"disableDefaultAddons": True}, "addons": [{"name": "vpc-cni", "version": "latest"}]}))
     worlds = {name: {"cluster": {"name": name, "status": "absent" if name == "absent" else "ACTIVE"}} for name in names}
-    with hub.members(worlds) as trace:
+    with hub.members(worlds) as traces:
         flags = ["--targets", tmp_path / "targets.json", "--bake", "2s", "--yes", "--output", "json"]
         rolled = fitout("rollout", tmp_path / "cluster.json", *flags, **hub.environment)
     statuses = [it["status"] for it in json.loads(rolled.stdout)["clusters"]]
     assert (rolled.returncode, statuses) == (1, ["Succeeded"] * 3 + ["Refused", "Skipped"]), rolled
     assert "Wave 1: " in rolled.stderr
-    assert sorted(line["request"]["clusterName"] for line in trace if line.get("write")) == names[:3]
+    assert [name for name in names if any(line.get("write") for line in traces[name])] == names[:3]

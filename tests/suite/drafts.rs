@@ -134,7 +134,7 @@ pub fn meddle(world: &mut Value, how: u8, which: usize) {
 }
 
 /// Each mark that `meddle` left, with what it is on. A group goes by its name in the file, which outlives a replacement.
-pub fn theirs(world: &Value) -> Vec<(String, String)> {
+fn theirs(world: &Value) -> Vec<(String, String)> {
     let mut marks = Vec::new();
     for list in ["roles", "nodeGroups", "addons", "launchTemplates"] {
         for entry in world[list].as_array().unwrap() {
@@ -151,4 +151,16 @@ pub fn theirs(world: &Value) -> Vec<(String, String)> {
         }
     }
     marks
+}
+
+/// A mark may go only with the thing that it is on, when that is fitout's and has been deleted.
+pub fn assert_nothing_foreign_is_lost(before: &Value, after: &Value) {
+    let is_there = |name: &str, field: &str| {
+        let mut entries = after[field.split('.').next().unwrap()].as_array().unwrap().iter();
+        entries.any(|it| it["name"] == name || it["tags"]["fitout:name"] == name)
+            || ["theirs", "snapshot-controller"].contains(&name)
+    };
+    for mark in theirs(before).into_iter().filter(|(name, field)| is_there(name, field)) {
+        assert!(theirs(after).contains(&mark), "lost {mark:?}");
+    }
 }

@@ -55,8 +55,12 @@ impl Installed {
     }
 
     pub fn of(world: World) -> Self {
+        Self::seeded(world, 0)
+    }
+
+    pub fn seeded(world: World, seed: u64) -> Self {
         let cluster = ClusterDefaults { name: Some("demo".into()), region: Some("eu-west-1".into()), version: None };
-        Self { simulator: Simulator::new(world, cluster, 0) }
+        Self { simulator: Simulator::new(world, cluster, seed) }
     }
 
     pub fn environment(&self, role: &str) -> Environment {
@@ -125,7 +129,7 @@ impl Platform for Installed {
     }
 
     fn ended(&self, execution: &str, finished: &Finished) {
-        let cause = finished.outcome.as_ref().err().map(|failure| failure.cause.clone());
-        self.simulator.set_execution(execution, if cause.is_some() { "FAILED" } else { "SUCCEEDED" }, cause);
+        let failure = finished.outcome.clone().err().map(|failure| (failure.error, failure.cause));
+        self.simulator.set_execution(execution, if failure.is_some() { "FAILED" } else { "SUCCEEDED" }, failure);
     }
 }

@@ -232,3 +232,34 @@ async fn targets_can_be_chosen_by_tag_among_the_enrolled_and_other_accounts_are_
         json!({"targets": [target("demo", 1), {"name": "b", "account": "444455556666", "region": "eu-west-1"}]});
     assert_says(&roll("elsewhere", elsewhere).await.unwrap_err().cause, &["[account-not-allowed]"]);
 }
+
+#[test]
+fn the_bake_also_looks_at_what_the_file_does_not_name_unless_that_was_unwell_before() {
+    let canary = |addon: &str| Lab::new(&format!("{{foreignNodes: 1, selfManaged: [{{name: vpc-cni}}], {addon}}}"));
+    let sickens =
+        "addons: [{name: coredns, status: CREATING}], behaviour: {addons: {coredns: {degradesAfterSeconds: 300}}}";
+    let run = roll(&canary(sickens), &[target("lone", 1)], "--var CNI=latest --bake 10m");
+    assert_says(&run.failed("rollout-failed"), &["[unhealthy]"]);
+    assert_eq!(run.report["clusters"][0]["problems"][0]["resource"], "coredns");
+    let sick = "addons: [{name: coredns, status: CREATE_FAILED}]";
+    roll(&canary(sick), &[target("lone", 1)], "--var CNI=latest --bake 10m").succeeded();
+}
+
+#[test]
+fn a_world_for_no_target_is_refused() {
+    assert_says(
+        &roll(&Lab::new("worlds: {canry: {}}"), &four(), "--var CNI=1.19").refused("invalid-input"),
+        &["canry"],
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cluster_whose_tags_have_changed_since_they_were_recorded_is_skipped() {
+    let hub = hub_with_blueprints("cluster: {tags: {'fitout:blueprint': standard, tier: silver}}");
+    let target = json!({"cluster": "demo", "account": MEMBER, "region": "eu-west-1"});
+    let record = json!({"format": 1, "target": target, "tags": {"fitout:blueprint": "standard", "tier": "gold"}});
+    hub.put(&format!("enrolled/{MEMBER}/eu-west-1/demo.json"), &record.to_string());
+    let input = json!({"run": {"blueprint": "standard"}, "tags": {"tier": "gold"}, "bakeSeconds": 1});
+    let report = hub.on(Machine::Rollout, "gold", input).await.outcome.unwrap();
+    assert_eq!((&report["clusters"][0]["status"], hub.writes()), (&json!("Skipped"), 0));
+}

@@ -1,7 +1,6 @@
 //! Random sequences of edits to the file and to the cluster. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` run more.
 
 use proptest::prelude::*;
-use serde_json::Value;
 
 use crate::{drafts::*, fuzzing::repeatable, lab::*, teardown::ours};
 
@@ -18,18 +17,6 @@ fn day() -> impl Strategy<Value = Day> {
         prop::collection::vec((0..MEDDLINGS, 0..8_usize), 0..4),
     );
     (edits, meddlings, any::<bool>()).prop_map(|(edits, meddlings, prunes)| Day { edits, meddlings, prunes })
-}
-
-/// A mark may go only with the thing that it is on, when that is fitout's and has been deleted.
-fn assert_nothing_foreign_is_lost(before: &Value, after: &Value) {
-    let is_there = |name: &str, field: &str| {
-        let mut entries = after[field.split('.').next().unwrap()].as_array().unwrap().iter();
-        entries.any(|it| it["name"] == name || it["tags"]["fitout:name"] == name)
-            || ["theirs", "snapshot-controller"].contains(&name)
-    };
-    for mark in theirs(before).into_iter().filter(|(name, field)| is_there(name, field)) {
-        assert!(theirs(after).contains(&mark), "lost {mark:?}");
-    }
 }
 
 proptest! {

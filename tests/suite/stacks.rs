@@ -150,3 +150,17 @@ fn a_request_can_be_rehearsed() {
         "SUCCESS"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn rolling_back_a_refused_create_spares_what_earlier_runs_made() {
+    let hub = hub_with_blueprints("");
+    answer(&hub, &request("Update", json!({}))).await;
+    let spec = file("addons: [{name: vpc-cni, version: '9.9'}]");
+    let properties = json!({"Blueprint": null, "Spec": spec, "DestroyOnDelete": "true"});
+    let (refused, _) = answer(&hub, &request("Create", properties.clone())).await;
+    assert_eq!(refused["Status"], "FAILED");
+    let mut rollback = request("Delete", properties);
+    rollback["PhysicalResourceId"] = refused["PhysicalResourceId"].clone();
+    assert_eq!(answer(&hub, &rollback).await.0["Status"], "SUCCESS");
+    assert_eq!(hub.simulator.world().node_groups.len(), 1);
+}

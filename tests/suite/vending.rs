@@ -159,9 +159,12 @@ fn a_control_plane_is_deleted_only_if_fitout_made_it_and_a_flag_says_so() {
     let lab = Lab::new(NO_CLUSTER);
     lab.converge_with(&format!("{CREATE} --prune"), &vended());
     assert_says(
-        &lab.converge_with("destroy", &file("")).notice("spared"),
+        &lab.run("destroy", &file("")).succeeded().notice("spared"),
         &["--delete-cluster", "needs an administrator"],
     );
+    // While anything of fitout's is left, a destroy lets itself in to look for more.
+    let again = lab.run("destroy", &file("")).succeeded();
+    assert_eq!(again.writes(), ["CreateAccessEntry", "AssociateAccessPolicy", "DeleteAccessEntry"]);
     let run = lab.converge_with("destroy --delete-cluster", &file(""));
     assert!(run.became("demo", "DELETED") < run.first_call("DetachRolePolicy", ""));
     assert_eq!(ours(&lab.world()), Vec::<String>::new());
@@ -171,4 +174,26 @@ fn a_control_plane_is_deleted_only_if_fitout_made_it_and_a_flag_says_so() {
         &["did not create it"],
     );
     Lab::new("").run("apply --delete-cluster", &file("")).refused("invalid-input");
+}
+
+#[test]
+fn a_member_role_whose_policy_comes_late_is_waited_for_and_the_schedule_does_not_undo_a_destroy() {
+    let denied = "behaviour: {faults: [{operation: DescribeCluster, times: 3, status: 403, code: AccessDenied}]}";
+    let lab = Lab::new(&format!("{NO_CLUSTER}{denied}"));
+    trigger(&lab, &event("account-vended"), &format!("{VENDING} --world world")).succeeded();
+    lab.run("destroy", &file("").replace("demo", "main")).succeeded();
+    let writes = trigger(&lab, &event("schedule"), "--world world").succeeded().writes();
+    assert_eq!(writes, Vec::<String>::new());
+}
+
+#[test]
+fn a_cluster_that_the_schedule_would_build_differently_is_not_enrolled() {
+    let mut request = event("run-requested");
+    let options = json!({"createCluster": true, "cni": "external", "until": "roles"});
+    request["detail"] = json!({"blueprint": "vended", "cluster": "demo", "account": "444455556666", "region": "us-east-1", "options": options});
+    // The world names no account, so it is the event's.
+    let lab = Lab::new(NO_CLUSTER);
+    trigger(&lab, &request, "--world world").succeeded();
+    assert_eq!(lab.world()["account"], "444455556666");
+    assert!(lab.world()["cluster"]["tags"].get("fitout:blueprint").is_none());
 }

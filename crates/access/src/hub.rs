@@ -17,6 +17,12 @@ use crate::{
     retry,
 };
 
+pub struct Unsuccessful {
+    /// The name that the execution failed with.
+    pub error: Option<String>,
+    pub reason: String,
+}
+
 impl Environment {
     pub async fn holder(&self, execution: &str) -> Result<Holder, CallError> {
         let request = aws_sdk_sfn::Client::new(&self.config).describe_execution().execution_arn(execution);
@@ -38,8 +44,8 @@ impl Environment {
         }
     }
 
-    /// `None` while it runs. The error is why it did not succeed.
-    pub async fn outcome(&self, execution: &str) -> Result<Option<Result<(), String>>, CallError> {
+    /// `None` while it runs.
+    pub async fn outcome(&self, execution: &str) -> Result<Option<Result<(), Unsuccessful>>, CallError> {
         let live = aws_sdk_sfn::Client::new(&self.config)
             .describe_execution()
             .execution_arn(execution)
@@ -49,7 +55,10 @@ impl Environment {
         Ok(match live.status {
             ExecutionStatus::Running => None,
             ExecutionStatus::Succeeded => Some(Ok(())),
-            status => Some(Err(format!("The run is {status}. {}", live.cause.unwrap_or_default()))),
+            status => Some(Err(Unsuccessful {
+                error: live.error,
+                reason: format!("The run is {status}. {}", live.cause.unwrap_or_default()),
+            })),
         })
     }
 

@@ -1,6 +1,11 @@
 //! The cluster's Kubernetes API: service accounts, namespaces, and a look at what is running.
 
-use std::{cell::RefCell, collections::BTreeSet, fmt::Debug, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeSet,
+    fmt::Debug,
+    time::Duration,
+};
 
 use aws_smithy_runtime_api::client::{
     http::{HttpConnector, SharedHttpConnector},
@@ -48,6 +53,7 @@ pub(crate) struct Connection {
     client: OnceCell<Client>,
     /// Set once the API has proved out of reach, so that the remaining calls of the pass do not each wait.
     outage: RefCell<Option<CallError>>,
+    has_answered: Cell<bool>,
 }
 
 pub struct Kubernetes<'a> {
@@ -238,8 +244,17 @@ impl Kubernetes<'_> {
             Ok(Err(error)) => Err(failure(Fault::Unreachable, "NoReply".into(), causes(&error))),
             Err(_) => Err(failure(Fault::Unreachable, "NoReply".into(), "the endpoint did not answer in time".into())),
         };
-        let is_worth_it = |error: &CallError, attempts| {
-            error.fault == Fault::Transient || (error.fault == Fault::Unreachable && attempts < 2)
+        let has_answered = &self.aws.kubernetes.has_answered;
+        let attempt = async || {
+            let outcome = attempt().await;
+            has_answered
+                .set(has_answered.get() || outcome.as_ref().err().is_none_or(|it| it.fault != Fault::Unreachable));
+            outcome
+        };
+        // An endpoint that has answered is there, so a lost reply says nothing about the route to it.
+        let is_worth_it = |error: &CallError, attempts| match error.fault {
+            Fault::Unreachable => attempts < 2 || has_answered.get(),
+            fault => fault == Fault::Transient,
         };
         let outcome = retry::with_jitter(is_worth_it, attempt).await;
         if let Some(error) = outcome.as_ref().err().filter(|error| error.fault == Fault::Unreachable) {

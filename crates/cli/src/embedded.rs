@@ -99,8 +99,8 @@ impl Platform for Onlooker<'_> {
 
     fn ended(&self, execution: &str, finished: &Finished) {
         if let Some(fleet) = self.embedded.fleet.as_ref().filter(|fleet| fleet.hub.is_some()) {
-            let cause = finished.outcome.as_ref().err().map(|failure| failure.cause.clone());
-            fleet.first().0.set_execution(execution, if cause.is_some() { "FAILED" } else { "SUCCEEDED" }, cause);
+            let failure = finished.outcome.clone().err().map(|failure| (failure.error, failure.cause));
+            fleet.first().0.set_execution(execution, if failure.is_some() { "FAILED" } else { "SUCCEEDED" }, failure);
         }
     }
 }

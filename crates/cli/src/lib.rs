@@ -20,7 +20,7 @@ mod validate;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use fitout_model::{
     code::Code,
     problem::{Findings, Problem},
@@ -29,8 +29,8 @@ use fitout_model::{
 };
 
 use crate::{
-    args::{Apply, Cli, Command, Output, PlanArgs, SimCommand},
-    display::Screen,
+    args::{Apply, Cli, Command, Output, PageArgs, PlanArgs, SimCommand},
+    display::{Screen, print_line},
 };
 
 pub fn main() -> ExitCode {
@@ -78,9 +78,19 @@ pub fn main() -> ExitCode {
                 Screen::new(cli.output).json(&fitout_model::spec::schema());
                 ExitCode::SUCCESS
             }
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "fitout", &mut script);
+                print_line(String::from_utf8_lossy(&script).trim_end());
+                ExitCode::SUCCESS
+            }
             Command::Status(args) => unless_refused(history::status(&args, cli.output).await, cli.output),
-            Command::Watch(args) => followed(async |screen| history::watch(&args, screen).await, cli.output).await,
-            Command::Retry(args) => followed(async |screen| history::retry(&args, screen).await, cli.output).await,
+            Command::Watch(args) => {
+                followed(&args.page, async |screen| history::watch(&args, screen).await, cli.output).await
+            }
+            Command::Retry(args) => {
+                followed(&args.earlier.page, async |screen| history::retry(&args, screen).await, cli.output).await
+            }
             Command::Sim(SimCommand::Serve(args)) => unless_refused(serve::serve(&args).await, cli.output),
         }
     })
@@ -94,12 +104,18 @@ fn unless_refused(outcome: Result<(), impl Into<Findings>>, output: Output) -> E
 }
 
 async fn followed(
+    page: &PageArgs,
     follow: impl AsyncFnOnce(&mut Screen) -> Result<(Report, request::Command), Problem>,
     output: Output,
 ) -> ExitCode {
     let mut screen = Screen::new(output);
+    let followed = async {
+        screen.keep_page(page.report.as_deref())?;
+        follow(&mut screen).await
+    };
     let (report, command) =
-        follow(&mut screen).await.unwrap_or_else(|problem| (Report::refused(problem), request::Command::Apply));
+        followed.await.unwrap_or_else(|problem| (Report::refused(problem), request::Command::Apply));
+    let report = screen.write_page(report);
     screen.ending(&report, command, None);
     exit_code(report.status)
 }

@@ -7,7 +7,7 @@ use fitout_model::{
     code::Code,
     layout::Target,
     problem::Problem,
-    report::Report,
+    report::{Report, Status},
     request::{Command, Request},
     rollout::{MOST_CLUSTERS, RolloutRequest, RolloutTarget, read_targets},
     spec::document::Text,
@@ -107,8 +107,13 @@ fn targets_in(path: &Path) -> Result<Vec<RolloutTarget>, Problem> {
 
 /// Each cluster may then make only the destructive changes that its own plan showed.
 async fn ask_first(engine: &Engine, mut request: RolloutRequest, screen: &mut Screen) -> Report {
-    let plan =
+    let mut plan =
         engine.execute(Job::Rollout(&RolloutRequest { run: request.run.as_plan(), ..request.clone() }), screen).await;
+    let failed = plan.clusters.iter().flatten().filter(|it| it.has_failed()).count();
+    if (1..=request.tolerate).contains(&failed) && plan.problems.iter().all(|it| it.code == Code::RolloutFailed) {
+        screen.problems(&std::mem::take(&mut plan.problems), None);
+        plan.status = Status::Succeeded;
+    }
     if let Some(ending) = unless_confirmed(&plan, screen).await {
         return ending;
     }
@@ -132,6 +137,13 @@ async fn simulate(mut request: RolloutRequest, args: &HowArgs, screen: &mut Scre
         .map(|path| read_world(path, World::parse_many))
         .transpose()?
         .unwrap_or_default();
+    // A saved fleet, whose keys have slashes, may well be used with only some of its targets.
+    let is_known =
+        |key: &&String| *key == "*" || key.contains('/') || request.targets.iter().any(|it| it.name.0 == **key);
+    if let Some(key) = given.keys().find(|key| !is_known(key)) {
+        let message = format!("there is a world for {key}, which is not a target");
+        return Err(Problem::new(Code::InvalidInput, "--world", message, "Correct its name, or remove it."));
+    }
     request.run.account = Some(given.get("*").cloned().unwrap_or_default().account);
     let cluster = |target: &RolloutTarget| {
         let run = request.request_for(target);

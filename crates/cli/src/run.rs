@@ -15,6 +15,7 @@ use crate::{
     args::{Apply, HowArgs, Output, PlanArgs, RunArgs},
     display::Screen,
     embedded::Embedded,
+    end,
     engine::{Engine, Job},
     exit_code,
     file::{SourceFile, public_keys_of},
@@ -25,8 +26,9 @@ use crate::{
 const HAS_CHANGES: u8 = 3;
 
 pub async fn plan(args: &PlanArgs, output: Output) -> ExitCode {
-    let report =
-        run(Command::Plan, &args.run, Options { destroy: args.destroy, ..args.run.how.options() }, true, output).await;
+    let screen = if args.graph { Screen::for_graph(output) } else { Screen::new(output) };
+    let options = Options { destroy: args.destroy, ..args.run.how.options() };
+    let report = run(Command::Plan, &args.run, options, true, screen).await;
     match report.status {
         Status::Succeeded if args.exit_code && report.changes() > 0 => HAS_CHANGES.into(),
         status => exit_code(status),
@@ -34,11 +36,14 @@ pub async fn plan(args: &PlanArgs, output: Output) -> ExitCode {
 }
 
 pub async fn change(command: Command, args: &Apply, output: Output) -> ExitCode {
-    exit_code(run(command, &args.run, args.run.how.options(), args.yes, output).await.status)
+    let mut screen = Screen::new(output);
+    match screen.keep_page(args.page.report.as_deref()) {
+        Ok(()) => exit_code(run(command, &args.run, args.run.how.options(), args.yes, screen).await.status),
+        Err(problem) => end(&Report::refused(problem), output),
+    }
 }
 
-async fn run(command: Command, args: &RunArgs, options: Options, is_confirmed: bool, output: Output) -> Report {
-    let mut screen = Screen::new(output);
+async fn run(command: Command, args: &RunArgs, options: Options, is_confirmed: bool, mut screen: Screen) -> Report {
     let file = SourceFile::read(&args.file);
     let report = match &file {
         Ok(file) => {
@@ -48,7 +53,7 @@ async fn run(command: Command, args: &RunArgs, options: Options, is_confirmed: b
         }
         Err(problem) => Err(problem.clone()),
     };
-    let report = report.unwrap_or_else(Report::refused);
+    let report = screen.write_page(report.unwrap_or_else(Report::refused));
     screen.ending(&report, command, file.as_ref().ok());
     report
 }

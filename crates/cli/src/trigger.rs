@@ -122,14 +122,19 @@ async fn set_the_scene(args: &TriggerArgs, payload: &Value) -> Result<Fleet, Pro
     let vending = args.vending.as_deref().map(SourceFile::read).transpose()?;
     files.extend(vending.iter().map(|file| (vending::KEY.to_owned(), file.text.clone().into())));
     let vending = vending.map(|file| Vending::read(&file.text)).transpose()?;
-    let given = args.simulation.world.as_deref().map(|path| read_world(path, World::parse)).transpose()?;
+    let read = |text: &str| Ok((World::parse(text)?, World::has_key(text, "account")));
+    let given = args.simulation.world.as_deref().map(|path| read_world(path, read)).transpose()?;
 
     let event = Event::read(payload).ok();
     let mut requests = expected_requests(payload, event.as_ref(), vending.as_ref());
     requests.extend(requests.is_empty().then(Request::default));
     let cluster = |(index, mut request): (usize, Request)| {
-        let mut world =
-            given.clone().unwrap_or(empty_world(request.account.as_deref(), request.options.create_cluster));
+        let empty = empty_world(request.account.as_deref(), request.options.create_cluster);
+        let mut world = match given.clone() {
+            Some((world, true)) => world,
+            Some((world, false)) => World { account: empty.account, ..world },
+            None => empty,
+        };
         let name = request.blueprint.as_ref().or(world.cluster.tags.get(BLUEPRINT_TAG));
         let text = files
             .iter()

@@ -15,9 +15,10 @@ use crate::{
     live::{
         AddonDetails, Catalogue, Cluster, Ec2Item, InstanceKind, ListedRole, LiveAccessEntry, LiveAddon,
         LiveAssociation, LiveEniConfig, LiveGroup, LiveObject, LiveProfile, LiveProvider, LiveRole, LiveSecurityGroup,
-        LiveTemplate, Objects, PodCredentials, Subnet, TemplateVersion,
+        LiveTemplate, Objects, PodCredentials, Status, Subnet, TemplateVersion, ailment,
     },
     names::ObjectName,
+    plan::{Kind, Unwell},
     removal::{Ec2Kind, ObjectKind},
     version::Version,
 };
@@ -110,6 +111,17 @@ pub struct Inventory {
     pub writer_arn: Option<String>,
     pub addons: BTreeMap<String, LiveAddon>,
     pub groups: BTreeMap<String, LiveGroup>,
+}
+
+impl Inventory {
+    /// Leaves out what is only coming or going.
+    pub fn unwell(&self) -> impl Iterator<Item = Unwell> {
+        let addons = self.addons.iter().map(|(name, it)| (Kind::Addon.named(name), it.status, &it.issues));
+        let groups = self.groups.iter().map(|(name, it)| (Kind::NodeGroup.named(name), it.status, &it.issues));
+        let settled =
+            addons.chain(groups).filter(|(_, status, _)| !matches!(status, Status::Creating | Status::Deleting));
+        settled.filter_map(|(id, status, issues)| Some(Unwell { id, ailment: ailment(Some((status, issues)))? }))
+    }
 }
 
 #[derive(Debug, Default)]

@@ -54,6 +54,9 @@ pub struct Options {
     /// The rollout whose runs all resolve versions against the same catalogue.
     #[serde(skip_serializing_if = "is_default")]
     pub rollout: Option<String>,
+    /// Do nothing unless the cluster is enrolled and has these tags.
+    #[serde(skip_serializing_if = "is_default")]
+    pub if_tagged: crate::TextMap,
 }
 
 /// How far a run may move the versions of what is already installed.

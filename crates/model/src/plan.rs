@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     change::Change,
-    desired::Desired,
+    desired::{Desired, Placement},
     live::Cluster,
     options::{Options, Wait},
     problem::Notice,
@@ -25,6 +25,16 @@ pub struct Plan {
     pub notices: Vec<Notice>,
     /// Kubernetes objects that the run leaves for another tool to apply.
     pub manifests: Vec<serde_json::Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unwell: Vec<Unwell>,
+}
+
+/// An add-on or node group that the plan leaves alone, and that is not healthy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unwell {
+    #[serde(flatten)]
+    pub id: TaskId,
+    pub ailment: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,6 +60,17 @@ pub struct Task {
 }
 
 impl Task {
+    /// The groups of which a later add-on waits for any one.
+    pub fn runs_on(&self) -> &[TaskId] {
+        match &self.desired {
+            Desired::Addon(addon) if self.stage == Stage::AddonsAfterNodes => match &addon.placement {
+                Placement::On(groups) => groups,
+                Placement::Anywhere | Placement::Nowhere => &[],
+            },
+            _ => &[],
+        }
+    }
+
     pub fn destructive(&self) -> impl Iterator<Item = &Change> {
         self.diff.iter().filter(|change| change.impact.is_some())
     }

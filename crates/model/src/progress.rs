@@ -74,6 +74,9 @@ pub struct TaskProgress {
     /// When the current wait began.
     #[serde(skip_serializing_if = "is_default")]
     pub since: f64,
+    /// When it was first looked at.
+    #[serde(skip_serializing_if = "is_default")]
+    pub began: Option<f64>,
     /// When it was last looked at, and so when it settled, if it has.
     pub at: f64,
     #[serde(skip_serializing_if = "is_default")]
@@ -101,7 +104,7 @@ pub struct TaskProgress {
 
 impl TaskProgress {
     pub fn starting(now: f64) -> Self {
-        Self { since: now, at: now, ..Self::default() }
+        Self { since: now, began: Some(tenths(now)), at: now, ..Self::default() }
     }
 
     pub fn settled(state: State, detail: &str, now: f64) -> Self {
@@ -159,4 +162,8 @@ pub fn shorten(text: &str, longest: usize) -> String {
         Some(start) if start.len() < line.len() => format!("{start}…"),
         _ => line,
     }
+}
+
+pub fn tenths(seconds: f64) -> f64 {
+    (seconds * 10.0).round() / 10.0
 }

@@ -8,9 +8,9 @@ use crate::{
     blueprint::Blueprint,
     change::Change,
     code::Code,
-    plan::{Action, Kind, Plan, Stage},
+    plan::{Action, Kind, Plan, Stage, TaskId, Unwell},
     problem::{Findings, Notice, Problem},
-    progress::{Progress, State, shorten},
+    progress::{Progress, State, shorten, tenths},
     request::Command,
     rollout::{ClusterOutcome, DiffGroup},
 };
@@ -33,6 +33,8 @@ pub struct Report {
     /// Kubernetes objects for another tool to apply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub manifests: Vec<serde_json::Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unwell: Vec<Unwell>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blueprint: Option<Blueprint>,
     /// Only from what concerns several clusters.
@@ -85,6 +87,18 @@ pub struct Resource {
     /// What was wrong with an add-on or node group when the plan was made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ailment: Option<String>,
+    /// What it waits for, besides the stages before its own.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub needs: BTreeSet<TaskId>,
+    /// From when to when the run worked on it, in seconds since the run began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub during: Option<[f64; 2]>,
+}
+
+impl Resource {
+    pub fn id(&self) -> TaskId {
+        self.kind.named(&self.name)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,12 +126,13 @@ impl Report {
             api_version: API_VERSION.into(),
             status,
             cluster: cluster.into(),
-            seconds: (seconds * 10.0).round() / 10.0,
+            seconds: tenths(seconds),
             resources: Vec::new(),
             problems: findings.problems,
             notices: findings.notices,
             destructive: BTreeSet::new(),
             manifests: Vec::new(),
+            unwell: Vec::new(),
             blueprint: None,
             clusters: None,
             groups: Vec::new(),
@@ -147,6 +162,8 @@ impl Report {
                 stage: task.stage,
                 why: task.why.clone(),
                 ailment: task.ailment.clone(),
+                needs: task.needs.iter().map(|need| &need.task).chain(task.runs_on()).cloned().collect(),
+                during: seen.and_then(|seen| Some([seen.began?, tenths(seen.at)])),
                 diff: task.diff.clone(),
                 changes: task.changes.clone(),
                 detail: seen.map(|seen| seen.detail.clone()).unwrap_or_default(),
@@ -163,6 +180,7 @@ impl Report {
                 .flat_map(|task| task.destructive().map(|change| change.id(&task.id)))
                 .collect(),
             manifests: plan.manifests.clone(),
+            unwell: plan.unwell.clone(),
             ..Self::without_plan(status, &plan.cluster.name, findings, seconds)
         }
     }
@@ -171,6 +189,25 @@ impl Report {
     pub fn changes(&self) -> usize {
         let of_clusters: usize = self.clusters.iter().flatten().map(|cluster| cluster.changes).sum();
         of_clusters + self.resources.iter().filter(|resource| resource.action != Action::None).count()
+    }
+
+    /// The chain that set the run's length, last first: each began as the next in the list ended.
+    pub fn critical_path(&self) -> Vec<&Resource> {
+        let last_of = |is_eligible: &dyn Fn(&Resource, [f64; 2]) -> bool| {
+            let eligible = self
+                .resources
+                .iter()
+                .filter_map(|it| Some((it, it.during?)))
+                .filter(|(it, during)| is_eligible(it, *during));
+            eligible.max_by(|(_, [_, one]), (_, [_, other])| one.total_cmp(other)).map(|(it, _)| it)
+        };
+        let held_up_by = |later: &&Resource| {
+            let [began, _] = later.during?;
+            last_of(&|it, [start, end]| {
+                start < began && end <= began && (it.stage < later.stage || later.needs.contains(&it.id()))
+            })
+        };
+        std::iter::successors(last_of(&|_, _| true), held_up_by).collect()
     }
 
     /// Small enough to read in the console and to fit a payload. What matters least goes first.
@@ -188,10 +225,10 @@ impl Report {
                 report
                     .resources
                     .iter_mut()
-                    .for_each(|it| (it.why, it.diff, it.changes) = (None, Vec::new(), Vec::new()))
+                    .for_each(|it| (it.why, it.diff, it.changes, it.needs, it.during) = Default::default())
             },
             |report| report.notices.truncate(20),
-            |report| report.manifests.clear(),
+            |report| (report.manifests, report.unwell) = Default::default(),
             |report| {
                 report
                     .resources

@@ -68,6 +68,12 @@ pub fn invalid_input(message: impl Into<String>) -> Problem {
 }
 
 impl Request {
+    /// Whether a run that knew only the blueprint's name, as the schedule's does, would want the same.
+    pub fn is_plain(&self) -> bool {
+        let Options { allow, kubernetes, cni, until, .. } = &self.options;
+        self.variables.is_empty() && allow.is_empty() && until.is_none() && crate::is_default(&(*kubernetes, *cni))
+    }
+
     pub fn parse(input: &Value) -> Result<Self, Problem> {
         let members = input.as_object().ok_or_else(|| invalid_input("the input is not a JSON object"))?;
         if ["kind", "apiVersion", "metadata"].iter().any(|key| members.contains_key(*key)) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fitout_access::Environment;
-use fitout_functions::Function;
+use fitout_functions::{Function, FunctionError};
 use fitout_model::hub::Machine;
 use serde_json::{Value, json};
 
@@ -22,6 +22,15 @@ pub struct Machines {
 pub trait Platform {
     /// `input` is that of the execution that invokes it.
     fn environment(&self, function: Function, input: &Value) -> Environment;
+
+    fn invoke(
+        &self,
+        function: Function,
+        input: &Value,
+        payload: Value,
+    ) -> impl Future<Output = Result<Value, Failure>> {
+        async move { Ok(function.invoke(&self.environment(function, input), payload).await?) }
+    }
 
     /// Sees each function's output, as a reader of the execution's history would.
     fn saw(&self, _execution: &str, _function: Function, _output: &Value) -> impl Future<Output = ()> {
@@ -80,14 +89,15 @@ impl<P: Platform> Tasks for Handlers<'_, P> {
         }
         let function = Function::from_placeholder(resource)
             .ok_or_else(|| Failure::new("Lambda.ResourceNotFoundException", resource))?;
-        let output =
-            function.invoke(&self.platform.environment(function, &self.input), payload).await.map_err(|error| {
-                Failure::new(
-                    error.name(),
-                    json!({"errorType": error.name(), "errorMessage": error.to_string()}).to_string(),
-                )
-            })?;
+        let output = self.platform.invoke(function, &self.input, payload).await?;
         self.platform.saw(self.id, function, &output).await;
         Ok(output)
+    }
+}
+
+/// As Lambda reports it.
+impl From<FunctionError> for Failure {
+    fn from(error: FunctionError) -> Self {
+        Self::new(error.name(), json!({"errorType": error.name(), "errorMessage": error.to_string()}).to_string())
     }
 }

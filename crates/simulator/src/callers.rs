@@ -49,7 +49,7 @@ impl State {
                 None => fault(400, "ExecutionDoesNotExist", "Execution Does Not Exist"),
                 Some(execution) => Ok(json!({
                     "executionArn": call.text("executionArn"), "startDate": EPOCH, "status": execution.status, "cause": execution.cause,
-                    "stopDate": execution.ended_at.map(|at| EPOCH + at),
+                    "error": execution.error, "stopDate": execution.ended_at.map(|at| EPOCH + at),
                 })),
             },
             _ => not_simulated(call),
@@ -82,6 +82,7 @@ impl State {
 pub struct Execution {
     pub input: Value,
     pub status: String,
+    pub error: Option<String>,
     pub cause: Option<String>,
     pub ended_at: Option<f64>,
 }

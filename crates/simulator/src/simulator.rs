@@ -15,7 +15,7 @@ use crate::{
     eks, kubernetes, s3,
     state::{EPOCH, State},
     wire::{self, Call, Reply, fault, header, not_simulated},
-    world::{InjectedFault, Role, World},
+    world::{Behaviour, InjectedFault, NodeGroup, Role, World},
 };
 
 /// No reply arrives: the packets were dropped, or the reply was lost.
@@ -73,15 +73,29 @@ impl Simulator {
     }
 
     pub fn trace(&self) -> Vec<Value> {
-        self.state().trace.clone()
+        self.trace_from(0)
+    }
+
+    pub fn trace_from(&self, line: usize) -> Vec<Value> {
+        self.state().trace.get(line..).unwrap_or_default().to_vec()
+    }
+
+    /// Why the group's nodes would not be Ready, if they booted now.
+    pub fn why_not_ready(&self, group: &NodeGroup) -> Option<&'static str> {
+        self.state().why_not_ready(group)
+    }
+
+    pub fn set_behaviour(&self, behaviour: Behaviour) {
+        self.state().world.behaviour = behaviour;
     }
 
     /// Says what Step Functions is to answer of an execution, which the simulator does not run itself.
-    pub fn set_execution(&self, arn: &str, status: &str, cause: Option<String>) {
+    pub fn set_execution(&self, arn: &str, status: &str, error_and_cause: Option<(String, String)>) {
         let mut state = self.state();
         let ended_at = (status != "RUNNING").then_some(state.world.clock);
         let execution = state.executions.entry(arn.into()).or_default();
-        (execution.status, execution.cause, execution.ended_at) = (status.into(), cause, ended_at);
+        (execution.status, execution.ended_at) = (status.into(), ended_at);
+        (execution.error, execution.cause) = error_and_cause.unzip();
     }
 
     /// The ARN and input of each execution that has been started since the last call.

@@ -370,11 +370,7 @@ impl World {
         struct Many {
             worlds: BTreeMap<String, World>,
         }
-        let has_many = serde_json::from_str::<Value>(text)
-            .ok()
-            .or_else(|| serde_saphyr::from_str(text).ok())
-            .is_some_and(|it| it.get("worlds").is_some());
-        if !has_many {
+        if !Self::has_key(text, "worlds") {
             return Ok([("*".into(), Self::parse(text)?)].into());
         }
         // A saved fleet is JSON, and too large for the YAML reader's limits.
@@ -382,6 +378,11 @@ impl World {
             .or_else(|_| serde_saphyr::from_str(text))
             .map_err(|error| WorldError(error.without_snippet().to_string()))?;
         worlds.values().try_for_each(Self::check).map_err(WorldError).map(|()| worlds)
+    }
+
+    pub fn has_key(text: &str, key: &str) -> bool {
+        let document = serde_json::from_str::<Value>(text).ok().or_else(|| serde_saphyr::from_str(text).ok());
+        document.is_some_and(|it| it.get(key).is_some())
     }
 
     pub fn to_value(&self) -> Value {

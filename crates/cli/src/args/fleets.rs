@@ -32,7 +32,7 @@ pub struct RolloutArgs {
     /// How many clusters may fail before no more are started
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub tolerate: usize,
-    /// How long to wait between waves, after which the last wave must still be healthy
+    /// How long to wait between waves, after which the wave just done must still be healthy
     #[arg(long, value_name = "DURATION", value_parser = bake_time)]
     pub bake: Option<u32>,
     /// Show the fleet's changes, with identical ones grouped, and write nothing

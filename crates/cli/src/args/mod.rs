@@ -70,7 +70,10 @@ pub enum Command {
     Watch(WatchArgs),
     /// Start a run again with the same input, which resumes it
     Retry(RetryArgs),
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
     /// The AWS simulator
+
     #[command(subcommand)]
     Sim(SimCommand),
 }
@@ -110,6 +113,9 @@ pub struct PlanArgs {
     /// Show what destroy would do
     #[arg(long)]
     pub destroy: bool,
+    /// Print the order as a Mermaid flowchart
+    #[arg(long)]
+    pub graph: bool,
     #[command(flatten)]
     pub run: RunArgs,
 }
@@ -149,7 +155,16 @@ pub struct Apply {
     #[arg(long, short)]
     pub yes: bool,
     #[command(flatten)]
+    pub page: PageArgs,
+    #[command(flatten)]
     pub run: RunArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct PageArgs {
+    /// Write a page with the run's timeline and problems
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
@@ -255,6 +270,8 @@ pub struct StatusArgs {
 pub struct WatchArgs {
     /// The run's name, or its execution's ARN
     pub run: String,
+    #[command(flatten)]
+    pub page: PageArgs,
     #[command(flatten)]
     pub aws: AwsArgs,
 }

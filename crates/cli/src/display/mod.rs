@@ -1,11 +1,16 @@
 //! Everything that the user sees. Text from files and from AWS is printed as text, never as terminal codes.
 
+mod graph;
+mod page;
 mod plan;
 mod problems;
 mod progress;
 mod rollout;
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
 
 use console::{Style, Term};
 use fitout_access::Environment;
@@ -13,7 +18,7 @@ use fitout_functions::Run;
 use fitout_model::{
     options::duration_text,
     plan::Action,
-    problem::Notice,
+    problem::{Notice, Problem},
     progress::Progress,
     report::{Report, Resource, ResourceStatus, Status},
     request::Command,
@@ -22,13 +27,21 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::progress::Tracker;
-use crate::{args::Output, file::SourceFile};
+use crate::{
+    args::Output,
+    file::SourceFile,
+    simulation::{unless_unsaved, write},
+};
 
 pub struct Screen {
     output: Output,
     /// Where the plan and the progress go: standard output, unless that is kept for JSON.
     term: Term,
     pub is_simulated: bool,
+    /// Whether a plan is printed as Mermaid.
+    draws_graph: bool,
+    /// Where to write the page of a finished run.
+    page: Option<PathBuf>,
     tracker: Option<Tracker>,
     /// The resources of the plan last shown, so that a confirmed plan is not shown again.
     shown_plan: Option<Vec<Resource>>,
@@ -43,11 +56,30 @@ impl Screen {
             output,
             term,
             is_simulated: false,
+            draws_graph: false,
+            page: None,
             tracker: None,
             shown_plan: None,
             shown_notices: Vec::new(),
             waiting_for: None,
         }
+    }
+
+    /// Keeps standard output for the graph alone.
+    pub fn for_graph(output: Output) -> Self {
+        Self { term: Term::stderr(), draws_graph: true, ..Self::new(output) }
+    }
+
+    /// Tries the path now, rather than fail after a long run.
+    pub fn keep_page(&mut self, path: Option<&Path>) -> Result<(), Problem> {
+        path.filter(|path| !path.is_file()).map_or(Ok(()), |path| write(path, String::new()))?;
+        self.page = path.map(Path::to_owned);
+        Ok(())
+    }
+
+    pub fn write_page(&self, report: Report) -> Report {
+        let written = self.page.as_ref().map_or(Ok(()), |path| write(path, page::page(&report, self.is_simulated)));
+        unless_unsaved(report, written)
     }
 
     /// A reader that has gone away, as after `| head`, must not stop a run halfway.
@@ -109,7 +141,7 @@ impl Screen {
             return self.json(report);
         }
         if command == Command::Plan && report.status == Status::Succeeded {
-            return self.plan(report);
+            return if self.draws_graph { print_line(&graph::mermaid(&report.resources)) } else { self.plan(report) };
         }
         if !report.groups.is_empty() && report.status == Status::Failed {
             self.fleet_plan(report);

@@ -35,7 +35,9 @@ impl<'a> Planner<'a> {
 
     pub(super) fn plan_kubernetes_access(&mut self) {
         let needs = std::mem::take(&mut self.api_needs);
-        if !self.may_request_access || needs.iter().any(|need| need.error.fault != Fault::Denied) {
+        // One denial shows that the endpoint is there, whatever became of the other calls.
+        let access_would_help = needs.is_empty() || needs.iter().any(|need| need.error.fault == Fault::Denied);
+        if !self.may_request_access || !access_would_help {
             return self.refuse_without_api(&needs);
         }
         let writes = self.tasks.values().filter(|task| task.id.kind.is_in_kubernetes() && task.action != Action::None);

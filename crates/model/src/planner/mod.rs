@@ -123,6 +123,7 @@ pub fn plan(inputs: &Inputs) -> (Plan, Vec<Problem>) {
         format: plan::FORMAT,
         cluster: cluster.clone(),
         options: options.clone(),
+        unwell: inputs.inventory.unwell().filter(|it| !tasks.contains_key(&it.id)).collect(),
         tasks: prerequisites_first(tasks),
         notices: findings.notices,
         manifests,

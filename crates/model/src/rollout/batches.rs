@@ -31,7 +31,8 @@ impl RolloutRequest {
         for (index, target) in self.targets.iter().enumerate() {
             waves.entry(target.wave.unwrap_or_default()).or_default().push(index);
         }
-        let (last, mut batches) = (waves.keys().last().copied(), Vec::new());
+        // The last wave has nothing to protect, but a lone one is what the bake time was asked for.
+        let (last, mut batches) = (waves.keys().skip(1).last().copied(), Vec::new());
         for (wave, targets) in waves {
             let batch = |targets: &[usize], checks_health, seconds_before| Batch {
                 wave,

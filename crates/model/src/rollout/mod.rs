@@ -129,7 +129,7 @@ impl RolloutRequest {
     }
 
     pub fn choose_among(&mut self, enrolled: Vec<Enrolment>) {
-        let chosen = enrolled.into_iter().filter(|it| crate::missing_entries(&self.tags, &it.tags).is_empty());
+        let chosen = enrolled.into_iter().filter(|it| it.has_tags(&self.tags));
         self.targets.extend(chosen.map(|Enrolment { target, tags, .. }| RolloutTarget {
             name: Text(target.cluster),
             account: Some(Text(target.account)),
@@ -146,6 +146,7 @@ impl RolloutRequest {
         request.account = target.account.clone().map(|it| it.0).or(request.account);
         request.region = target.region.clone().or(request.region);
         request.variables.extend(target.variables.iter().map(|(name, value)| (name.clone(), value.0.clone())));
+        request.options.if_tagged.extend(self.tags.clone());
         request.options.confirmed = target.confirmed.clone().or(request.options.confirmed);
         request
     }

@@ -9,9 +9,10 @@ use crate::{
     code::Code,
     comma_list,
     layout::Target,
+    plan::Unwell,
     problem::{Findings, Problem},
     progress::shorten,
-    report::{Report, Resource, ResourceStatus, Status},
+    report::{Report, ResourceStatus, Status},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +30,7 @@ pub struct ClusterOutcome {
     /// In a plan, the ids of its destructive changes.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub destructive: BTreeSet<String>,
-    /// What was waiting for nodes when its run ended, and so is not expected to be healthy.
+    /// What is not expected to be healthy: it was waiting for nodes, or is not in the file and was unwell already.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pending: Vec<String>,
 }
@@ -39,7 +40,7 @@ pub enum ClusterStatus {
     Succeeded,
     Failed,
     Refused,
-    /// Never started.
+    /// Never started, or no longer has the tags that it was chosen by.
     Skipped,
 }
 
@@ -76,7 +77,8 @@ impl ClusterOutcome {
             return Self { status: ClusterStatus::Failed, problems: vec![problem], run, ..self };
         };
         let status = match report.status {
-            Status::Succeeded | Status::Ignored => ClusterStatus::Succeeded,
+            Status::Succeeded => ClusterStatus::Succeeded,
+            Status::Ignored => ClusterStatus::Skipped,
             Status::Refused => ClusterStatus::Refused,
             Status::Failed | Status::Running => ClusterStatus::Failed,
         };
@@ -94,21 +96,16 @@ impl ClusterOutcome {
         let Some(report) = report.filter(|report| report.status == Status::Succeeded) else {
             return Self { status: ClusterStatus::Failed, changes: self.changes, ..self.after(run, report) };
         };
-        let problem = |it: &Resource| {
-            let message = format!(
-                "the {} is not healthy after the bake time: {}",
-                it.kind.noun(),
-                shorten(it.ailment.as_ref()?, 500)
-            );
-            Some(Problem::new(
-                Code::Unhealthy,
-                &it.name,
-                message,
-                "Find out whether this change did that, before it reaches more clusters.",
-            ))
+        let problem = |Unwell { id, ailment }| {
+            let message =
+                format!("the {} is not healthy after the bake time: {}", id.kind.noun(), shorten(&ailment, 500));
+            let fix = "Find out whether this change did that, before it reaches more clusters.";
+            Problem::new(Code::Unhealthy, id.name, message, fix)
         };
-        let problems: Vec<Problem> =
-            report.resources.iter().filter(|it| !self.pending.contains(&it.name)).filter_map(problem).take(5).collect();
+        let in_file =
+            report.resources.iter().filter_map(|it| Some(Unwell { id: it.id(), ailment: it.ailment.clone()? }));
+        let unwell = in_file.chain(report.unwell.clone()).filter(|it| !self.pending.contains(&it.id.name));
+        let problems: Vec<Problem> = unwell.map(problem).take(5).collect();
         if problems.is_empty() { self } else { Self { status: ClusterStatus::Failed, problems, ..self } }
     }
 }
@@ -131,24 +128,25 @@ impl BatchResult {
         let Some(target) = rollout.request.targets.get(index) else { return };
         let before = self.clusters.remove(&index).unwrap_or(ClusterOutcome::skipped(target.target(), batch.wave));
         let mut outcome = match batch.checks_health {
-            true if before.has_failed() => before,
+            true if before.status != ClusterStatus::Succeeded => before,
             true => before.after_baking(run, report),
             false => before.after(run, report),
         };
-        match report.filter(|_| !batch.checks_health) {
-            Some(report) if rollout.request.is_a_plan() && !outcome.has_failed() => {
+        match report.filter(|_| !batch.checks_health && outcome.status == ClusterStatus::Succeeded) {
+            Some(report) if rollout.request.is_a_plan() => {
                 outcome.destructive.clone_from(&report.destructive);
                 DiffGroup::add(&mut self.groups, &target.target(), report);
             }
-            Some(report) if !outcome.has_failed() => {
+            Some(report) => {
                 outcome.pending = report
                     .resources
                     .iter()
                     .filter(|it| it.status != ResourceStatus::Ready)
                     .map(|it| it.name.clone())
+                    .chain(report.unwell.iter().map(|it| it.id.name.clone()))
                     .collect();
             }
-            _ => {}
+            None => {}
         }
         self.clusters.insert(index, outcome);
     }

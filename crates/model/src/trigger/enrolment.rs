@@ -40,6 +40,10 @@ impl Enrolment {
         format!("{}{}.json", Self::PREFIX, self.target)
     }
 
+    pub fn has_tags(&self, wanted: &TextMap) -> bool {
+        crate::missing_entries(wanted, &self.tags).is_empty()
+    }
+
     fn opts_into(&self, tag: &str) -> bool {
         self.tags.get(tag).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }

@@ -1,0 +1,77 @@
+//! A finished run as one self-contained HTML page. The template engine escapes every value.
+
+use fitout_model::{
+    options::duration_text,
+    plan::Action,
+    report::{Report, Resource},
+};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+pub fn page(report: &Report, is_simulated: bool) -> String {
+    let title = format!("{}: {:?}", if report.cluster.is_empty() { "fitout" } else { &report.cluster }, report.status);
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { (title) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                h1 { (title) }
+                p .quiet {
+                    "Took " (duration_text(report.seconds)) @if is_simulated { ", against a simulated AWS" } ". "
+                    @if let Some(execution) = &report.execution { (execution) }
+                }
+                @if !report.problems.is_empty() { h2 { "Problems" } }
+                @for problem in &report.problems {
+                    section .problem {
+                        h3 { (problem.resource) " " code { (problem.code) } }
+                        p { (problem.message) }
+                        p { b { "Fix: " } (problem.fix) }
+                    }
+                }
+                @if !report.resources.is_empty() { (timeline(report)) }
+                @if !report.notices.is_empty() {
+                    h2 { "Notices" }
+                    ul { @for it in &report.notices { li { b { (it.resource) } " " code { (it.code) } " " (it.message) } } }
+                }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn timeline(report: &Report) -> Markup {
+    let critical = report.critical_path();
+    html! {
+        h2 { "Timeline" }
+        p .quiet { "◆ marks the critical path: the chain of resources that set the run's length." }
+        table {
+            tr { th { "Resource" } th { "Action" } th { "Status" } th .time { "Time" } th .axis { "0s" span { (duration_text(report.seconds)) } } }
+            @for stage in report.resources.chunk_by(|one, next| one.stage == next.stage) {
+                @if let Some(first) = stage.first() { tr { th .stage colspan="5" { (first.stage.title()) } } }
+                @for resource in stage { (row(resource, critical.contains(&resource), report.seconds)) }
+            }
+        }
+    }
+}
+
+fn row(resource: &Resource, is_critical: bool, seconds: f64) -> Markup {
+    let (status, share) = (format!("{:?}", resource.status), |time: f64| 100.0 * time / seconds.max(0.1));
+    html! {
+        tr .(status).critical[is_critical] {
+            td { @if is_critical { "◆ " } (resource.id()) div .quiet { (resource.detail) } }
+            td { @if resource.action != Action::None { (format!("{:?}", resource.action)) } }
+            td .status { (status) }
+            @if let Some([began, ended]) = resource.during {
+                td .time { (format!("{:.1}s", ended - began)) }
+                td { div .bar style=(format!("margin-left:{:.2}%;width:{:.2}%", share(began), share(ended - began))) {} }
+            } @else {
+                td colspan="2" {}
+            }
+        }
+    }
+}

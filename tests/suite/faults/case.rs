@@ -1,0 +1,97 @@
+//! What one seed fixes: the files, the world, the simulator's switches and the faults.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::chaos::{INJECTED, Odds};
+use crate::drafts::{Draft, KNOBS, MEDDLINGS, POSITIONS};
+
+#[derive(Debug)]
+pub struct Case {
+    pub world: Value,
+    /// A file that was applied without faults, and what others then did.
+    pub earlier: Option<(Draft, Vec<(u8, usize)>)>,
+    pub draft: Draft,
+    pub prunes: bool,
+    /// The world's `behaviour` during the faulty run.
+    pub bad_behaviour: Value,
+    pub odds: Odds,
+    /// In seconds from the start of the faulty run.
+    pub stopped_after: Option<u64>,
+    pub rival_after: Option<u64>,
+}
+
+fn one_of<T>(rng: &mut Rng, choices: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> T {
+    rng.choice(choices).unwrap()
+}
+
+impl Case {
+    pub fn new(seed: u64) -> Self {
+        // Neighbouring seeds would otherwise begin with related draws.
+        let rng = &mut Rng::with_seed(Rng::with_seed(seed).u64(..));
+        let first = Draft(std::array::from_fn(|_| rng.u8(..POSITIONS)));
+        let mut draft = first;
+        let earlier = (rng.u8(..3) == 0).then(|| {
+            (0..rng.u8(1..8)).for_each(|_| draft.0[rng.usize(..KNOBS)] = rng.u8(..POSITIONS));
+            (first, (0..rng.u8(..4)).map(|_| (rng.u8(..MEDDLINGS), rng.usize(..8))).collect())
+        });
+        let world = Self::world(rng);
+        let odds = Odds {
+            server_error: one_of(rng, [0.0, 0.02, 0.2]),
+            lost_reply: one_of(rng, [0.0, 0.02, 0.2]),
+            stale_read: one_of(rng, [0.0, 0.1, 0.5]),
+            kill: one_of(rng, [0.0, 0.005, 0.02]),
+            twice: one_of(rng, [0.0, 0.1, 0.3]),
+            kill_at: None,
+        };
+        Self {
+            bad_behaviour: Self::with_failures(world["behaviour"].clone(), rng),
+            world,
+            earlier,
+            draft,
+            prunes: rng.bool(),
+            odds,
+            stopped_after: (rng.u8(..5) == 0).then(|| one_of(rng, [3, 30, 300])).map(|most| rng.u64(1..=most)),
+            rival_after: (rng.u8(..5) == 0).then(|| one_of(rng, [0, 0, 5, 100])),
+        }
+    }
+
+    fn world(rng: &mut Rng) -> Value {
+        let mut world = json!({
+            "cluster": {"kubernetesApi": one_of(rng, ["open", "needsAccessEntry"])},
+            "oidcProvider": rng.bool(),
+            "behaviour": {
+                "pageSize": one_of(rng, [100, 100, 2]),
+                "iamDelaySeconds": one_of(rng, [0, 8, 40]),
+                "degradedLagSeconds": one_of(rng, [60, 900]),
+                "updateAcceptedIn": one_of(rng, [json!([]), json!(["DEGRADED", "UPDATE_FAILED"])]),
+                "unscheduledStatus": one_of(rng, ["DEGRADED", "CREATING"]),
+            },
+        });
+        let switches = "recreateInPlace createAddonChecksRole nodeGroupChecksRole preserveOnCreate oneMinorAtATime serviceLinkedRoleRace";
+        switches.split(' ').for_each(|switch| world["behaviour"][switch] = json!(rng.bool()));
+        if rng.bool() {
+            let copies = ["vpc-cni", "kube-proxy", "coredns"].map(|name| json!({"name": name, "outdated": rng.bool()}));
+            world["selfManaged"] = json!(copies);
+            world["nodeGroups"] = one_of(rng, [json!([]), json!([{"name": "old"}])]);
+        }
+        world
+    }
+
+    fn with_failures(mut behaviour: Value, rng: &mut Rng) -> Value {
+        behaviour["throttleRate"] = json!(one_of(rng, [0.0, 0.05, 0.3]));
+        if rng.u8(..4) == 0 {
+            let issue =
+                json!({"code": one_of(rng, ["InternalFailure", "AdmissionRequestDenied"]), "message": INJECTED});
+            behaviour["addons"][one_of(rng, ["vpc-cni", "coredns", "kube-proxy", "aws-ebs-csi-driver"])] =
+                json!({"failCreates": one_of(rng, [1, 9]), "failUpdates": one_of(rng, [0, 1, 9]), "issue": issue});
+        }
+        if rng.u8(..4) == 0 {
+            let issue =
+                json!({"code": one_of(rng, ["InternalFailure", "AsgInstanceLaunchFailures"]), "message": INJECTED});
+            behaviour["nodeGroups"][one_of(rng, ["general", "gpu"])] =
+                json!({"issue": issue, "times": one_of(rng, [1, 9])});
+        }
+        behaviour
+    }
+}

@@ -1,0 +1,202 @@
+//! An installation whose network and platform misbehave, as a seed dictates.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use aws_smithy_runtime_api::client::{
+    http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector},
+    orchestrator::{HttpRequest, HttpResponse},
+    result::ConnectorError,
+};
+use aws_smithy_types::body::SdkBody;
+use fastrand::Rng;
+use fitout::simulation::Simulation;
+use fitout_access::{Bucket, Environment, Store, http_client};
+use fitout_functions::Function;
+use fitout_model::hub::Machine;
+use fitout_runner::{Failure, Finished, Machines, Platform};
+use serde_json::Value;
+use tokio::{sync::Notify, time::Instant};
+
+use super::watch::Watch;
+use crate::installed::Installed;
+
+/// Every fault says this, so that a report can be held to naming its true cause.
+pub const INJECTED: &str = "injected";
+const STALE_FOR: Duration = Duration::from_secs(5);
+
+/// The chance of each fault: for each call, or with `twice` for each invocation.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Odds {
+    pub server_error: f64,
+    pub lost_reply: f64,
+    pub stale_read: f64,
+    pub kill: f64,
+    pub twice: f64,
+    /// Kills whichever function is about to make the call with this number.
+    pub kill_at: Option<usize>,
+}
+
+struct Dice {
+    rng: Rng,
+    odds: Odds,
+    calls: usize,
+    /// The last reply to each read.
+    replies: HashMap<Vec<u8>, (Instant, HttpResponse)>,
+}
+
+enum Fate {
+    Sent,
+    ReplyLost,
+    Answered(Box<HttpResponse>),
+    Killed,
+}
+
+impl Dice {
+    fn fate(&mut self, read: Option<&Vec<u8>>) -> Fate {
+        self.calls += 1;
+        let earlier = read.and_then(|key| self.replies.get(key)).filter(|(at, _)| at.elapsed() < STALE_FOR);
+        if self.odds.kill_at == Some(self.calls) || self.rng.f64() < self.odds.kill {
+            Fate::Killed
+        } else if self.rng.f64() < self.odds.server_error {
+            Fate::Answered(Box::new(HttpResponse::new(503.try_into().unwrap(), SdkBody::from(INJECTED))))
+        } else if self.rng.f64() < self.odds.lost_reply {
+            Fate::ReplyLost
+        } else if let Some((_, reply)) = earlier.filter(|_| self.rng.f64() < self.odds.stale_read) {
+            Fate::Answered(Box::new(copy(reply)))
+        } else {
+            Fate::Sent
+        }
+    }
+}
+
+fn copy(reply: &HttpResponse) -> HttpResponse {
+    let mut copy = HttpResponse::new(reply.status(), reply.body().try_clone().unwrap());
+    *copy.headers_mut() = reply.headers().clone();
+    copy
+}
+
+/// What identifies a read that can be stale. S3 and Kubernetes are strongly consistent.
+fn read_key(request: &HttpRequest) -> Option<Vec<u8>> {
+    let (signature, body) = (request.headers().get("authorization")?, request.body().bytes()?);
+    let is_read = match signature.split('/').nth(3)? {
+        "eks" => request.method() == "GET",
+        "iam" | "ec2" => {
+            ["Get", "List", "Describe"].iter().any(|verb| body.starts_with(format!("Action={verb}").as_bytes()))
+        }
+        _ => false,
+    };
+    is_read.then(|| [request.uri().as_bytes(), body].concat())
+}
+
+/// One invocation's network.
+#[derive(Clone)]
+struct Wire {
+    simulation: Simulation,
+    dice: Arc<Mutex<Dice>>,
+    watch: Arc<Mutex<Watch>>,
+    killed: Arc<Notify>,
+}
+
+impl std::fmt::Debug for Wire {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Wire")
+    }
+}
+
+impl HttpConnector for Wire {
+    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
+        let (wire, read) = (self.clone(), read_key(&request));
+        let fate = self.dice.lock().unwrap().fate(read.as_ref());
+        HttpConnectorFuture::new(async move {
+            let loses_reply = match fate {
+                Fate::Killed => {
+                    wire.killed.notify_one();
+                    std::future::pending().await
+                }
+                Fate::Answered(reply) => return Ok(*reply),
+                Fate::Sent => false,
+                Fate::ReplyLost => true,
+            };
+            let reply = wire.simulation.call(request).await?;
+            wire.watch.lock().unwrap().look(&wire.simulation.0);
+            wire.dice.lock().unwrap().replies.extend(read.map(|key| (key, (Instant::now(), copy(&reply)))));
+            if loses_reply { Err(ConnectorError::io(INJECTED.into())) } else { Ok(reply) }
+        })
+    }
+}
+
+pub struct Chaos {
+    pub hub: Installed,
+    dice: Arc<Mutex<Dice>>,
+    watch: Arc<Mutex<Watch>>,
+}
+
+impl Chaos {
+    pub fn new(hub: Installed, seed: u64) -> Self {
+        let dice = Dice { rng: Rng::with_seed(seed), odds: Odds::default(), calls: 0, replies: HashMap::new() };
+        Self { dice: Arc::new(Mutex::new(dice)), watch: Arc::new(Mutex::new(Watch::new(&hub.simulator))), hub }
+    }
+
+    pub fn set_odds(&self, odds: Odds) {
+        self.dice.lock().unwrap().odds = odds;
+    }
+
+    pub fn calls(&self) -> usize {
+        self.dice.lock().unwrap().calls
+    }
+
+    pub async fn execute(&self, run: &str, input: &Value) -> Finished {
+        let machines = Machines::new(Duration::from_millis(30)).unwrap();
+        let finished = machines.execute(Machine::Cluster, &self.hub.starting(run), input.clone(), self).await;
+        self.watch.lock().unwrap().look(&self.hub.simulator);
+        finished
+    }
+
+    async fn invoke_once(&self, function: Function, payload: Value) -> Result<Value, Failure> {
+        let (base, killed) = (self.environment(function, &Value::Null), Arc::new(Notify::new()));
+        let connector = SharedHttpConnector::new(Wire {
+            simulation: Simulation(self.hub.simulator.clone()),
+            dice: self.dice.clone(),
+            watch: self.watch.clone(),
+            killed: killed.clone(),
+        });
+        let config = base.config.to_builder().http_client(http_client(&connector)).build();
+        let environment =
+            Environment { store: Store::Bucket(Bucket::new(&config, "bucket")), config, connector, ..base };
+        tokio::select! {
+            biased;
+            () = killed.notified() => Err(Failure::new("Sandbox.Timedout", INJECTED)),
+            output = Box::pin(function.invoke(&environment, payload)) => Ok(output?),
+        }
+    }
+}
+
+impl Platform for Chaos {
+    fn environment(&self, function: Function, input: &Value) -> Environment {
+        Platform::environment(&self.hub, function, input)
+    }
+
+    async fn invoke(&self, function: Function, _: &Value, payload: Value) -> Result<Value, Failure> {
+        let (is_twice, overlaps) = {
+            let dice = &mut *self.dice.lock().unwrap();
+            (dice.rng.f64() < dice.odds.twice, dice.rng.bool())
+        };
+        let once = || self.invoke_once(function, payload.clone());
+        match (is_twice, overlaps) {
+            (false, _) => once().await,
+            (true, true) => tokio::join!(once(), once()).1,
+            (true, false) => {
+                let _ = once().await;
+                once().await
+            }
+        }
+    }
+
+    fn ended(&self, execution: &str, finished: &Finished) {
+        self.hub.ended(execution, finished);
+    }
+}

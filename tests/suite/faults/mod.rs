@@ -1,0 +1,184 @@
+//! Deterministic fault simulation. `FITOUT_SEEDS=FIRST..END` chooses the seeds, and `FITOUT_KILL_STEP=N` kills the
+//! reference job at every Nth call. `tests/faults` sets both.
+
+mod case;
+mod chaos;
+mod watch;
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Mutex,
+    time::Duration,
+};
+
+use fitout_runner::Finished;
+use fitout_sim::World;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use self::{
+    case::Case,
+    chaos::{Chaos, INJECTED, Odds},
+};
+use crate::{
+    drafts::meddle,
+    installed::{Installed, MEMBER, execution_arn},
+    lab::repository_file,
+};
+
+fn input(spec: &str, options: Value) -> Value {
+    json!({"spec": spec, "cluster": "demo", "account": MEMBER, "region": "eu-west-1", "options": options})
+}
+
+fn on_its_own_clock<T>(work: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    runtime.unwrap().block_on(Box::pin(work))
+}
+
+/// Works on every core, and names the numbers that fail.
+fn for_each(numbers: impl Iterator<Item = u64> + Send, what: &str, check: impl AsyncFn(u64) + Sync) {
+    let (left, failed) = (Mutex::new(numbers), Mutex::new(Vec::new()));
+    let next = || left.lock().unwrap().next();
+    let work = || {
+        while let Some(number) = next() {
+            if catch_unwind(AssertUnwindSafe(|| on_its_own_clock(check(number)))).is_err() {
+                eprintln!("FAILED: {what} {number}");
+                failed.lock().unwrap().push(number);
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(work);
+        }
+    });
+    assert_eq!(failed.into_inner().unwrap(), Vec::<u64>::new(), "failed at each such {what}");
+}
+
+#[track_caller]
+fn assert_succeeded(finished: Finished, what: &str) {
+    assert_eq!(finished.outcome.err().map(|failure| failure.cause), None, "{what}");
+}
+
+/// Judged by the world, and not by what the run says of itself.
+fn assert_converged(chaos: &Chaos, spec: &str) {
+    let (spec, world): (Value, _) = (serde_saphyr::from_str(spec).unwrap(), chaos.hub.simulator.world().to_value());
+    for (in_file, in_world) in [("addons", "addons"), ("managedNodeGroups", "nodeGroups")] {
+        for name in spec[in_file].as_array().unwrap().iter().map(|entry| &entry["name"]) {
+            let mut live = world[in_world].as_array().unwrap().iter();
+            let is_it = |it: &Value| it["name"] == *name || it["tags"]["fitout:name"] == *name;
+            assert!(live.any(|it| is_it(it) && it["status"] == "ACTIVE"), "{name} is not ACTIVE");
+        }
+    }
+}
+
+async fn assert_writes_nothing(chaos: &Chaos, run: &str, input: &Value) {
+    let seen = chaos.hub.simulator.trace().len();
+    assert_succeeded(chaos.execute(run, input).await, run);
+    let write = chaos.hub.simulator.trace_from(seen).into_iter().find(|line| line["write"] == true);
+    assert_eq!(write, None, "{run} wrote");
+}
+
+fn assert_true_cause(cause: &str) {
+    let is_true = |line: &str| [INJECTED, "Rate exceeded", "503"].iter().any(|fault| line.contains(fault));
+    assert!(!cause.is_empty() && cause.lines().all(is_true), "no fault explains: {cause}");
+}
+
+async fn world_before(case: &Case, seed: u64) -> World {
+    let world = Installed::new(&case.world.to_string(), json!({})).simulator.world();
+    let Some((draft, meddlings)) = &case.earlier else { return world };
+    let chaos = Chaos::new(Installed::seeded(world, seed), seed);
+    assert_succeeded(chaos.execute("earlier", &input(&draft.text(), json!({}))).await, "the earlier run");
+    let mut world = chaos.hub.simulator.world().to_value();
+    meddlings.iter().for_each(|(how, which)| meddle(&mut world, *how, *which));
+    World::parse(&world.to_string()).unwrap()
+}
+
+/// Whether the run, or its rival, said that it had succeeded.
+async fn run_with_faults(chaos: &Chaos, case: &Case, input: &Value) -> bool {
+    let run = async {
+        let stop = Duration::from_secs(case.stopped_after.unwrap_or(u32::MAX.into()));
+        let finished = timeout(stop, chaos.execute("faulty", input)).await;
+        finished.inspect_err(|_| chaos.hub.simulator.set_execution(&execution_arn("faulty"), "ABORTED", None)).ok()
+    };
+    let rival = async {
+        sleep(Duration::from_secs(case.rival_after?)).await;
+        Some(chaos.execute("rival", input).await)
+    };
+    let outcomes: Vec<_> =
+        <[_; 2]>::from(tokio::join!(run, rival)).into_iter().flatten().map(|it| it.outcome).collect();
+    let failures = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
+    failures.filter(|it| !it.cause.contains("holds the cluster's lock")).for_each(|it| assert_true_cause(&it.cause));
+    outcomes.iter().any(Result::is_ok)
+}
+
+async fn simulate(seed: u64) -> Vec<Value> {
+    fastrand::seed(seed);
+    let case = Case::new(seed);
+    let world = world_before(&case, seed).await;
+    let (good_behaviour, spec) = (world.behaviour.clone(), case.draft.text());
+    let input = input(&spec, json!({"prune": case.prunes, "replace": [case.draft.replace()]}));
+    let chaos = Chaos::new(Installed::seeded(world, seed), seed);
+    let _evidence = Evidence { chaos: &chaos, case: &case };
+
+    chaos.hub.simulator.set_behaviour(serde_json::from_value(case.bad_behaviour.clone()).unwrap());
+    chaos.set_odds(case.odds);
+    let succeeded = run_with_faults(&chaos, &case, &input).await;
+
+    chaos.hub.simulator.set_behaviour(good_behaviour);
+    chaos.set_odds(Odds::default());
+    if !succeeded {
+        assert_succeeded(chaos.execute("rerun", &input).await, "the rerun without faults");
+    }
+    assert_converged(&chaos, &spec);
+    assert_writes_nothing(&chaos, "last", &input).await;
+    chaos.hub.simulator.trace()
+}
+
+/// With `FITOUT_TRACE=FILE`, keeps the case and the trace of a seed that fails.
+struct Evidence<'a> {
+    chaos: &'a Chaos,
+    case: &'a Case,
+}
+
+impl Drop for Evidence<'_> {
+    fn drop(&mut self) {
+        if let Some(path) = std::env::var_os("FITOUT_TRACE").filter(|_| std::thread::panicking()) {
+            let lines: String = self.chaos.hub.simulator.trace().iter().map(|line| format!("{line}\n")).collect();
+            std::fs::write(path, format!("{:?}\n{}\n{lines}", self.case, self.case.draft.text())).unwrap();
+        }
+    }
+}
+
+#[test]
+fn every_seed_keeps_the_invariants_and_converges() {
+    let seeds = std::env::var("FITOUT_SEEDS").unwrap_or("0..20".into());
+    let (first, end) = seeds.split_once("..").expect("FITOUT_SEEDS is FIRST..END");
+    for_each(first.parse().unwrap()..end.parse().unwrap(), "seed", async |seed| drop(simulate(seed).await));
+}
+
+#[test]
+fn a_seed_fixes_its_faults() {
+    let [first, second] = [3, 3].map(|seed| on_its_own_clock(simulate(seed)));
+    assert_eq!(first.iter().zip(&second).find(|(one, other)| one != other), None);
+    assert_eq!(first.len(), second.len());
+}
+
+#[test]
+fn the_reference_job_survives_being_killed_at_each_call_in_turn() {
+    let spec = repository_file("tests/scenarios/reference/cluster.yaml");
+    let input = input(&spec, json!({}));
+    let run = async |kill_at: Option<usize>| {
+        fastrand::seed(0);
+        let chaos = Chaos::new(Installed::new("", json!({})), 0);
+        chaos.set_odds(Odds { kill_at, ..Odds::default() });
+        assert_succeeded(chaos.execute("killed", &input).await, "the killed run");
+        let calls = chaos.calls() as u64;
+        assert_converged(&chaos, &spec);
+        assert_writes_nothing(&chaos, "last", &input).await;
+        calls
+    };
+    let step = std::env::var("FITOUT_KILL_STEP").map_or(10, |step| step.parse().unwrap());
+    let calls = 1..=on_its_own_clock(run(None));
+    for_each(calls.step_by(step), "call", async |call| _ = run(Some(call as usize)).await);
+}
