@@ -92,7 +92,12 @@ def test_vending_settings_need_their_blueprints(hub):
 
 def test_an_event_on_the_bus_gives_one_successful_run_however_often_it_comes(hub, blueprint):
     created = event("create-cluster", detail__requestParameters__name="tagged")
-    entry = {"EventBusName": "fitout", "Source": created["source"], "DetailType": created["detail-type"], "Detail": json.dumps(created["detail"])}
+    entry = {
+        "EventBusName": "fitout",
+        "Source": created["source"],
+        "DetailType": created["detail-type"],
+        "Detail": json.dumps(created["detail"]),
+    }
     world = {"account": HUB, "cluster": {"status": "CREATING", "activeAfterSeconds": 200}}
     with hub.member(world) as trace:
         client("events", hub.port).put_events(Entries=[entry, entry])
@@ -110,7 +115,10 @@ def test_a_stack_waits_for_its_run_and_fails_with_it(hub, blueprint):
 
     def outcome(name, blueprint_name):
         properties = {"ServiceToken": token, "Cluster": "stacked", "Account": MEMBER, "Blueprint": blueprint_name}
-        stacks.create_stack(StackName=name, TemplateBody=json.dumps({"Resources": {"It": {"Type": "Custom::Fitout", "Properties": properties}}}))
+        stacks.create_stack(
+            StackName=name,
+            TemplateBody=json.dumps({"Resources": {"It": {"Type": "Custom::Fitout", "Properties": properties}}}),
+        )
 
         def status():
             return stacks.describe_stacks(StackName=name)["Stacks"][0]["StackStatus"]
@@ -128,9 +136,15 @@ def test_a_stack_waits_for_its_run_and_fails_with_it(hub, blueprint):
 def test_the_script_for_pipelines_waits_and_fails_when_the_run_does(hub, blueprint):
     def run(name):
         request = {"action": "plan", "blueprint": name, "cluster": "piped", "account": MEMBER, "region": "us-east-1"}
-        settings = {"FITOUT_INPUT": json.dumps(request), "FITOUT_POLL_SECONDS": "1", "FITOUT_ROLE_ARN": f"arn:aws:iam::{HUB}:role/start"}
+        settings = {
+            "FITOUT_INPUT": json.dumps(request),
+            "FITOUT_POLL_SECONDS": "1",
+            "FITOUT_ROLE_ARN": f"arn:aws:iam::{HUB}:role/start",
+        }
         command = [ROOT / "infra" / "run-and-wait", hub.machine["stateMachineArn"]]
-        return subprocess.run(command, env={**os.environ, **hub.environment, **settings}, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            command, env={**os.environ, **hub.environment, **settings}, capture_output=True, text=True, check=False
+        )
 
     with hub.member():
         good, bad = run(blueprint["name"]), run("absent")
@@ -140,10 +154,21 @@ def test_the_script_for_pipelines_waits_and_fails_when_the_run_does(hub, bluepri
 
 def test_a_rollout_runs_its_waves_and_stops_at_a_failure(hub, tmp_path):
     names = ["first", "second", "third", "absent", "spared"]
-    targets = [{"name": name, "account": MEMBER, "wave": wave} for name, wave in zip(names, [1, 2, 2, 3, 4], strict=True)]
+    targets = [
+        {"name": name, "account": MEMBER, "wave": wave} for name, wave in zip(names, [1, 2, 2, 3, 4], strict=True)
+    ]
     (tmp_path / "targets.json").write_text(json.dumps({"targets": targets}))
-    spec = {"apiVersion": "eksctl.io/v1alpha5", "kind": "ClusterConfig", "metadata": {"name": "any", "region": "us-east-1"}}
-    (tmp_path / "cluster.json").write_text(json.dumps(spec | {"addonsConfig": {"disableDefaultAddons": True}, "addons": [{"name": "vpc-cni", "version": "latest"}]}))
+    spec = {
+        "apiVersion": "eksctl.io/v1alpha5",
+        "kind": "ClusterConfig",
+        "metadata": {"name": "any", "region": "us-east-1"},
+    }
+    (tmp_path / "cluster.json").write_text(
+        json.dumps(
+            spec
+            | {"addonsConfig": {"disableDefaultAddons": True}, "addons": [{"name": "vpc-cni", "version": "latest"}]}
+        )
+    )
     worlds = {name: {"cluster": {"name": name, "status": "absent" if name == "absent" else "ACTIVE"}} for name in names}
     with hub.members(worlds) as traces:
         flags = ["--targets", tmp_path / "targets.json", "--bake", "2s", "--yes", "--output", "json"]

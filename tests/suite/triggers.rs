@@ -6,6 +6,9 @@ use crate::{installed::*, lab::*};
 
 pub const ENROLLED: &str = "cluster: {tags: {'fitout:blueprint': standard}}";
 
+/// A world that does not take its account from the event.
+pub const ONLY_MEMBER: &str = "account: '111122223333'";
+
 pub fn event(name: &str) -> Value {
     serde_json::from_str(&repository_file(&format!("examples/events/{name}.json"))).unwrap()
 }
@@ -115,7 +118,7 @@ fn what_is_none_of_fitouts_business_is_ignored() {
         (event("schedule"), "is due a run"),
         (json!({}), "has no"),
     ] {
-        assert_ignored(trigger(&Lab::new(""), &event, "--world world"), says);
+        assert_ignored(trigger(&Lab::new(ONLY_MEMBER), &event, "--world world"), says);
     }
 }
 
@@ -240,7 +243,7 @@ fn a_member_may_request_only_a_blueprint_for_itself_and_the_hub_anything() {
         changed("run-requested", "/detail/account", json!(HUB)),
         changed("run-requested", "/detail/options", json!({"adopt": ["admin"]})),
     ] {
-        assert_ignored(trigger(&Lab::new(""), &event, of_hub), "may only ask");
+        assert_ignored(trigger(&Lab::new(ONLY_MEMBER), &event, of_hub), "may only ask");
     }
     let mut from_hub = changed("run-requested", "/detail", inline);
     from_hub["account"] = json!(HUB);

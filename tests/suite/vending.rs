@@ -80,7 +80,10 @@ fn only_a_successful_creation_in_a_listed_unit_creates_a_cluster() {
         (event("account-vended"), "", "no vending settings"),
         (updated(), VENDING, "is not new"),
     ] {
-        assert_ignored(trigger(&Lab::new(NO_CLUSTER), &event, &format!("{flags} --world world")), says);
+        assert_ignored(
+            trigger(&Lab::new(&format!("{NO_CLUSTER}{ONLY_MEMBER}")), &event, &format!("{flags} --world world")),
+            says,
+        );
     }
     assert_ignored(trigger(&Lab::new(""), &updated(), &format!("{VENDING} --world world")), "is not new");
 }

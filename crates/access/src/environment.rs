@@ -114,8 +114,8 @@ pub struct Aws {
 impl Aws {
     pub(crate) fn new(environment: &Environment, config: SdkConfig, target: &Target) -> Self {
         Self {
-            eks: aws_sdk_eks::Client::new(&config),
-            iam: aws_sdk_iam::Client::new(&config),
+            eks: retry::client!(aws_sdk_eks, &config),
+            iam: retry::client!(aws_sdk_iam, &config),
             config,
             connector: environment.connector.clone(),
             kubernetes_in_process: environment.kubernetes_in_process,
@@ -132,6 +132,6 @@ impl Aws {
 }
 
 async fn caller_arn(config: &SdkConfig) -> Result<String, CallError> {
-    let reply = aws_sdk_sts::Client::new(config).get_caller_identity().send().await.or_call_error()?;
+    let reply = retry::client!(aws_sdk_sts, config).get_caller_identity().send().await.or_call_error()?;
     reply.arn.ok_or_else(|| missing("sts", "GetCallerIdentity", "an ARN"))
 }

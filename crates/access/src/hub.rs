@@ -25,7 +25,7 @@ pub struct Unsuccessful {
 
 impl Environment {
     pub async fn holder(&self, execution: &str) -> Result<Holder, CallError> {
-        let request = aws_sdk_sfn::Client::new(&self.config).describe_execution().execution_arn(execution);
+        let request = retry::client!(aws_sdk_sfn, &self.config).describe_execution().execution_arn(execution);
         Ok(match if_found(request.send().await.or_call_error())? {
             None => Holder::Unknown,
             Some(live) => match live.stop_date.filter(|_| live.status != ExecutionStatus::Running) {
@@ -37,7 +37,7 @@ impl Environment {
 
     /// Returns false if an execution of that name has been started before.
     pub async fn start(&self, machine: &str, name: &str, input: &Value) -> Result<bool, CallError> {
-        let request = aws_sdk_sfn::Client::new(&self.config).start_execution().state_machine_arn(machine).name(name);
+        let request = retry::client!(aws_sdk_sfn, &self.config).start_execution().state_machine_arn(machine).name(name);
         match request.input(input.to_string()).send().await.or_call_error() {
             Err(error) if error.code == "ExecutionAlreadyExists" => Ok(false),
             started => started.map(|_| true),
@@ -46,7 +46,7 @@ impl Environment {
 
     /// `None` while it runs.
     pub async fn outcome(&self, execution: &str) -> Result<Option<Result<(), Unsuccessful>>, CallError> {
-        let live = aws_sdk_sfn::Client::new(&self.config)
+        let live = retry::client!(aws_sdk_sfn, &self.config)
             .describe_execution()
             .execution_arn(execution)
             .send()
@@ -96,7 +96,7 @@ impl Environment {
             .detail_type(detail_type)
             .resources(resource)
             .detail(detail.to_string());
-        let reply = aws_sdk_eventbridge::Client::new(&self.config)
+        let reply = retry::client!(aws_sdk_eventbridge, &self.config)
             .put_events()
             .entries(entry.build())
             .send()

@@ -14,6 +14,7 @@ use fitout_model::{
 use crate::{
     Aws, Environment,
     error::{OrCallError, missing},
+    retry,
 };
 
 impl Environment {
@@ -39,8 +40,11 @@ async fn assume(config: &SdkConfig, arn: &str, execution: &str) -> Result<Creden
     // The session's name ties each line of the member account's CloudTrail to a run.
     let run = run_name(execution).chars().filter(|c| c.is_ascii_alphanumeric() || "-_.".contains(*c));
     let session: String = "fitout-".chars().chain(run).take(64).collect();
-    let request =
-        aws_sdk_sts::Client::new(config).assume_role().role_arn(arn).role_session_name(session).duration_seconds(900);
+    let request = retry::client!(aws_sdk_sts, config)
+        .assume_role()
+        .role_arn(arn)
+        .role_session_name(session)
+        .duration_seconds(900);
     let granted =
         request.send().await.or_call_error()?.credentials.ok_or_else(|| missing("sts", "AssumeRole", "credentials"))?;
     let expiry = SystemTime::try_from(granted.expiration).ok();

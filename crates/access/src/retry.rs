@@ -1,4 +1,4 @@
-//! Brief retries within one call, for the clients that are not the SDK's. Long waits belong to the state machine.
+//! Brief retries within one call. Long waits belong to the state machine.
 
 use std::time::Duration;
 
@@ -24,3 +24,17 @@ pub(crate) async fn with_jitter<T>(
         attempts += 1;
     }
 }
+
+/// A client of one SDK crate. By default all of a process's clients draw on one budget of retries, and once a burst of
+/// throttling has spent it, later calls get none. `ATTEMPTS` is the only limit wanted.
+macro_rules! client {
+    ($sdk:ident, with $builder:expr) => {{
+        use $sdk::config::retry::{RetryPartition, TokenBucket};
+        let partition = RetryPartition::custom("fitout").token_bucket(TokenBucket::unlimited()).build();
+        $sdk::Client::from_conf($builder.retry_partition(partition).build())
+    }};
+    ($sdk:ident, $config:expr) => {
+        $crate::retry::client!($sdk, with $sdk::config::Builder::from($config))
+    };
+}
+pub(crate) use client;

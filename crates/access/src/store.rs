@@ -13,6 +13,7 @@ use fitout_model::{
 };
 
 use crate::error::{OrCallError, causes, if_found};
+use crate::retry;
 
 const MEMORY_SCHEME: &str = "memory:";
 
@@ -129,7 +130,7 @@ impl Bucket {
     pub fn new(config: &SdkConfig, name: &str) -> Self {
         // An endpoint that is not AWS's has no DNS name for each bucket.
         let config = aws_sdk_s3::config::Builder::from(config).force_path_style(config.endpoint_url().is_some());
-        Self { client: aws_sdk_s3::Client::from_conf(config.build()), name: name.into() }
+        Self { client: retry::client!(aws_sdk_s3, with config), name: name.into() }
     }
 
     pub async fn get(&self, key: &str) -> Answer<Object> {
