@@ -22,8 +22,10 @@ variable "parameters" {
 }
 
 resource "aws_cloudformation_stack" "member" {
-  name          = "fitout-member"
-  template_body = file("${path.module}/../../member.yaml")
+  name = "fitout-member"
+
+  # The provider's own YAML reader rejects keys such as Fn::Sub between braces.
+  template_body = jsonencode(yamldecode(file("${path.module}/../../member.yaml")))
   parameters    = merge(var.parameters, { HubAccountId = var.hub_account_id })
   capabilities  = ["CAPABILITY_NAMED_IAM"]
 }
