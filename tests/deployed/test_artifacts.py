@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import uuid
 import zipfile
 
 import pytest
@@ -45,7 +46,8 @@ def test_each_zip_is_small_and_starts_on_amazon_linux_2023():
 
 @pytest.mark.parametrize("source", ["git", "path"])
 def test_cargo_install_gives_a_cli_that_works_outside_the_checkout(tmp_path, source):
-    checkout = tmp_path / "checkout"
+    # Cargo would take what an earlier run compiled from the same URL for this commit's.
+    checkout = tmp_path / (f"checkout-{uuid.uuid4().hex}" if source == "git" else "checkout")
     for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
         if (ROOT / name).exists():
             (checkout / name).parent.mkdir(parents=True, exist_ok=True)

@@ -90,21 +90,32 @@ def test_vending_settings_need_their_blueprints(hub):
     assert fitout("vending", "get", **hub.environment).stdout == (EXAMPLES / "vending.yaml").read_text()
 
 
-def test_an_event_on_the_bus_gives_one_successful_run_however_often_it_comes(hub, blueprint):
-    created = event("create-cluster", detail__requestParameters__name="tagged")
-    entry = {
-        "EventBusName": "fitout",
-        "Source": created["source"],
-        "DetailType": created["detail-type"],
-        "Detail": json.dumps(created["detail"]),
-    }
+def put_on_the_bus(hub, cluster):
+    requested = event("run-requested", detail__cluster=cluster, detail__account=HUB, detail__requestId="once")
+    entry = {"EventBusName": "fitout", "Source": requested["source"], "DetailType": requested["detail-type"]}
+    reply = client("events", hub.port).put_events(Entries=[entry | {"Detail": json.dumps(requested["detail"])}])
+    assert reply["FailedEntryCount"] == 0, reply
+
+
+def hand_to_the_trigger(hub, cluster):
+    """Only AWS can put an event from aws.eks on a bus."""
+    created = event("create-cluster", account=HUB, detail__requestParameters__name=cluster)
+    rule = client("events", hub.port).list_rules(EventBusName="fitout", NamePrefix="fitout-ClustersRule")["Rules"][0]
+    [target] = client("events", hub.port).list_targets_by_rule(EventBusName="fitout", Rule=rule["Name"])["Targets"]
+    reply = client("lambda", hub.port).invoke(FunctionName=target["Arn"], Payload=json.dumps(created))
+    assert "FunctionError" not in reply, reply["Payload"].read()
+
+
+@pytest.mark.parametrize(("send", "cluster"), [(put_on_the_bus, "requested"), (hand_to_the_trigger, "tagged")])
+def test_an_event_gives_one_successful_run_however_often_it_comes(hub, blueprint, send, cluster):
     world = {"account": HUB, "cluster": {"status": "CREATING", "activeAfterSeconds": 200}}
     with hub.member(world) as trace:
-        client("events", hub.port).put_events(Entries=[entry, entry])
-        name = wait_until(lambda: hub.executions("tagged"), "the run")[0]["name"]
+        send(hub, cluster)
+        send(hub, cluster)
+        name = wait_until(lambda: hub.executions(cluster), "the run", 60)[0]["name"]
         report = json.loads(fitout("watch", name, "--output", "json", **hub.environment).stdout)
     assert (report["status"], report["blueprint"]) == ("Succeeded", blueprint), report
-    assert len(hub.executions("tagged")) == 1
+    assert len(hub.executions(cluster)) == 1
     assert sum(line.get("operation") == "CreateNodegroup" and line["status"] == 200 for line in trace) == 1
 
 

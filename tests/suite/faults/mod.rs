@@ -157,6 +157,12 @@ fn every_seed_keeps_the_invariants_and_converges() {
     for_each(first.parse().unwrap()..end.parse().unwrap(), "seed", async |seed| drop(simulate(seed).await));
 }
 
+/// With 42, replies from an API that denies access are lost. With 312, a group runs out of attempts at a delete.
+#[test]
+fn seeds_that_have_found_a_fault_pass() {
+    for_each([42, 312].into_iter(), "seed", async |seed| drop(simulate(seed).await));
+}
+
 #[test]
 fn a_seed_fixes_its_faults() {
     let [first, second] = [3, 3].map(|seed| on_its_own_clock(simulate(seed)));

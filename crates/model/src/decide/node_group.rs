@@ -90,7 +90,8 @@ pub fn node_group(
 
     let fatal = fatal_issue(live);
     let reported = || format!("the node group is {}. {}", live.status.name(), describe_issues(&live.issues));
-    if is_lost(live) && fatal.is_none() && to_create.is_some() {
+    // Deleting it is an attempt too, and with none left to create it again would only lose its cause.
+    if is_lost(live) && fatal.is_none() && to_create.is_some() && memory.attempts + 1 < MOST_ATTEMPTS {
         return if is_too_soon {
             Decision::wait_out(live.status, &live.issues)
         } else {
