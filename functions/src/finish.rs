@@ -7,6 +7,7 @@ use fitout_model::{
     plan::Action,
     problem::{Findings, Notice, Problem},
     report::{Report, Status, internal_problem},
+    schedule::Schedule,
     trigger::DRIFT,
 };
 use serde::{Deserialize, Serialize};
@@ -76,7 +77,13 @@ async fn report_of(environment: &Environment, run: &mut Run) -> Result<Report, F
         let findings = Findings { problems: run.progress.problems.clone(), notices: Vec::new() };
         Ok(Report::without_plan(Status::Failed, cluster, findings, seconds))
     } else {
-        Ok(Report::new(&run.load_plan(environment).await?, &run.progress, run.command, seconds))
+        let plan = run.load_plan(environment).await?;
+        let mut schedule = Schedule::new(&plan, run.progress.clone());
+        // No plan should leave work that no stage can reach, but one that did must not pass for a success.
+        if run.command.writes() && schedule.progress.problems.is_empty() && !schedule.is_finished() {
+            schedule.progress.problem(internal_problem(cluster, "the run ended with work left undone"));
+        }
+        Ok(Report::new(&plan, &schedule.progress, run.command, seconds))
     }
 }
 

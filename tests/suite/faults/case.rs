@@ -4,7 +4,10 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::chaos::{INJECTED, Odds};
-use crate::drafts::{Draft, KNOBS, MEDDLINGS, POSITIONS};
+use crate::{
+    drafts::{Draft, KNOBS, MEDDLINGS, POSITIONS},
+    lab::{ACCOUNT, MANAGED},
+};
 
 #[derive(Debug)]
 pub struct Case {
@@ -35,7 +38,10 @@ impl Case {
             (0..rng.u8(1..8)).for_each(|_| draft.0[rng.usize(..KNOBS)] = rng.u8(..POSITIONS));
             (first, (0..rng.u8(..4)).map(|_| (rng.u8(..MEDDLINGS), rng.usize(..8))).collect())
         });
-        let world = Self::world(rng);
+        let mut world = Self::world(rng);
+        if seed % 4 == 3 {
+            Self::add_a_running_cni(&mut world);
+        }
         let odds = Odds {
             server_error: one_of(rng, [0.0, 0.02, 0.2]),
             lost_reply: one_of(rng, [0.0, 0.02, 0.2]),
@@ -76,6 +82,15 @@ impl Case {
             world["nodeGroups"] = one_of(rng, [json!([]), json!([{"name": "old"}])]);
         }
         world
+    }
+
+    /// As another tool left it: an old version, whose only credentials are a role that the file does not name.
+    fn add_a_running_cni(world: &mut Value) {
+        let policies = [format!("{MANAGED}/AmazonEKS_CNI_Policy")];
+        world["roles"] = json!([{"name": "cni", "trusts": ["irsa:kube-system/aws-node"], "policies": policies}]);
+        world["addons"] = json!([{"name": "vpc-cni", "version": "v1.18.6-eksbuild.1", "serviceAccountRoleArn": format!("{ACCOUNT}:role/cni")}]);
+        world["selfManaged"] = json!([{"name": "kube-proxy"}, {"name": "coredns"}]);
+        (world["oidcProvider"], world["nodeGroups"]) = (json!(true), json!([{"name": "old"}]));
     }
 
     fn with_failures(mut behaviour: Value, rng: &mut Rng) -> Value {

@@ -21,7 +21,7 @@ use self::{
     chaos::{Chaos, INJECTED, Odds},
 };
 use crate::{
-    drafts::meddle,
+    drafts::{assert_nothing_foreign_is_lost, meddle},
     installed::{Installed, MEMBER, execution_arn},
     lab::repository_file,
 };
@@ -119,6 +119,7 @@ async fn simulate(seed: u64) -> Vec<Value> {
     let (good_behaviour, spec) = (world.behaviour.clone(), case.draft.text());
     let input = input(&spec, json!({"prune": case.prunes, "replace": [case.draft.replace()]}));
     let chaos = Chaos::new(Installed::seeded(world, seed), seed);
+    let before = chaos.hub.simulator.world().to_value();
     let _evidence = Evidence { chaos: &chaos, case: &case };
 
     chaos.hub.simulator.set_behaviour(serde_json::from_value(case.bad_behaviour.clone()).unwrap());
@@ -131,6 +132,7 @@ async fn simulate(seed: u64) -> Vec<Value> {
         assert_succeeded(chaos.execute("rerun", &input).await, "the rerun without faults");
     }
     assert_converged(&chaos, &spec);
+    assert_nothing_foreign_is_lost(&before, &chaos.hub.simulator.world().to_value());
     assert_writes_nothing(&chaos, "last", &input).await;
     chaos.hub.simulator.trace()
 }

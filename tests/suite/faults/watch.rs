@@ -49,7 +49,10 @@ impl Watch {
             _ => {}
         }
         let now = world.to_value();
-        assert_nothing_foreign_is_lost(&self.before, &now);
+        // A role of fitout's is emptied before it is deleted, so what others put on one is judged at the end.
+        let mut lasting = self.before.clone();
+        lasting["roles"].as_array_mut().unwrap().retain(|role| role["tags"]["fitout:cluster"].is_null());
+        assert_nothing_foreign_is_lost(&lasting, &now);
         for list in ["roles", "nodeGroups", "launchTemplates"] {
             let entries = |world: &Value| world[list].as_array().cloned().unwrap();
             let after = entries(&now);
