@@ -124,10 +124,15 @@ async fn simulate(seed: u64) -> Vec<Value> {
 
     chaos.hub.simulator.set_behaviour(serde_json::from_value(case.bad_behaviour.clone()).unwrap());
     chaos.set_odds(case.odds);
-    let succeeded = run_with_faults(&chaos, &case, &input).await;
+    let mut succeeded = run_with_faults(&chaos, &case, &input).await;
 
     chaos.hub.simulator.set_behaviour(good_behaviour);
     chaos.set_odds(Odds::default());
+    // A stopped run can leave something under way that is still to fail.
+    if !succeeded && case.stopped_after.is_some() {
+        let outcome = chaos.execute("resumed", &input).await.outcome;
+        succeeded = outcome.inspect_err(|failure| assert_true_cause(&failure.cause)).is_ok();
+    }
     if !succeeded {
         assert_succeeded(chaos.execute("rerun", &input).await, "the rerun without faults");
     }
@@ -160,9 +165,10 @@ fn every_seed_keeps_the_invariants_and_converges() {
 }
 
 /// With 42, replies from an API that denies access are lost. With 312, a group runs out of attempts at a delete.
+/// With 570, an access entry goes between two reads.
 #[test]
 fn seeds_that_have_found_a_fault_pass() {
-    for_each([42, 312].into_iter(), "seed", async |seed| drop(simulate(seed).await));
+    for_each([42, 312, 570].into_iter(), "seed", async |seed| drop(simulate(seed).await));
 }
 
 #[test]

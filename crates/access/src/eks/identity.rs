@@ -135,7 +135,11 @@ impl Aws {
             return Ok(None);
         };
         let request = self.eks.list_associated_access_policies().cluster_name(&self.cluster).principal_arn(principal);
-        let policies = request.into_paginator().items().send().try_collect().await.or_call_error()?;
+        // One that is very new, or going, can be there for one call and not the next.
+        let Some(policies) = if_found(request.into_paginator().items().send().try_collect().await.or_call_error())?
+        else {
+            return Ok(None);
+        };
         let policy = |live: AssociatedAccessPolicy| {
             let mut namespaces = live.access_scope.and_then(|scope| scope.namespaces).unwrap_or_default();
             namespaces.sort();

@@ -30,6 +30,8 @@ pub fn on_error(step: Option<&Step>, error: &CallError, situation: &Situation) -
         (Fault::Denied, _) if error.is_kubernetes() && situation.waited() < STALE_SECONDS => retry(),
         // Plan could assume its role, so the member template is there, or still being deployed.
         (Fault::Denied, None) if error.operation == "AssumeRole" && situation.waited() < 4.0 * STALE_SECONDS => retry(),
+        // One read led to another, which saw a different moment.
+        (Fault::NotFound, None) if situation.waited() < STALE_SECONDS => retry(),
         (Fault::Denied | Fault::Unauthenticated, _) | (_, None) => give_up(),
         (_, Some(Step::CreateAddon(creation)))
             if creation.replaces.is_some()
