@@ -17,9 +17,8 @@ use serde_json::{Value, json};
 use crate::{
     args::{AwsArgs, BlueprintCommand, Keeping, Output, ReadingArgs, VendingCommand},
     display::Screen,
-    file::{SourceFile, unreadable},
+    file::{SourceFile, unreadable, write},
     installation::Installation,
-    simulation::write,
 };
 
 /// Where blueprints are kept, by their keys in the bucket.

@@ -1,4 +1,4 @@
-//! Reading the user's files.
+//! Reading and writing the user's files.
 
 use std::{
     fs::File,
@@ -10,6 +10,7 @@ use fitout_model::{
     TextMap, blueprint,
     code::Code,
     problem::Problem,
+    report::{Report, Status},
     request::Request,
     spec::{self, LARGEST_FILE, Spec},
 };
@@ -74,4 +75,24 @@ fn public_key_at(path: &str) -> Option<String> {
     let mut text = String::new();
     File::open(path).ok()?.take(16 * 1024).read_to_string(&mut text).ok()?;
     Some(text).filter(|text| spec::is_public_key(text))
+}
+
+pub fn write(path: &Path, text: String) -> Result<(), Problem> {
+    std::fs::write(path, text).map_err(|error| {
+        Problem::new(
+            Code::InvalidInput,
+            path.display(),
+            format!("the file cannot be written: {error}"),
+            "Give a path in a folder that exists.",
+        )
+    })
+}
+
+/// A run that could not save what was asked of it has failed.
+pub fn unless_unsaved(mut report: Report, saved: Result<(), Problem>) -> Report {
+    if let Err(problem) = saved {
+        report.problems.push(problem);
+        report.status = Status::Failed;
+    }
+    report
 }

@@ -12,10 +12,7 @@ use fitout_model::{
 use fitout_sim::{ClusterDefaults, Simulator, World};
 use serde_json::{Value, json};
 
-use crate::{
-    args::SimulationArgs,
-    simulation::{Simulation, write},
-};
+use crate::{args::SimulationArgs, file::write, simulation::Simulation};
 
 const BUCKET: &str = "hub";
 

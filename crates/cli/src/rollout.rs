@@ -20,10 +20,10 @@ use crate::{
     embedded::Embedded,
     engine::{Engine, Job},
     exit_code,
-    file::{SourceFile, blueprint_in, public_keys_of},
+    file::{SourceFile, blueprint_in, public_keys_of, unless_unsaved},
     fleet::Fleet,
     run::unless_confirmed,
-    simulation::{empty_world, read_world, unless_unsaved},
+    simulation::{empty_world, read_world},
 };
 
 pub async fn rollout(args: &RolloutArgs, output: Output) -> ExitCode {

@@ -18,9 +18,9 @@ use crate::{
     end,
     engine::{Engine, Job},
     exit_code,
-    file::{SourceFile, public_keys_of},
+    file::{SourceFile, public_keys_of, unless_unsaved},
     fleet::Fleet,
-    simulation::{Simulation, unless_unsaved},
+    simulation::Simulation,
 };
 
 const HAS_CHANGES: u8 = 3;

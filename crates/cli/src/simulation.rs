@@ -13,15 +13,13 @@ use aws_smithy_runtime_api::client::{
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 use fitout_access::{Environment, Store, http_client, retries, timeouts};
-use fitout_model::{
-    code::Code,
-    problem::Problem,
-    report::{Report, Status},
-    spec::Spec,
-};
+use fitout_model::{code::Code, problem::Problem, spec::Spec};
 use fitout_sim::{ClusterDefaults, Simulator, World, WorldError};
 
-use crate::{args::SimulationArgs, file::unreadable};
+use crate::{
+    args::SimulationArgs,
+    file::{unreadable, write},
+};
 
 /// Never connected to: every request goes to the simulator in process.
 const ENDPOINT: &str = "http://127.0.0.1";
@@ -80,15 +78,6 @@ pub(crate) fn empty_world(account: Option<&str>, creates_cluster: bool) -> World
     world
 }
 
-/// A run that could not save what was asked of it has failed.
-pub(crate) fn unless_unsaved(mut report: Report, saved: Result<(), Problem>) -> Report {
-    if let Err(problem) = saved {
-        report.problems.push(problem);
-        report.status = Status::Failed;
-    }
-    report
-}
-
 pub(crate) fn read_world<T>(path: &Path, parse: fn(&str) -> Result<T, WorldError>) -> Result<T, Problem> {
     let text = fs::read_to_string(path).map_err(|error| unreadable(path, &error))?;
     parse(&text).map_err(|error| {
@@ -97,17 +86,6 @@ pub(crate) fn read_world<T>(path: &Path, parse: fn(&str) -> Result<T, WorldError
             path.display(),
             format!("this is not a valid world: {error}"),
             "docs/simulation.md lists a world's keys.",
-        )
-    })
-}
-
-pub(crate) fn write(path: &Path, text: String) -> Result<(), Problem> {
-    fs::write(path, text).map_err(|error| {
-        Problem::new(
-            Code::InvalidInput,
-            path.display(),
-            format!("the file cannot be written: {error}"),
-            "Give a path in a folder that exists.",
         )
     })
 }

@@ -28,9 +28,9 @@ use crate::{
     display::Screen,
     embedded::Embedded,
     exit_code,
-    file::SourceFile,
+    file::{SourceFile, unless_unsaved},
     fleet::Fleet,
-    simulation::{empty_world, read_world, unless_unsaved},
+    simulation::{empty_world, read_world},
 };
 
 const INSTALLATION: &str = "fitout";

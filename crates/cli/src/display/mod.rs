@@ -29,8 +29,7 @@ use serde_json::{Value, json};
 use self::progress::Tracker;
 use crate::{
     args::Output,
-    file::SourceFile,
-    simulation::{unless_unsaved, write},
+    file::{SourceFile, unless_unsaved, write},
 };
 
 pub struct Screen {
