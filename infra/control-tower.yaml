@@ -48,3 +48,29 @@ Resources:
         - Id: hub
           Arn: {Fn::Sub: "arn:${AWS::Partition}:events:${HubRegion}:${HubAccountId}:event-bus/${HubName}"}
           RoleArn: {Fn::GetAtt: [EventsRole, Arn]}
+          DeadLetterConfig: {Arn: {Fn::GetAtt: [LostEvents, Arn]}}
+
+  # What could not be forwarded, as when the hub does not allow this account yet.
+  LostEvents:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties: {MessageRetentionPeriod: 1209600, SqsManagedSseEnabled: true}
+
+  LostEventsPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [{Ref: LostEvents}]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: {Fn::GetAtt: [LostEvents, Arn]}
+            Condition:
+              ArnLike: {aws:SourceArn: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/*"}}
+
+Outputs:
+  LostEventsUrl:
+    Value: {Ref: LostEvents}

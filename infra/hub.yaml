@@ -3,7 +3,7 @@ Transform: AWS::Serverless-2016-10-31
 Description: The fitout hub - its functions, state machines, event bus and bucket. Deploy it with infra/deploy.
 
 # The functions hold no rights over clusters themselves. Each may assume only the roles of member.yaml that its
-# stage needs, in the hub's own account too.
+# stage needs, in the hub's own account too. The parts marked Generated come from statemachine/stages.rs.
 
 Parameters:
   Architecture:
@@ -98,6 +98,7 @@ Resources:
           - {Id: runs, Status: Enabled, Prefix: runs/, ExpirationInDays: {Ref: RunRetentionDays}}
           - {Id: index, Status: Enabled, Prefix: clusters/, ExpirationInDays: {Ref: RunRetentionDays}}
           - {Id: large-specs, Status: Enabled, Prefix: specs/runs/, ExpirationInDays: {Ref: RunRetentionDays}}
+          - {Id: plan-specs, Status: Enabled, Prefix: specs/plans/, ExpirationInDays: {Ref: RunRetentionDays}}
           - Id: old-versions
             Status: Enabled
             ExpiredObjectDeleteMarker: true
@@ -135,6 +136,7 @@ Resources:
       DefinitionUri: ../statemachine/cluster.asl.json
       DefinitionSubstitutions:
         PlanFunction: {Fn::GetAtt: [PlanFunction, Arn]}
+        # Generated: substitutions
         ControlPlaneFunction: {Fn::GetAtt: [ControlPlaneFunction, Arn]}
         AccessFunction: {Fn::GetAtt: [AccessFunction, Arn]}
         RolesFunction: {Fn::GetAtt: [RolesFunction, Arn]}
@@ -145,6 +147,7 @@ Resources:
         AddonsAfterNodesFunction: {Fn::GetAtt: [AddonsAfterNodesFunction, Arn]}
         RestFunction: {Fn::GetAtt: [RestFunction, Arn]}
         RemoveFunction: {Fn::GetAtt: [RemoveFunction, Arn]}
+        # End
         FinishFunction: {Fn::GetAtt: [FinishFunction, Arn]}
       Role: {Fn::GetAtt: [StateMachineRole, Arn]}
       Tracing: {Enabled: true}
@@ -176,6 +179,7 @@ Resources:
                 Action: lambda:InvokeFunction
                 Resource:
                   - {Fn::GetAtt: [PlanFunction, Arn]}
+                  # Generated: invocations
                   - {Fn::GetAtt: [ControlPlaneFunction, Arn]}
                   - {Fn::GetAtt: [AccessFunction, Arn]}
                   - {Fn::GetAtt: [RolesFunction, Arn]}
@@ -186,6 +190,7 @@ Resources:
                   - {Fn::GetAtt: [AddonsAfterNodesFunction, Arn]}
                   - {Fn::GetAtt: [RestFunction, Arn]}
                   - {Fn::GetAtt: [RemoveFunction, Arn]}
+                  # End
                   - {Fn::GetAtt: [FinishFunction, Arn]}
               # Logging and tracing; none of these actions can be limited to a resource.
               - Effect: Allow
@@ -222,10 +227,8 @@ Resources:
             Action: [logs:CreateLogStream, logs:PutLogEvents]
             Resource: {Fn::GetAtt: [FunctionLogs, Arn]}
           - {Sid: RuntimeTracing, Effect: Allow, Action: [xray:PutTelemetryRecords, xray:PutTraceSegments], Resource: "*"}
-          - Effect: Allow
-            Action: s3:GetObject
-            Resource: [{Fn::Sub: "${Bucket.Arn}/runs/*"}, {Fn::Sub: "${Bucket.Arn}/locks/*"}]
-          # Without this, S3 answers 403 rather than 404 for a lock that nobody holds.
+          - {Effect: Allow, Action: s3:GetObject, Resource: {Fn::Sub: "${Bucket.Arn}/runs/*"}}
+          # Without this, S3 answers 403 rather than 404 for an object that does not exist.
           - {Effect: Allow, Action: s3:ListBucket, Resource: {Fn::Sub: "${Bucket.Arn}"}}
           - Sid: OnlyAllowedAccounts
             Effect: Deny
@@ -236,6 +239,17 @@ Resources:
                 aws:ResourceAccount:
                   Fn::If: [HasMembers, {Fn::Split: [",", {Fn::Sub: "${AWS::AccountId},${MemberAccounts}"}]}, {Ref: AWS::AccountId}]
                 aws:ResourceOrgID: {Fn::If: [HasOrganization, {Ref: OrganizationId}, none]}
+
+  # Every function of a run renews the cluster's lock, in the cluster's own account, and stores a large run's progress.
+  LockPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Path: /fitout/
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: sts:AssumeRole, Resource: {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-lock"}}
+          - {Effect: Allow, Action: s3:PutObject, Resource: {Fn::Sub: "${Bucket.Arn}/runs/*/progress/*"}}
 
   PlanFunction:
     Type: AWS::Serverless::Function
@@ -255,6 +269,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns:
         - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
         - Fn::If:
             - InVpc
             - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
@@ -275,12 +290,13 @@ Resources:
                 Action: s3:PutObject
                 Resource:
                   - {Fn::Sub: "${Bucket.Arn}/runs/*"}
-                  - {Fn::Sub: "${Bucket.Arn}/locks/*"}
                   - {Fn::Sub: "${Bucket.Arn}/clusters/*"}
+              - {Effect: Allow, Action: [s3:GetObject, s3:DeleteObject], Resource: {Fn::Sub: "${Bucket.Arn}/locks/*"}}
               - Effect: Allow
                 Action: states:DescribeExecution
                 Resource: {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}:*"}
 
+  # Generated: functions
   ControlPlaneFunction:
     Type: AWS::Serverless::Function
     Properties:
@@ -296,6 +312,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns:
         - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
       Policies:
         - PolicyName: stage
           PolicyDocument:
@@ -325,6 +342,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns:
         - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
         - Fn::If:
             - InVpc
             - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
@@ -355,6 +373,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns:
         - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
       Policies:
         - PolicyName: stage
           PolicyDocument:
@@ -383,6 +402,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns:
         - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
         - Fn::If:
             - InVpc
             - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
@@ -412,6 +432,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns:
         - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
       Policies:
         - PolicyName: stage
           PolicyDocument:
@@ -440,6 +461,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns:
         - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
         - Fn::If:
             - InVpc
             - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
@@ -469,6 +491,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns:
         - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
       Policies:
         - PolicyName: stage
           PolicyDocument:
@@ -494,6 +517,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns:
         - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
       Policies:
         - PolicyName: stage
           PolicyDocument:
@@ -522,6 +546,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns:
         - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
         - Fn::If:
             - InVpc
             - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
@@ -557,6 +582,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns:
         - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
         - Fn::If:
             - InVpc
             - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
@@ -574,6 +600,7 @@ Resources:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-addons"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-node-groups"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-clusters"}
+  # End
 
   FinishFunction:
     Type: AWS::Serverless::Function
@@ -590,17 +617,69 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns:
         - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
       Policies:
         - PolicyName: stage
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - {Effect: Allow, Action: s3:PutObject, Resource: {Fn::Sub: "${Bucket.Arn}/runs/*"}}
-              - {Effect: Allow, Action: s3:DeleteObject, Resource: {Fn::Sub: "${Bucket.Arn}/locks/*"}}
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource:
+                  - {Fn::Sub: "${Bucket.Arn}/runs/*"}
+                  - {Fn::Sub: "${Bucket.Arn}/applied/*"}
+                  - {Fn::Sub: "${Bucket.Arn}/enrolled/*"}
               - Effect: Allow
                 Action: events:PutEvents
                 Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default"}
                 Condition: {StringEquals: {events:source: fitout}}
+
+  # The plan-only entry point.
+  PlanMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: {Fn::Sub: "${AWS::StackName}-plan"}
+      DefinitionUri: ../statemachine/plan.asl.json
+      DefinitionSubstitutions:
+        PlanFunction: {Fn::GetAtt: [PlanFunction, Arn]}
+        FinishFunction: {Fn::GetAtt: [FinishFunction, Arn]}
+      Role: {Fn::GetAtt: [PlanMachineRole, Arn]}
+
+  PlanMachineRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: states.amazonaws.com}
+            Action: sts:AssumeRole
+            Condition: {StringEquals: {aws:SourceAccount: {Ref: AWS::AccountId}}}
+      Policies:
+        - PolicyName: run
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: [{Fn::GetAtt: [PlanFunction, Arn]}, {Fn::GetAtt: [FinishFunction, Arn]}]
+
+  PlanOnlyPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: All that `fitout plan` needs. It cannot change a cluster, or read another run's spec.
+      Path: /fitout/
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: states:ListTagsForResource, Resource: {Ref: StateMachine}}
+          - {Effect: Allow, Action: states:StartExecution, Resource: {Ref: PlanMachine}}
+          - Effect: Allow
+            Action: [states:DescribeExecution, states:GetExecutionHistory]
+            Resource: {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-plan:*"}
+          - {Effect: Allow, Action: s3:PutObject, Resource: {Fn::Sub: "${Bucket.Arn}/specs/plans/*"}}
+          - {Effect: Allow, Action: s3:GetObject, Resource: {Fn::Sub: "${Bucket.Arn}/runs/plans/*/report.json"}}
 
   # Triggers. Every account, this one included, forwards its events to this bus with member.yaml.
   Bus:
@@ -791,7 +870,15 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - {Effect: Allow, Action: sts:AssumeRole, Resource: {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-read"}}
-              - {Effect: Allow, Action: s3:GetObject, Resource: {Fn::Sub: "${Bucket.Arn}/vending.yaml"}}
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: [{Fn::Sub: "${Bucket.Arn}/vending.yaml"}, {Fn::Sub: "${Bucket.Arn}/applied/*"},
+                  {Fn::Sub: "${Bucket.Arn}/blueprints/*"}, {Fn::Sub: "${Bucket.Arn}/enrolled/*"}]
+              - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:DeleteObject], Resource: {Fn::Sub: "${Bucket.Arn}/stacks/*"}}
+              - Effect: Allow
+                Action: cloudformation:DescribeStacks
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/*"}
+              - {Effect: Allow, Action: s3:PutObject, Resource: {Fn::Sub: "${Bucket.Arn}/specs/runs/*"}}
               - {Effect: Allow, Action: [s3:PutObject, s3:DeleteObject], Resource: {Fn::Sub: "${Bucket.Arn}/enrolled/*"}}
               - Effect: Allow
                 Action: states:StartExecution
@@ -852,6 +939,7 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - {Effect: Allow, Action: s3:PutObject, Resource: {Fn::Sub: "${Bucket.Arn}/runs/*"}}
+              - {Effect: Allow, Action: sts:AssumeRole, Resource: {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-read"}}
               - Effect: Allow
                 Action: s3:GetObject
                 Resource:
@@ -899,6 +987,8 @@ Resources:
 
 Outputs:
   StateMachineArn: {Value: {Ref: StateMachine}}
+  PlanStateMachineArn: {Value: {Ref: PlanMachine}}
+  PlanOnlyPolicyArn: {Description: For the role of a pull request., Value: {Ref: PlanOnlyPolicy}}
   BucketName: {Value: {Ref: Bucket}}
   EventBusArn: {Value: {Fn::GetAtt: [Bus, Arn]}}
   LostEventsUrl: {Value: {Ref: LostEvents}}

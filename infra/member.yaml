@@ -11,12 +11,14 @@ Parameters:
     Type: String
     Default: ""
     Description: >-
-      The name, with any path, of a policy in this account. IAM then refuses to let fitout create or change a role
-      that does not have it as its permissions boundary.
+      IAM lets fitout create or change only roles that have this permissions boundary. Leave it empty for the one in this
+      template, or give the name, with any path, of a policy in this account. With none, a run can make an administrator.
   PassableRoles:
     Type: CommaDelimitedList
-    Default: "*"
-    Description: Patterns for the ARNs of the roles that a run may give to nodes, add-ons and pods.
+    Default: ""
+    Description: >-
+      Patterns for the ARNs of the roles that a run may give to control planes, nodes, add-ons and pods, besides those
+      named fitout-*.
   RolesRegion:
     Type: String
     Default: ""
@@ -37,8 +39,12 @@ Parameters:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
-    Description: >-
-      Lets whoever may put events in this account have any blueprint applied to, or destroyed in, its clusters.
+    Description: Lets whoever may put events in this account have any blueprint applied to its clusters.
+  AllowDestroyRequests:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Lets them ask for a destroy or a prune too. Set it in the stack that creates the roles.
 
 Conditions:
   HasRoles: {Fn::Or: [{Fn::Equals: [{Ref: RolesRegion}, ""]}, {Fn::Equals: [{Ref: RolesRegion}, {Ref: AWS::Region}]}]}
@@ -46,9 +52,83 @@ Conditions:
   HasEventsRole: {Fn::And: [{Condition: HasRoles}, {Condition: Forwards}]}
   HasSchedule: {Fn::And: [{Condition: Forwards}, {Fn::Not: [{Fn::Equals: [{Ref: DriftSchedule}, ""]}]}]}
   ForwardsRequests: {Fn::And: [{Condition: Forwards}, {Fn::Equals: [{Ref: ForwardRequests}, "true"]}]}
-  HasBoundary: {Fn::Not: [{Fn::Equals: [{Ref: PermissionsBoundaryName}, ""]}]}
+  HasBoundary: {Fn::Not: [{Fn::Equals: [{Ref: PermissionsBoundaryName}, none]}]}
+  ShipsBoundary: {Fn::And: [{Condition: HasRoles}, {Fn::Equals: [{Ref: PermissionsBoundaryName}, ""]}]}
+  PassesOthers: {Fn::Not: [{Fn::Equals: [{Fn::Join: ["", {Ref: PassableRoles}]}, ""]}]}
 
 Resources:
+  # The most that a role of fitout's can do, whatever its policies say: all but the usual ways to gain more rights.
+  # It outlives the stack, since IAM does not delete a policy that is a role's boundary.
+  Boundary:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: ShipsBoundary
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      Path: /fitout/
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: Applications
+            Effect: Allow
+            NotAction: [account:*, iam:*, identitystore:*, organizations:*, sso:*, sso-directory:*, sts:AssumeRole, sts:AssumeRoot]
+            Resource: "*"
+          - Sid: ReadsAndNodes
+            Effect: Allow
+            Action: [account:Get*, account:List*, iam:Get*, iam:List*, organizations:Describe*, organizations:List*,
+              iam:CreateServiceLinkedRole, iam:AddRoleToInstanceProfile, iam:CreateInstanceProfile,
+              iam:DeleteInstanceProfile, iam:RemoveRoleFromInstanceProfile, iam:TagInstanceProfile]
+            Resource: "*"
+          - Sid: ServiceLinkedRoles
+            Effect: Allow
+            Action: [iam:AttachRolePolicy, iam:PutRolePolicy]
+            Resource: {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/aws-service-role/*"}
+          - Effect: Allow
+            Action: [iam:PassRole, sts:AssumeRole]
+            Resource: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout-*"}
+          - Fn::If:
+              - PassesOthers
+              - Effect: Allow
+                Action: [iam:PassRole, sts:AssumeRole]
+                Resource: {Ref: PassableRoles}
+              - {Ref: AWS::NoValue}
+          - Sid: RolesThatOtherAccountsOffer
+            Effect: Allow
+            Action: sts:AssumeRole
+            NotResource: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:*"}
+          - Sid: NeverTheOrganizationsAdministrators
+            Effect: Deny
+            Action: [iam:PassRole, sts:AssumeRole]
+            Resource:
+              - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/OrganizationAccountAccessRole"}
+              - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/AWSControlTowerExecution"}
+              - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/AWSAFT*"}
+              - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/*"}
+          - Sid: NeverActAsAnotherRole
+            Effect: Deny
+            Action: [cloudformation:ExecuteChangeSet, cloudformation:UpdateStack, cloudformation:UpdateStackSet,
+              codebuild:StartBuild, codebuild:StartBuildBatch, codebuild:UpdateProject, ec2-instance-connect:Send*,
+              eks:AssociateAccessPolicy, eks:CreateAccessEntry, eks:UpdateAccessEntry, glue:UpdateDevEndpoint,
+              lambda:UpdateFunctionCode, lambda:UpdateFunctionConfiguration, ssm:CreateAssociation, ssm:SendCommand,
+              ssm:StartSession]
+            Resource: "*"
+          - Sid: NeverFitoutItself
+            Effect: Deny
+            Action: [events:PutEvents, lambda:InvokeFunction, s3:*, sns:Publish, ssm:DeleteParameter*, ssm:PutParameter, states:*]
+            Resource:
+              - {Fn::Sub: "arn:${AWS::Partition}:events:*:${HubAccountId}:event-bus/${HubName}"}
+              - {Fn::Sub: "arn:${AWS::Partition}:lambda:*:${HubAccountId}:function:${HubName}-*"}
+              - {Fn::Sub: "arn:${AWS::Partition}:s3:::${HubName}-bucket-*"}
+              - {Fn::Sub: "arn:${AWS::Partition}:s3:::fitout-artifacts-*"}
+              - {Fn::Sub: "arn:${AWS::Partition}:sns:*:*:fitout-stack-requests"}
+              - {Fn::Sub: "arn:${AWS::Partition}:ssm:*:*:parameter/fitout/*"}
+              - {Fn::Sub: "arn:${AWS::Partition}:states:*:${HubAccountId}:stateMachine:${HubName}*"}
+          - Sid: NeverAskForARun
+            Effect: Deny
+            Action: events:PutEvents
+            Resource: "*"
+            Condition: {"ForAnyValue:StringEquals": {events:detail-type: [fitout Run Requested, fitout Stack Request]}}
+
   Guardrails:
     Type: AWS::IAM::ManagedPolicy
     Condition: HasRoles
@@ -72,7 +152,8 @@ Resources:
                 Resource: "*"
                 Condition:
                   StringNotEquals:
-                    iam:PermissionsBoundary: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundaryName}"}
+                    iam:PermissionsBoundary:
+                      Fn::If: [ShipsBoundary, {Ref: Boundary}, {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundaryName}"}]
               - {Ref: AWS::NoValue}
           - Fn::If:
               - HasBoundary
@@ -85,13 +166,15 @@ Resources:
     Properties:
       RoleName: fitout-read
       Path: /fitout/
-      # How a run learns which boundary to put on the roles that it creates.
+      # How the hub learns which boundary to put on the roles that it creates, and what this account may ask for.
       Tags:
-        Fn::If:
-          - HasBoundary
-          - - Key: fitout:boundary
-              Value: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundaryName}"}
-          - {Ref: AWS::NoValue}
+        - Fn::If:
+            - HasBoundary
+            - Key: fitout:boundary
+              Value:
+                Fn::If: [ShipsBoundary, {Ref: Boundary}, {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundaryName}"}]
+            - {Ref: AWS::NoValue}
+        - {Key: "fitout:destroy-requests", Value: {Ref: AllowDestroyRequests}}
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -103,6 +186,7 @@ Resources:
                 aws:PrincipalArn:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/plan/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/trigger/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rollout/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/access/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
       Policies:
@@ -121,8 +205,38 @@ Resources:
                   ec2:DescribeKeyPairs, ec2:DescribeRouteTables, ec2:DescribeSecurityGroups, ec2:DescribeVpcEndpoints,
                   ec2:DescribeVpcs, ec2:DescribeLaunchTemplates, eks:ListAccessEntries, iam:ListInstanceProfilesForRole,
                   iam:ListOpenIDConnectProviders, iam:ListRoles, eks:DescribeClusterVersions, eks:DescribeUpdate,
-                  eks:ListClusters]
+                  eks:ListClusters, eks:ListCapabilities, eks:DescribeCapability, cloudformation:DescribeStacks]
                 Resource: "*"
+              - Effect: Allow
+                Action: ssm:GetParameter
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/fitout/clusters/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:ssm:*::parameter/aws/service/*"}
+
+  # Each cluster's lock, and the note of its last run.
+  LockRole:
+    Type: AWS::IAM::Role
+    Condition: HasRoles
+    Properties:
+      RoleName: fitout-lock
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {AWS: {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:root"}}
+            Action: sts:AssumeRole
+            Condition:
+              ArnLike: {aws:PrincipalArn: {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/*"}}
+      ManagedPolicyArns: [{Ref: Guardrails}]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [ssm:DeleteParameter, ssm:GetParametersByPath, ssm:PutParameter]
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/fitout/clusters/*"}
 
   AccessRole:
     Type: AWS::IAM::Role
@@ -157,6 +271,12 @@ Resources:
               - Effect: Allow
                 Action: [eks:DescribeAccessEntry, eks:ListAssociatedAccessPolicies, eks:TagResource]
                 Resource: "*"
+              # An entry that was made for an earlier role of the same name has to be made anew.
+              - Effect: Allow
+                Action: eks:DeleteAccessEntry
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/fitout-read/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/fitout-service-accounts/*"}
               - Effect: Allow
                 Action: eks:AssociateAccessPolicy
                 Resource: {Fn::Sub: "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/fitout-read/*"}
@@ -198,6 +318,7 @@ Resources:
                   eks:UpdatePodIdentityAssociation, eks:TagResource, eks:AssociateAccessPolicy, eks:CreateAccessEntry,
                   eks:DescribeAccessEntry, eks:ListAssociatedAccessPolicies, eks:UpdateAccessEntry,
                   eks:DeleteAccessEntry, eks:DeletePodIdentityAssociation, eks:DisassociateAccessPolicy, eks:UntagResource,
+                  eks:CreateCapability, eks:DeleteCapability, eks:DescribeCapability, eks:DescribeUpdate, eks:UpdateCapability,
                   iam:ListInstanceProfilesForRole]
                 Resource: "*"
               # A guard against mistakes, not against attack, since this role can also tag.
@@ -209,8 +330,15 @@ Resources:
                 Condition: {"Null": {"aws:ResourceTag/fitout:cluster": "false"}}
               - Effect: Allow
                 Action: iam:PassRole
-                Resource: {Ref: PassableRoles}
-                Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, pods.eks.amazonaws.com]}}
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout-*"}
+                Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, pods.eks.amazonaws.com, capabilities.eks.amazonaws.com]}}
+              - Fn::If:
+                  - PassesOthers
+                  - Effect: Allow
+                    Action: iam:PassRole
+                    Resource: {Ref: PassableRoles}
+                    Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, pods.eks.amazonaws.com, capabilities.eks.amazonaws.com]}}
+                  - {Ref: AWS::NoValue}
 
   # It calls no AWS API. It is only an identity for the Kubernetes API.
   ServiceAccountsRole:
@@ -267,8 +395,15 @@ Resources:
                 Resource: "*"
               - Effect: Allow
                 Action: iam:PassRole
-                Resource: {Ref: PassableRoles}
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout-*"}
                 Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, pods.eks.amazonaws.com]}}
+              - Fn::If:
+                  - PassesOthers
+                  - Effect: Allow
+                    Action: iam:PassRole
+                    Resource: {Ref: PassableRoles}
+                    Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, pods.eks.amazonaws.com]}}
+                  - {Ref: AWS::NoValue}
 
   NodeGroupsRole:
     Type: AWS::IAM::Role
@@ -304,7 +439,7 @@ Resources:
                   ec2:DescribeRouteTables, ec2:DescribeSecurityGroups, ec2:DescribeSubnets, ec2:DescribeVpcs,
                   ec2:RunInstances, iam:GetRole, iam:ListAttachedRolePolicies,
                   eks:DeleteFargateProfile, eks:DeleteNodegroup, eks:DescribeUpdate, eks:UntagResource,
-                  eks:UpdateNodegroupConfig, eks:UpdateNodegroupVersion, ec2:DescribeNetworkInterfaces]
+                  eks:UpdateNodegroupConfig, eks:UpdateNodegroupVersion, ec2:DescribeNetworkInterfaces, ec2:DescribeInstances]
                 Resource: "*"
               - Effect: Allow
                 Action: [ec2:DeleteKeyPair, ec2:DeleteLaunchTemplate, ec2:DeleteSecurityGroup]
@@ -316,8 +451,15 @@ Resources:
                 Condition: {StringEquals: {iam:AWSServiceName: [eks-nodegroup.amazonaws.com, eks-fargate.amazonaws.com]}}
               - Effect: Allow
                 Action: iam:PassRole
-                Resource: {Ref: PassableRoles}
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout-*"}
                 Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, eks-nodegroup.amazonaws.com, eks-fargate-pods.amazonaws.com]}}
+              - Fn::If:
+                  - PassesOthers
+                  - Effect: Allow
+                    Action: iam:PassRole
+                    Resource: {Ref: PassableRoles}
+                    Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, eks-nodegroup.amazonaws.com, eks-fargate-pods.amazonaws.com]}}
+                  - {Ref: AWS::NoValue}
 
   ClustersRole:
     Type: AWS::IAM::Role
@@ -356,8 +498,15 @@ Resources:
                 Condition: {StringEquals: {iam:AWSServiceName: eks.amazonaws.com}}
               - Effect: Allow
                 Action: iam:PassRole
-                Resource: {Ref: PassableRoles}
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout-*"}
                 Condition: {StringEqualsIfExists: {iam:PassedToService: eks.amazonaws.com}}
+              - Fn::If:
+                  - PassesOthers
+                  - Effect: Allow
+                    Action: iam:PassRole
+                    Resource: {Ref: PassableRoles}
+                    Condition: {StringEqualsIfExists: {iam:PassedToService: eks.amazonaws.com}}
+                  - {Ref: AWS::NoValue}
 
   EventsRole:
     Type: AWS::IAM::Role
@@ -399,6 +548,7 @@ Resources:
           Arn: {Fn::Sub: "arn:${AWS::Partition}:events:${HubRegion}:${HubAccountId}:event-bus/${HubName}"}
           RoleArn:
             Fn::If: [HasEventsRole, {Fn::GetAtt: [EventsRole, Arn]}, {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout/fitout-events"}]
+          DeadLetterConfig: {Arn: {Fn::GetAtt: [LostEvents, Arn]}}
 
   RequestsRule:
     Type: AWS::Events::Rule
@@ -411,6 +561,7 @@ Resources:
           Arn: {Fn::Sub: "arn:${AWS::Partition}:events:${HubRegion}:${HubAccountId}:event-bus/${HubName}"}
           RoleArn:
             Fn::If: [HasEventsRole, {Fn::GetAtt: [EventsRole, Arn]}, {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout/fitout-events"}]
+          DeadLetterConfig: {Arn: {Fn::GetAtt: [LostEvents, Arn]}}
 
   ScheduleRule:
     Type: AWS::Events::Rule
@@ -422,3 +573,32 @@ Resources:
           Arn: {Fn::Sub: "arn:${AWS::Partition}:events:${HubRegion}:${HubAccountId}:event-bus/${HubName}"}
           RoleArn:
             Fn::If: [HasEventsRole, {Fn::GetAtt: [EventsRole, Arn]}, {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout/fitout-events"}]
+          DeadLetterConfig: {Arn: {Fn::GetAtt: [LostEvents, Arn]}}
+
+  # What could not be forwarded, as when the hub does not allow this account yet.
+  LostEvents:
+    Type: AWS::SQS::Queue
+    Condition: Forwards
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties: {MessageRetentionPeriod: 1209600, SqsManagedSseEnabled: true}
+
+  LostEventsPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Condition: Forwards
+    Properties:
+      Queues: [{Ref: LostEvents}]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: {Fn::GetAtt: [LostEvents, Arn]}
+            Condition:
+              ArnLike: {aws:SourceArn: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/*"}}
+
+Outputs:
+  LostEventsUrl:
+    Condition: Forwards
+    Value: {Ref: LostEvents}

@@ -12,7 +12,8 @@ cloudWatch:
 accessConfig:
   authenticationMode: API
   accessEntries:
-    - principalARN: arn:${AWS_PARTITION}:iam::${AWS_ACCOUNT_ID}:user/platform-admin
+    # Control Tower puts this role in every account. Add those that your people sign in with.
+    - principalARN: arn:${AWS_PARTITION}:iam::${AWS_ACCOUNT_ID}:role/AWSControlTowerExecution
       accessPolicies:
         - policyARN: arn:${AWS_PARTITION}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy
           accessScope: {type: cluster}

@@ -1,5 +1,5 @@
 AWSTemplateFormatVersion: "2010-09-09"
-Description: A pipeline, in the hub's account, that starts a run with run.json of a repository and fails if the run does.
+Description: A pipeline, in the hub's account, that plans and then applies run.json of a repository, and fails if either does.
 
 Parameters:
   ConnectionArn: {Type: String}
@@ -30,6 +30,8 @@ Resources:
                 Resource:
                   - {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${HubName}"}
                   - {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${HubName}:*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${HubName}-plan"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${HubName}-plan:*"}
 
   Pipeline:
     Type: AWS::CodePipeline::Pipeline
@@ -43,6 +45,17 @@ Resources:
               ActionTypeId: {Category: Source, Owner: AWS, Provider: CodeStarSourceConnection, Version: "1"}
               Configuration: {ConnectionArn: {Ref: ConnectionArn}, FullRepositoryId: {Ref: Repository}, BranchName: main}
               OutputArtifacts: [{Name: source}]
+        # With no `action` in run.json, this state machine plans and the next applies.
+        - Name: Plan
+          Actions:
+            - Name: fitout
+              ActionTypeId: {Category: Invoke, Owner: AWS, Provider: StepFunctions, Version: "1"}
+              Configuration:
+                StateMachineArn: {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${HubName}-plan"}
+                InputType: FilePath
+                Input: run.json
+              InputArtifacts: [{Name: source}]
+              OutputArtifacts: [{Name: plan}]
         - Name: Apply
           Actions:
             - Name: fitout

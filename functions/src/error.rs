@@ -1,6 +1,6 @@
 //! How a function fails. The state machine's Retry and Catch rules match these names, so they never change.
 
-use fitout_model::call::CallError;
+use fitout_model::base::call::{CallError, Fault};
 use lambda_runtime::Diagnostic;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,7 +28,11 @@ impl FunctionError {
 
 impl From<CallError> for FunctionError {
     fn from(error: CallError) -> Self {
-        if error.may_pass() { Self::Transient(error.to_string()) } else { Self::Internal(error.to_string()) }
+        if error.is_transient() || error.fault == Fault::Unexpected {
+            Self::Transient(error.to_string())
+        } else {
+            Self::Internal(error.to_string())
+        }
     }
 }
 

@@ -1,24 +1,30 @@
-//! Finish: every run ends here, however it went. It unlocks, writes the report and announces the outcome.
+//! Finish: every run ends here, however it went. It records what was applied, unlocks, reports and announces the outcome.
 
 use fitout_access::Environment;
 use fitout_model::{
-    code::Code,
-    layout::{StoredRequest, Target},
-    plan::Action,
-    problem::{Findings, Notice, Problem},
-    report::{Report, Status, internal_problem},
-    schedule::Schedule,
-    trigger::DRIFT,
+    base::{
+        code::Code,
+        problem::{Findings, Notice, Problem, internal_problem},
+    },
+    engine::{
+        options::Command,
+        plan::Action,
+        report::{Report, Status},
+        schedule::Schedule,
+    },
+    fleet::{
+        layout::{StoredRequest, Target},
+        trigger::{Applied, Enrolment, cause},
+    },
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
     FunctionError, Run, lock,
+    own_access::end_own_administration,
     run::{Caught, REPORT, REQUEST, load, save},
 };
-
-pub(crate) const REFUSED: &str = "Fitout.Refused";
 
 /// The state machine succeeds with `report`, or fails with `error` and `cause`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,23 +43,68 @@ pub(crate) async fn finish(environment: &Environment, mut run: Run) -> Result<En
         (run.target, run.command, run.cause, run.blueprint) =
             (stored.target, stored.request.action, stored.request.cause, stored.blueprint);
     }
-    lock::release(environment, &run).await?;
+    let still_an_administrator = Box::pin(end_own_administration(environment, &run)).await;
 
     let mut report = report_of(environment, &mut run).await?;
+    if let Some(problem) = still_an_administrator {
+        report.status = Status::Failed;
+        report.problems.push(problem);
+    }
+    let has_succeeded = report.status == Status::Succeeded;
+    if has_succeeded && run.is_noted && run.command == Command::Apply {
+        record_what_was_applied(environment, &run).await?;
+    }
+    let leaves_nothing = has_succeeded && run.command == Command::Destroy;
+    match Box::pin(lock::release(environment, &run, leaves_nothing)).await {
+        Ok(()) => {}
+        Err(error) if leaves_nothing => {
+            (report.status, report.problems) = (Status::Failed, vec![error.problem("the lock")])
+        }
+        Err(error) => {
+            let message = format!("the next run may have to wait a few minutes for the lock: {error}");
+            report.notices.push(Notice::new(Code::LockNotReleased, &report.cluster, message));
+        }
+    }
     report.report_uri = Some(environment.store.uri_of(&run.key(REPORT)));
-    report.blueprint = run.blueprint.clone();
+    report.execution = environment.hub.as_ref().map(|_| run.execution.clone());
+    (report.blueprint, report.was_bare) = (run.blueprint.clone(), run.was_bare);
+    // The events point to the report, so it has to be there first.
+    save(&environment.store, &run.key(REPORT), &report).await?;
     if environment.hub.is_some() {
-        report.execution = Some(run.execution.clone());
-        let has_drifted = report.changes() > 0 || report.notices.iter().any(|notice| notice.code == Code::VersionHeld);
-        let drift = (run.cause.as_deref() == Some(DRIFT) && has_drifted).then_some("fitout Drift Detected");
-        for detail_type in ["fitout Run Finished"].into_iter().chain(drift) {
+        for detail_type in
+            ["fitout Run Finished"].into_iter().chain(has_drifted(&run, &report).then_some("fitout Drift Detected"))
+        {
             if let Err(error) = environment.emit(detail_type, &run.execution, &event_detail(&run, &report)).await {
                 report.notices.push(Notice::new(Code::EventNotSent, &report.cluster, error.to_string()));
+                save(&environment.store, &run.key(REPORT), &report).await?;
             }
         }
     }
-    save(&environment.store, &run.key(REPORT), &report).await?;
     Ok(report.into())
+}
+
+/// Does what Finish would have, for a `--local` run that never gets there. Returns what stood in the way.
+pub async fn after_interruption(environment: &Environment, run: &Run) -> Vec<Problem> {
+    let still_an_administrator = end_own_administration(environment, run).await;
+    let still_locked = lock::release(environment, run, false).await.err().map(|error| error.problem("the lock"));
+    still_an_administrator.into_iter().chain(still_locked).collect()
+}
+
+fn has_drifted(run: &Run, report: &Report) -> bool {
+    let says = |code: Code| report.notices.iter().any(|notice| notice.code == code);
+    let is_a_comparison = run.cause.as_deref() == Some(cause::DRIFT) || says(Code::OnlyPlanned);
+    (is_a_comparison && (report.changes() > 0 || says(Code::VersionHeld))) || says(Code::BlueprintChanged)
+}
+
+async fn record_what_was_applied(environment: &Environment, run: &Run) -> Result<(), FunctionError> {
+    let (store, Some(blueprint)) = (&environment.store, &run.blueprint) else { return Ok(()) };
+    let StoredRequest { request, .. } = load(environment, &store.uri_of(&run.key(REQUEST))).await?;
+    save(store, &Applied::key(&run.target), &Applied::new(blueprint, &request, environment.seconds())).await?;
+    // No event tells of a cluster that fitout itself created.
+    match Enrolment::of(run.target.clone(), run.load_plan(environment).await?.cluster.tags) {
+        Some(enrolment) => save(store, &enrolment.key(), &enrolment).await,
+        None => Ok(()),
+    }
 }
 
 impl From<Report> for Ending {
@@ -61,8 +112,8 @@ impl From<Report> for Ending {
         tracing::info!(status = ?report.status, seconds = report.seconds, "finished");
         let error = match report.status {
             Status::Succeeded | Status::Ignored => "",
-            Status::Refused => REFUSED,
-            Status::Failed | Status::Running => "Fitout.Failed",
+            Status::Refused => Status::REFUSED,
+            Status::Failed | Status::Running => Status::FAILED,
         };
         Self { error: error.into(), cause: report.cause(), report: report.abridged() }
     }
@@ -78,7 +129,7 @@ async fn report_of(environment: &Environment, run: &mut Run) -> Result<Report, F
         Ok(Report::without_plan(Status::Failed, cluster, findings, seconds))
     } else {
         let plan = run.load_plan(environment).await?;
-        let mut schedule = Schedule::new(&plan, std::mem::take(&mut run.progress));
+        let mut schedule = Schedule::new(&plan, run.load_progress(environment).await?);
         // No plan should leave work that no stage can reach, but one that did must not pass for a success.
         if run.command.writes() && schedule.progress.problems.is_empty() && !schedule.is_finished() {
             schedule.progress.problem(internal_problem(cluster, "the run ended with work left undone"));

@@ -2,12 +2,19 @@
 
 use fitout_access::Environment;
 use fitout_model::{
-    blueprint::{self, Blueprint},
-    code::Code,
-    layout::{IndexEntry, StoredRequest, Target, run_name},
-    problem::Problem,
-    request::Request,
-    spec::{self, Reading},
+    base::{
+        code::Code,
+        problem::{Notice, Problem},
+        text::TextMap,
+    },
+    engine::report::Blueprint,
+    file::decode::decode,
+    fleet::{
+        blueprint,
+        layout::{IndexEntry, StoredRequest, Target, run_name},
+        request::Request,
+    },
+    kinds::reading::Reading,
 };
 use serde_json::Value;
 
@@ -25,15 +32,18 @@ pub(crate) async fn take_in(
     // The text that the first look stored is the one that counts, however long the run waits.
     if run.target != Target::default() {
         let StoredRequest { request, .. } = load(environment, &environment.store.uri_of(&run.key(REQUEST))).await?;
-        let reading = request.read_spec();
+        let mut reading = request.read_spec();
+        reading.findings.notices.extend(blueprint_change(environment, run, &request).await?);
         return Ok((request, reading));
     }
-    let mut request = match Request::parse(input) {
+    let mut request = match Request::parse(input)
+        .and_then(|request| if run.plan_only { only_a_plan(input, request) } else { Ok(request) })
+    {
         Ok(request) => request,
         Err(problem) => return Ok((Request::default(), Reading { findings: problem.into(), ..Reading::default() })),
     };
     request.account = request.account.or(environment.hub.as_ref().map(|hub| hub.account.clone()));
-    let reading = match fetch_spec(environment, &mut request).await? {
+    let mut reading = match fetch_spec(environment, &mut request).await? {
         Ok(blueprint) => {
             run.blueprint = blueprint;
             request.read_spec()
@@ -64,35 +74,87 @@ pub(crate) async fn take_in(
         let entry = IndexEntry { target: stored.target, command: run.command, run: run_name(&run.execution).into() };
         environment.store.put(&entry.key(run.began()), Vec::new()).await?;
     }
+    reading.findings.notices.extend(blueprint_change(environment, run, &request).await?);
     Ok((request, reading))
 }
 
-/// Puts the text of a spec that was given by URI or by name into the request.
+/// An input that names no action is a plan here. `options.rollout` would let it choose the versions of a real rollout.
+fn only_a_plan(input: &Value, request: Request) -> Result<Request, Problem> {
+    if (request.action.writes() && !input["action"].is_null()) || request.options.rollout.is_some() {
+        let fix = "Give the action `plan`, and no `options.rollout`. To change a cluster, start the installation's main state machine.";
+        return Err(Problem::new(Code::InvalidInput, "input", "this state machine can only plan", fix));
+    }
+    if let Some(uri) = request.spec_uri.iter().chain(&request.variables_uri).find(|uri| uri.contains("/runs/")) {
+        let message = format!("{uri} belongs to another run, and this state machine may not read it");
+        return Err(Problem::new(Code::InvalidInput, "input", message, "Put the file under specs/plans/."));
+    }
+    Ok(Request { cause: None, ..request.as_plan() })
+}
+
+/// For a run that restores an earlier version than the current one.
+async fn blueprint_change(
+    environment: &Environment,
+    run: &Run,
+    request: &Request,
+) -> Result<Option<Notice>, FunctionError> {
+    let Some(Blueprint { name, version }) = run.blueprint.as_ref().filter(|_| request.is_a_restore()) else {
+        return Ok(None);
+    };
+    let Ok(key) = blueprint::key(name) else { return Ok(None) };
+    let text = environment.store.get(&key).await?.and_then(|bytes| decode(&bytes).ok());
+    Ok(text.map(|text| Blueprint::new(name, &text).version).filter(|current| current != version).map(|current| {
+        let message = format!(
+            "the cluster keeps version {version}; the current one, {current}, arrives only by a rollout or a request"
+        );
+        Notice::new(Code::BlueprintChanged, name, message)
+    }))
+}
+
+/// Puts what was given by URI or by name into the request.
 pub(crate) async fn fetch_spec(
     environment: &Environment,
     request: &mut Request,
 ) -> Result<Result<Option<Blueprint>, Problem>, FunctionError> {
+    if let Some(uri) = request.variables_uri.take() {
+        let malformed = |_| unusable(environment, "variablesUri", &uri, "is not a JSON object of texts");
+        let text = fetch(environment, "variablesUri", &uri, None).await?;
+        match text.and_then(|text| serde_json::from_str::<TextMap>(&text).map_err(malformed)) {
+            Ok(variables) => request.variables.extend(variables),
+            Err(problem) => return Ok(Err(problem)),
+        }
+    }
     let uri = match (request.blueprint.as_deref().map(blueprint::key), request.spec_uri.take()) {
         (Some(Ok(key)), _) => environment.store.uri_of(&key),
         (Some(Err(problem)), _) => return Ok(Err(problem)),
         (None, Some(uri)) => uri,
-        (None, None) => return Ok(Ok(None)),
+        (None, None) => return Ok(Ok(version_of(request))),
     };
-    let unusable = |why: String| {
-        let fix = format!("Put the file under {} and give its URI.", environment.store.uri_of("specs/"));
-        Problem::new(Code::InvalidInput, "specUri", format!("{uri} {why}"), fix)
-    };
-    let text = match environment.store.read_uri(&environment.config, &uri).await {
-        Ok(Some(bytes)) => spec::decode(&bytes),
-        Ok(None) => {
-            Err(request.blueprint.as_deref().map_or_else(|| unusable("does not exist".into()), blueprint::not_found))
-        }
-        Err(error) if error.may_pass() => return Err(error.into()),
-        Err(error) => Err(unusable(format!("cannot be read: {error}"))),
-    };
+    let text = fetch(environment, "specUri", &uri, request.blueprint.as_deref().map(blueprint::not_found)).await?;
     Ok(text.map(|text| {
-        let blueprint = request.blueprint.as_ref().map(|name| Blueprint::new(name, &text));
         request.spec = Some(text.into());
-        blueprint
+        version_of(request)
     }))
+}
+
+pub(crate) fn version_of(request: &Request) -> Option<Blueprint> {
+    Some(Blueprint::new(request.blueprint.as_ref().or(request.copy_of.as_ref())?, request.spec.as_ref()?.as_str()?))
+}
+
+fn unusable(environment: &Environment, member: &str, uri: &str, why: &str) -> Problem {
+    let fix = format!("Put the file under {} and give its URI.", environment.store.uri_of("specs/"));
+    Problem::new(Code::InvalidInput, member, format!("{uri} {why}"), fix)
+}
+
+async fn fetch(
+    environment: &Environment,
+    member: &str,
+    uri: &str,
+    if_absent: Option<Problem>,
+) -> Result<Result<String, Problem>, FunctionError> {
+    Ok(match environment.store.read_uri(&environment.config, uri).await {
+        Ok(Some(bytes)) => decode(&bytes),
+        Ok(None) => Err(if_absent.unwrap_or_else(|| unusable(environment, member, uri, "does not exist"))),
+        Err(error) if error.is_transient() => return Err(error.into()),
+        Err(error) => Err(unusable(environment, member, uri, &format!("cannot be read: {error}"))),
+    })
 }

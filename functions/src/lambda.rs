@@ -3,7 +3,11 @@
 use std::env;
 
 use fitout_access::{Bucket, Environment, Store, network, sdk_settings};
-use fitout_model::{hub::Hub, plan::Stage, report::Status};
+use fitout_model::{
+    base::text::pascal_case,
+    engine::{report::Status, stage::Worker},
+    fleet::hub::Hub,
+};
 use lambda_runtime::{LambdaEvent, service_fn};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,8 +15,7 @@ use tracing::{Instrument, Level};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::{
-    Ending, Function, FunctionError, handle_finish, handle_plan, handle_remove, handle_rollout, handle_stage,
-    handle_trigger,
+    Ending, Function, FunctionError, handle_finish, handle_plan, handle_rollout, handle_stage, handle_trigger,
 };
 
 // Each binary's `main` is one of these, so that it links no handler but its own.
@@ -21,14 +24,8 @@ pub fn serve_plan() -> Result<(), lambda_runtime::Error> {
     serve(Function::Plan, handle_plan)
 }
 
-pub fn serve_stage(stage: Stage) -> Result<(), lambda_runtime::Error> {
-    serve(Function::Stage(stage), async |environment: &Environment, payload| {
-        handle_stage(stage, environment, payload).await
-    })
-}
-
-pub fn serve_remove() -> Result<(), lambda_runtime::Error> {
-    serve(Function::Remove, handle_remove)
+pub fn serve_stage(worker: Worker) -> Result<(), lambda_runtime::Error> {
+    serve(Function::Worker(worker), handle_stage)
 }
 
 pub fn serve_trigger() -> Result<(), lambda_runtime::Error> {
@@ -69,7 +66,14 @@ async fn serve(function: Function, handler: impl Handler) -> Result<(), lambda_r
     let connector = network();
     let config = sdk_settings(&connector).load().await;
     let store = Store::Bucket(Bucket::new(&config, &setting("FITOUT_BUCKET")?));
-    let environment = Environment { config, connector, kubernetes_in_process: false, store, hub: Some(hub) };
+    let environment = Environment {
+        config,
+        connector,
+        routes: Default::default(),
+        kubernetes_in_process: false,
+        store,
+        hub: Some(hub),
+    };
     lambda_runtime::run(service_fn(|event: LambdaEvent<Value>| handle(function, &handler, &environment, event.payload)))
         .await
 }
@@ -82,7 +86,7 @@ async fn handle(
 ) -> Result<Value, FunctionError> {
     let run = payload.get("run").or(payload.get("gate")).unwrap_or(&payload);
     let (execution, cluster) = (run["execution"].as_str(), run["target"]["cluster"].as_str());
-    let span = tracing::info_span!("pass", stage = function.name(), execution, cluster);
+    let span = tracing::info_span!("pass", stage = pascal_case(function.name()), execution, cluster);
     let outcome = handler(environment, payload).instrument(span.clone()).await;
     match &outcome {
         Err(error) => span.in_scope(|| tracing::error!(error = error.name(), "{error}")),

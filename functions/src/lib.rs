@@ -4,36 +4,47 @@
 
 mod error;
 mod finish;
+mod health;
 mod intake;
 mod lambda;
 mod lock;
-mod look;
+
+mod own_access;
 mod pass;
+mod pins;
 mod plan;
+mod progress;
 mod readiness;
 mod rollout;
 mod run;
+mod senders;
 mod stack;
 mod task;
 mod trigger;
+mod turn;
 
-pub use error::FunctionError;
-pub use finish::Ending;
 use fitout_access::Environment;
-use fitout_model::plan::Stage;
-pub use lambda::{serve_finish, serve_plan, serve_remove, serve_rollout, serve_stage, serve_trigger};
-pub use rollout::{Gate, Standing};
-pub use run::{Next, Run, load};
+use fitout_model::{
+    base::text::pascal_case,
+    engine::stage::{Stage, Worker},
+};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
+use strum::VariantArray;
+
+pub use error::FunctionError;
+pub use finish::{Ending, after_interruption};
+pub use lambda::{serve_finish, serve_plan, serve_rollout, serve_stage, serve_trigger};
+
+pub use rollout::{Gate, Standing};
+pub use run::{Next, Run, load};
 pub use trigger::Triggered;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {
     Plan,
-    Stage(Stage),
-    /// Serves every stage that deletes; the state machine says which.
-    Remove,
+    /// Makes a pass of the stage that the state machine names.
+    Worker(Worker),
     Finish,
     /// Takes events and a custom resource's requests, and watches the runs that stacks wait on.
     Trigger,
@@ -41,40 +52,31 @@ pub enum Function {
 }
 
 impl Function {
-    pub const ALL: [Self; 14] = [
-        Self::Trigger,
-        Self::Rollout,
-        Self::Plan,
-        Self::Stage(Stage::ControlPlane),
-        Self::Stage(Stage::Access),
-        Self::Stage(Stage::Roles),
-        Self::Stage(Stage::ServiceAccounts),
-        Self::Stage(Stage::AddonsBeforeNodes),
-        Self::Stage(Stage::NodeNetworking),
-        Self::Stage(Stage::NodeGroups),
-        Self::Stage(Stage::AddonsAfterNodes),
-        Self::Stage(Stage::Rest),
-        Self::Remove,
-        Self::Finish,
-    ];
+    pub fn all() -> impl Iterator<Item = Self> {
+        let workers = Worker::VARIANTS.iter().copied().map(Self::Worker);
+        [Self::Trigger, Self::Rollout, Self::Plan].into_iter().chain(workers).chain([Self::Finish])
+    }
 
-    /// `${NAMEFunction}` stands for its ARN in the state machine's definition.
-    pub fn name(self) -> String {
+    /// That of its binary, after `fitout-`.
+    pub fn name(self) -> &'static str {
         match self {
-            Self::Stage(stage) => format!("{stage:?}"),
-            _ => format!("{self:?}"),
+            Self::Plan => "plan",
+            Self::Worker(worker) => worker.into(),
+            Self::Finish => "finish",
+            Self::Trigger => "trigger",
+            Self::Rollout => "rollout",
         }
     }
 
+    /// `${PlanFunction}` stands for an ARN in the state machine's definition.
     pub fn from_placeholder(resource: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|function| resource == format!("${{{}Function}}", function.name()))
+        Self::all().find(|function| resource == format!("${{{}Function}}", pascal_case(function.name())))
     }
 
     pub async fn invoke(self, environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
         match self {
             Self::Plan => handle_plan(environment, payload).await,
-            Self::Stage(stage) => handle_stage(stage, environment, payload).await,
-            Self::Remove => handle_remove(environment, payload).await,
+            Self::Worker(_) => handle_stage(environment, payload).await,
             Self::Trigger => handle_trigger(environment, payload).await,
             Self::Rollout => handle_rollout(environment, payload).await,
             Self::Finish => handle_finish(environment, payload).await,
@@ -86,11 +88,7 @@ async fn handle_plan(environment: &Environment, payload: Value) -> Result<Value,
     reply(Box::pin(plan::plan(environment, parse(payload)?)).await?)
 }
 
-async fn handle_stage(stage: Stage, environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
-    reply(Box::pin(pass::pass(environment, stage, parse(payload)?)).await?)
-}
-
-async fn handle_remove(environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
+async fn handle_stage(environment: &Environment, payload: Value) -> Result<Value, FunctionError> {
     #[derive(serde::Deserialize)]
     struct Payload {
         stage: Stage,

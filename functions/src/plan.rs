@@ -2,23 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use fitout_access::{Environment, answer_open_questions};
+use fitout_access::{Asker, Environment, answer_open_questions};
 use fitout_model::{
-    arn::Partition,
-    code::Code,
-    hub::MemberRole,
-    layout::run_name,
-    observed::{Inventory, Lookups},
-    options::{Timeouts, Wait},
-    plan::{Plan, Stage, Task},
-    planner::{self, Inputs},
-    problem::{Findings, Notice, Problem},
-    progress::{Progress, State},
-    report::{Report, Status},
-    request::{Command, Request},
-    schedule::{Schedule, poll_interval},
-    spec::Spec,
-    text::duration_text,
+    base::{
+        arn::Partition,
+        call::Fault,
+        code::Code,
+        member_role::MemberRole,
+        problem::{Findings, Notice, Problem},
+        secret::Secrets,
+        text::duration_text,
+        timeouts::Wait,
+    },
+    engine::{
+        draft::Actor,
+        pace::poll_interval,
+        plan::Plan,
+        progress::Progress,
+        report::{Report, Status},
+        schedule::Schedule,
+        stage::Stage,
+    },
+    fleet::{
+        request::Request,
+        trigger::{cause, only_planned},
+    },
+    kinds::{Inputs, Lookups, inventory::Inventory, make_plan, spec::Spec},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -26,10 +35,10 @@ use serde_json::Value;
 use crate::{
     FunctionError, Next, Run,
     intake::take_in,
-    lock,
+    pins::agree_on_versions,
     readiness::{Halt, enter_account, find_cluster, unless_network_is_coming, unless_roles_are_coming},
-    rollout::agree_on_catalogues,
     run::{REPORT, Waiting, save},
+    turn::{leave_note, take_turn},
 };
 
 #[derive(Deserialize)]
@@ -44,23 +53,32 @@ pub(crate) async fn plan(environment: &Environment, Payload { mut run, input }: 
     let mut findings = reading.findings;
     let Some(spec) = reading.spec else { return stop(environment, run, Status::Refused, findings).await };
 
-    let planned = make_plan(environment, &run, &request, &spec, &mut findings).await;
+    findings.notices.extend(only_planned(&request));
+    let planned = observe_and_plan(environment, &mut run, &request, (&spec, &reading.secrets), &mut findings).await;
     let mut problems = match planned.map_err(|halt| unless_roles_are_coming(halt, &run, &request.options)) {
         Ok(plan) => return proceed(environment, run, Plan { notices: findings.notices, ..plan }).await,
         Err(Halt::Problems(problems)) => problems,
-        Err(Halt::NotChosen) => {
-            let why = "the cluster is gone, or no longer has the tags that it was chosen by";
+        Err(Halt::NotChosen(why)) => {
             findings.add_notice(Notice::new(Code::EventIgnored, &run.target.cluster, why));
             return stop(environment, run, Status::Ignored, findings).await;
         }
         Err(Halt::Function(error)) => return Err(error),
-        Err(Halt::Call(error)) if error.may_pass() => return Err(error.into()),
+        Err(Halt::Call(error)) if error.is_kubernetes() && error.is_transient() => {
+            // Once its patience has run out, the next plan counts what it cannot read as unknown.
+            keep_waiting(environment, &mut run, Wait::Kubernetes, format!("the Kubernetes API ({error})"));
+            return Ok(run);
+        }
+        Err(Halt::Call(error)) if error.is_transient() || error.fault == Fault::Unexpected => return Err(error.into()),
         Err(Halt::Call(error)) => vec![error.problem(&run.target.cluster)],
         Err(Halt::WaitFor(wait, what)) => {
-            match keep_waiting(environment, &mut run, wait, what, request.options.timeouts) {
-                Ok(()) => return Ok(run),
-                Err(problem) => vec![problem],
+            let (waited, timeouts) = (run.waited_for(wait, environment), request.options.timeouts);
+            if waited < f64::from(timeouts.of(wait)) && run.out_of_history().is_none() {
+                keep_waiting(environment, &mut run, wait, what);
+                return Ok(run);
             }
+            let message = format!("gave up after {} of waiting for {what}", duration_text(waited));
+            let fix = format!("Run again. {}", wait.how_to_extend(timeouts));
+            vec![Problem::new(Code::TimedOut, &run.target.cluster, message, fix)]
         }
     };
     reading.positions.locate(&mut problems);
@@ -70,48 +88,28 @@ pub(crate) async fn plan(environment: &Environment, Payload { mut run, input }: 
         Status::Refused
     };
     findings.problems.extend(problems);
+    reading.secrets.mask_findings(&mut findings);
     stop(environment, run, status, findings).await
 }
 
-fn keep_waiting(
-    environment: &Environment,
-    run: &mut Run,
-    wait: Wait,
-    what: String,
-    timeouts: Timeouts,
-) -> Result<(), Problem> {
-    let now = run.elapsed(environment);
-    let since = run.waiting.as_ref().filter(|waiting| waiting.wait == wait).map_or(now, |waiting| waiting.since);
-    if now - since >= f64::from(timeouts.of(wait)) {
-        let message = format!("gave up after {} of waiting for {what}", duration_text(now - since));
-        return Err(Problem::new(
-            Code::TimedOut,
-            &run.target.cluster,
-            message,
-            format!("Run again. {}", wait.how_to_extend(timeouts)),
-        ));
-    }
-    (run.next, run.wait_seconds, run.waiting) =
-        (Next::Wait, poll_interval(now - since, false).max(5), Some(Waiting { wait, what, since }));
-    Ok(())
+fn keep_waiting(environment: &Environment, run: &mut Run, wait: Wait, what: String) {
+    let waited = run.waited_for(wait, environment);
+    let since = run.elapsed(environment) - waited;
+    run.waiting = Some(Waiting { wait, what, since });
+    run.count_pass(Next::Wait, poll_interval(waited, false).max(5));
 }
 
-async fn make_plan(
+async fn observe_and_plan(
     environment: &Environment,
-    run: &Run,
+    run: &mut Run,
     request: &Request,
-    spec: &Spec,
+    (spec, secrets): (&Spec, &Secrets),
     findings: &mut Findings,
 ) -> Result<Plan, Halt> {
-    let (target, options) = (&run.target, request.effective_options());
+    let (target, options) = (&run.target.clone(), request.effective_options());
     let aws = enter_account(environment, run).await?;
     let (cluster, caller_arn) = find_cluster(&aws, target, spec, &options).await?;
-    if let Some(holder) = lock::acquire(environment, run).await.map_err(Halt::Function)? {
-        return Err(Halt::WaitFor(
-            Wait::Lock,
-            format!("the run {}, which holds the cluster's lock", run_name(&holder)),
-        ));
-    }
+    let note = Box::pin(take_turn(environment, run, request, &aws, &cluster, &caller_arn)).await?;
     let (addons, groups) = match cluster.exists() {
         true => futures::try_join!(aws.addons(), aws.node_groups())?,
         false => Default::default(),
@@ -120,7 +118,13 @@ async fn make_plan(
         .hub
         .as_ref()
         .map(|_| MemberRole::ServiceAccounts.arn(&Partition::of_region(&target.region), &target.account));
-    let inventory = Inventory { cluster, caller_arn, writer_arn, addons, groups };
+    let actor = Actor {
+        caller_arn: &caller_arn,
+        writer_arn: writer_arn.as_deref(),
+        has_asked_for_access: run.planned_after.contains(&Stage::Access),
+    };
+    let inventory = Inventory { cluster, addons, groups };
+    let may_wait = run.waited_for(Wait::Kubernetes, environment) < f64::from(options.timeouts.kubernetes);
     let (mut lookups, mut agreed) = (Lookups::default(), BTreeSet::new());
     loop {
         let inputs = Inputs {
@@ -129,20 +133,31 @@ async fn make_plan(
             public_keys: &request.public_keys,
             inventory: &inventory,
             lookups: &lookups,
-            blueprint: request.blueprint.as_deref().filter(|_| request.is_plain()),
-            may_request_access: !run.asked_for_access,
+            secrets,
+            blueprint: run.blueprint.as_ref().map(|it| it.name.as_str()),
+            actor,
         };
-        let (plan, problems) = planner::plan(&inputs);
-        if answer_open_questions(&mut lookups, &aws, &inventory.cluster, request.options.kubernetes).await? == 0 {
+        let (plan, problems) = make_plan(inputs);
+        let asker = Asker { aws: &aws, cluster: &inventory.cluster, may_wait };
+        if answer_open_questions(&mut lookups, asker, options.kubernetes).await? == 0 {
             findings.notices.extend(plan.notices.iter().cloned());
-            return match problems.is_empty() {
-                true => Ok(plan),
-                false if inventory.cluster.exists() => Err(Halt::Problems(problems)),
-                false => Err(unless_network_is_coming(problems, &options)),
-            };
+            if !problems.is_empty() {
+                return Err(if inventory.cluster.exists() {
+                    Halt::Problems(problems)
+                } else {
+                    unless_network_is_coming(problems, &options)
+                });
+            }
+            if run.plans == 0 && run.cause.as_deref() == Some(cause::STACK) {
+                let owner = inventory.cluster.owner();
+                run.was_bare = !inventory.has_anything_of_fitouts()
+                    && !lookups.roles.by_name.present_mut().any(|(_, role)| owner.owns(&role.tags));
+            }
+            Box::pin(leave_note(environment, run, request, &aws, &plan, note)).await?;
+            return Ok(plan);
         }
         if let Some(rollout) = &options.rollout {
-            agree_on_catalogues(&environment.store, rollout, &inventory.cluster.version, &mut lookups, &mut agreed)
+            agree_on_versions(&environment.store, rollout, &inventory.cluster.version, &mut lookups, &mut agreed)
                 .await
                 .map_err(Halt::Function)?;
         }
@@ -150,39 +165,19 @@ async fn make_plan(
 }
 
 async fn proceed(environment: &Environment, mut run: Run, mut plan: Plan) -> Result<Run, FunctionError> {
-    let mut progress = Progress::default();
-    if run.plans > 0 {
-        // The cluster and the access that this run made are no longer differences, but still belong in its report.
-        let earlier = run.load_plan(environment).await?;
-        let granted = earlier.tasks.into_iter().enumerate().filter(|(_, task)| {
-            task.stage == Stage::ControlPlane || (task.stage == Stage::Access && run.asked_for_access)
-        });
-        for (index, (index_before, task)) in granted.enumerate() {
-            plan.tasks.insert(index, Task { initial: State::Ready, ..task });
-            progress.tasks.extend(run.progress.tasks.remove(&index_before).map(|seen| (index, seen)));
-        }
-        plan.notices.extend(
-            earlier.notices.into_iter().filter(|notice| notice.code == Code::AccessEntryAdded && run.asked_for_access),
-        );
-    }
+    let progress = match run.plans {
+        0 => Progress::default(),
+        _ => plan.follow(run.load_plan(environment).await?, &run.planned_after, run.load_progress(environment).await?),
+    };
     run.plans += 1;
     let key = run.key(&format!("plan-{}.json", run.plans));
     save(&environment.store, &key, &plan).await?;
     tracing::info!(resources = plan.tasks.len(), "planned");
     let schedule = Schedule::new(&plan, progress);
-    let next = if run.command == Command::Plan || schedule.is_finished() {
-        Next::Finish
-    } else if !schedule.runnable(Stage::ControlPlane).is_empty() {
-        Next::CreateCluster
-    } else if !schedule.runnable(Stage::Access).is_empty() {
-        Next::GetAccess
-    } else if plan.options.destroy {
-        Next::Remove
-    } else {
-        Next::Continue
-    };
-    run.asked_for_access |= next == Next::GetAccess;
-    Ok(Run { next, plan_uri: environment.store.uri_of(&key), waiting: None, progress: schedule.progress, ..run })
+    let stage = schedule.first_stage().filter(|_| run.command.writes());
+    run.save_progress(environment, schedule.progress).await?;
+    let next = if stage.is_some() { Next::Continue } else { Next::Finish };
+    Ok(Run { next, stage, plan_uri: environment.store.uri_of(&key), waiting: None, ..run })
 }
 
 /// The problems go through the store, since a bad file can have more of them than a payload holds.

@@ -2,16 +2,18 @@
 
 use fitout_access::{Aws, Environment};
 use fitout_model::{
-    call::{CallError, Fault},
-    code::Code,
-    control_plane::SubnetQuery,
-    hub::MemberRole,
-    layout::Target,
-    live::{Cluster, LiveUpdate, describe_issues},
-    options::{Options, Wait},
-    problem::Problem,
-    spec::Spec,
-    trigger::Enrolment,
+    base::{
+        call::{CallError, Fault},
+        cluster::{Cluster, ControlPlaneStatus},
+        code::Code,
+        member_role::MemberRole,
+        problem::Problem,
+        status::{LiveUpdate, describe_issues},
+        timeouts::Wait,
+    },
+    engine::options::Options,
+    fleet::{layout::Target, trigger::guard},
+    kinds::{cluster::SubnetQuery, spec::Spec},
 };
 
 use crate::{FunctionError, Run};
@@ -21,7 +23,7 @@ pub(crate) enum Halt {
     Problems(Vec<Problem>),
     WaitFor(Wait, String),
     /// The cluster is not one that the run is meant for.
-    NotChosen,
+    NotChosen(String),
     Call(CallError),
     Function(FunctionError),
 }
@@ -88,16 +90,15 @@ pub(crate) async fn find_cluster(
         )
         .into());
     }
-    let enrolment = cluster.as_ref().and_then(|live| Enrolment::of(target.clone(), live.tags.clone()));
-    if !options.if_tagged.is_empty() && !enrolment.is_some_and(|it| it.has_tags(&options.if_tagged)) {
-        return Err(Halt::NotChosen);
+    if let Some(why) = guard::cluster_has_changed(options, cluster.as_ref()) {
+        return Err(Halt::NotChosen(why));
     }
     let absent = Cluster::absent(name, region, account);
     let cluster = match (cluster, &spec.control_plane) {
         (Some(cluster), _) => usable(cluster, options)?,
         (None, _) if options.destroy => absent,
         (None, Some(settings)) => {
-            let query = SubnetQuery::of(spec, settings)?;
+            let query = SubnetQuery::of(&spec.vpc, settings)?;
             let version = match &spec.metadata.version {
                 Some(version) => version.clone(),
                 None => aws.default_kubernetes_version().await?,
@@ -118,10 +119,10 @@ pub(crate) async fn find_cluster(
 }
 
 fn usable(cluster: Cluster, options: &Options) -> Result<Cluster, Halt> {
-    match cluster.status.as_str() {
-        "ACTIVE" => Ok(cluster),
-        "FAILED" if options.destroy => Ok(cluster),
-        "DELETING" | "FAILED" if !options.destroy => {
+    match cluster.status {
+        ControlPlaneStatus::Active => Ok(cluster),
+        ControlPlaneStatus::Failed if options.destroy => Ok(cluster),
+        ControlPlaneStatus::Deleting | ControlPlaneStatus::Failed if !options.destroy => {
             let message = format!("the cluster is {}", cluster.status);
             Err(Problem::new(
                 Code::ClusterNotActive,

@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 
 use fitout_access::{CONCURRENCY, Environment, Store};
 use fitout_model::{
-    layout::{run_key, run_name},
-    live::Catalogue,
-    names::digest,
-    observed::Lookups,
-    problem::{Findings, Notice, Problem},
-    report::{Report, Status},
-    request::{Command, Request, invalid_input},
-    rollout::{Batch, BatchResult, Rollout, RolloutRequest},
-    trigger::Enrolment,
+    base::{
+        names::digest,
+        problem::{Findings, Notice, Problem},
+    },
+    engine::report::{ClusterStatus, Report, Status},
+    fleet::{
+        layout::{run_key, run_name},
+        request::{Request, not_valid},
+        rollout::{Batch, BatchResult, Rollout, RolloutRequest},
+        trigger::Enrolment,
+    },
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -21,8 +23,10 @@ use serde_json::{Value, json};
 use crate::{
     Ending, FunctionError, Next,
     finish::problem_of,
-    intake::fetch_spec,
-    run::{Caught, REPORT, load, save, seconds_since},
+    health::health_of,
+    intake::{fetch_spec, version_of},
+    pins::agree_on_blueprint,
+    run::{Caught, REPORT, load, read, save, seconds_since},
 };
 
 const ROLLOUT: &str = "rollout.json";
@@ -34,13 +38,15 @@ const NOTICES: &str = "notices.json";
 pub struct Gate {
     pub execution: String,
     pub started_at: String,
-    /// `Continue` runs the batch, and `Wait` does so after the bake time.
+    /// `Continue` runs the batch. `Check` looks at its clusters' health, and `Wait` does so after the bake time.
     pub next: Next,
     pub wait_seconds: u32,
     /// The index of the batch whose `runs` these are.
     pub batch: usize,
     pub runs: Vec<NestedRun>,
     pub failures: usize,
+    /// The targets that a check has found unwell or gone, and that later checks pass over.
+    pub dropped: BTreeSet<usize>,
     /// For the terminal. Absent until the rollout has been accepted.
     pub standing: Option<Standing>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,9 +78,10 @@ pub(crate) enum Payload {
 }
 
 pub(crate) async fn rollout(environment: &Environment, payload: Payload) -> Result<Value, FunctionError> {
+    let store = &environment.store;
     Ok(match payload {
-        Payload::Prepare { gate, input } => json!(prepare(environment, gate, input).await?),
-        Payload::Gate { gate } => json!(pass_gate(environment, gate).await?),
+        Payload::Prepare { gate, input } => json!(prepare(environment, gate, input).await?.stowed(store).await?),
+        Payload::Gate { gate } => json!(pass_gate(environment, gate).await?.stowed(store).await?),
         Payload::Finish { gate } => json!(finish(environment, gate).await?),
     })
 }
@@ -88,6 +95,15 @@ impl Gate {
         self.key(&format!("batch-{batch}.json"))
     }
 
+    /// With the secret variables of its runs in the store.
+    async fn stowed(mut self, store: &Store) -> Result<Self, FunctionError> {
+        for run in &mut self.runs {
+            let stem = run_key(&self.execution, &run.name);
+            run.input = serde_json::from_value(store.stow(json!(run.input), &stem).await?)?;
+        }
+        Ok(self)
+    }
+
     /// Turns to the batch at `index`, or to Finish.
     fn open(self, rollout: &Rollout, batches: &[Batch], index: usize) -> Self {
         let request = &rollout.request;
@@ -96,13 +112,11 @@ impl Gate {
             return Self { next: Next::Finish, runs: Vec::new(), batch: index, ..self };
         };
         let nested = |target: &usize| {
-            let (mut input, hash) = (
+            let (input, hash) = (
                 request.request_for(request.targets.get(*target)?),
                 digest(&[&self.execution, &target.to_string()], 16),
             );
-            if batch.checks_health {
-                (input.action, input.options.confirmed) = (Command::Plan, None);
-            }
+
             Some(NestedRun {
                 name: format!("{:.40}-rollout-{}-{hash}", input.cluster.as_ref()?, input.action.name()),
                 input,
@@ -116,10 +130,14 @@ impl Gate {
                 .sum()
         };
         Self {
-            next: if batch.seconds_before > 0 { Next::Wait } else { Next::Continue },
+            next: match (batch.checks_health, batch.seconds_before) {
+                (false, _) => Next::Continue,
+                (true, 0) => Next::Check,
+                (true, _) => Next::Wait,
+            },
             wait_seconds: batch.seconds_before,
             batch: index,
-            runs: batch.targets.iter().filter_map(nested).collect(),
+            runs: batch.targets.iter().filter(|_| !batch.checks_health).filter_map(nested).collect(),
             standing: Some(Standing {
                 wave: batch.wave,
                 done: count(&batches[..index]),
@@ -131,17 +149,13 @@ impl Gate {
     }
 }
 
-async fn read<T: DeserializeOwned>(store: &Store, key: &str) -> Result<Option<T>, FunctionError> {
-    Ok(store.get(key).await?.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
-}
-
 async fn read_all<T: DeserializeOwned>(store: &Store, keys: Vec<String>) -> Result<Vec<Option<T>>, FunctionError> {
     stream::iter(keys).map(async |key| Box::pin(read(store, &key)).await).buffered(4 * CONCURRENCY).try_collect().await
 }
 
 async fn prepare(environment: &Environment, gate: Gate, input: Value) -> Result<Gate, FunctionError> {
     let store = &environment.store;
-    let (mut rollout, findings) = match accept(environment, input).await? {
+    let (mut rollout, findings) = match accept(environment, &gate, input).await? {
         Ok(accepted) => accepted,
         Err(findings) => {
             let report =
@@ -154,8 +168,8 @@ async fn prepare(environment: &Environment, gate: Gate, input: Value) -> Result<
     let run = &mut rollout.request.run;
     let text = run.spec.take().map(|spec| spec.as_str().map_or(spec.to_string(), str::to_owned)).unwrap_or_default();
     store.put(&gate.key("spec.yaml"), text.into()).await?;
-    (run.spec_uri, run.blueprint) = (Some(store.uri_of(&gate.key("spec.yaml"))), None);
-    run.options.rollout = Some(run_name(&gate.execution).into());
+    run.spec_uri = Some(store.uri_of(&gate.key("spec.yaml")));
+    run.copy_of = run.blueprint.take().or(run.copy_of.take());
     save(store, &gate.key(ROLLOUT), &rollout).await?;
     save(store, &gate.key(NOTICES), &findings.notices).await?;
     Ok(gate.open(&rollout, &rollout.request.batches(), 0))
@@ -163,23 +177,25 @@ async fn prepare(environment: &Environment, gate: Gate, input: Value) -> Result<
 
 async fn accept(
     environment: &Environment,
+    gate: &Gate,
     input: Value,
 ) -> Result<Result<(Rollout, Findings), Findings>, FunctionError> {
     let input = match input["requestUri"].as_str() {
         Some(uri) => load(environment, uri).await?,
         None => input,
     };
-    let parsed = RolloutRequest::deserialize(&input)
-        .map_err(|error| invalid_input(format!("the rollout is not valid: {error}")));
+    let parsed = RolloutRequest::deserialize(&input).map_err(|error| not_valid("rollout", &input, &error));
     let mut request =
         match parsed.and_then(|request| Ok(RolloutRequest { run: Request::parse(&input["run"])?, ..request })) {
             Ok(request) => request,
             Err(problem) => return Ok(Err(problem.into())),
         };
-    let blueprint = match fetch_spec(environment, &mut request.run).await? {
-        Ok(blueprint) => blueprint,
-        Err(problem) => return Ok(Err(problem.into())),
-    };
+    if let Err(problem) = fetch_spec(environment, &mut request.run).await? {
+        return Ok(Err(problem.into()));
+    }
+    request.run.options.rollout.get_or_insert(run_name(&gate.execution).into());
+    agree_on_blueprint(&environment.store, &mut request.run).await?;
+    let blueprint = version_of(&request.run);
     if request.targets.is_empty() && !request.tags.is_empty() {
         let enrolled = read_all(&environment.store, environment.store.keys(Enrolment::PREFIX).await?).await?;
         request.choose_among(enrolled.into_iter().flatten().collect());
@@ -201,33 +217,65 @@ async fn load_rollout(environment: &Environment, gate: &Gate) -> Result<Rollout,
     load(environment, &environment.store.uri_of(&gate.key(ROLLOUT))).await
 }
 
-/// A nested run's output would not fit the payload forty times over, so its report is read from the store.
 async fn pass_gate(environment: &Environment, mut gate: Gate) -> Result<Gate, FunctionError> {
     let (store, rollout) = (&environment.store, load_rollout(environment, &gate).await?);
     let batches = rollout.request.batches();
     let batch = batches.get(gate.batch).ok_or_else(|| FunctionError::BadPayload("there is no such batch".into()))?;
-    let overlaps = |(_, earlier): &(usize, &Batch)| {
-        batch.checks_health && earlier.targets.iter().any(|it| batch.targets.contains(it))
+    let result = match batch.checks_health {
+        true => check_health(environment, &gate, &rollout, &batches, batch).await?,
+        false => read_reports(store, &gate, &rollout, batch).await?,
     };
-    let earlier =
-        batches[..gate.batch].iter().enumerate().filter(overlaps).map(|(index, _)| gate.result_key(index)).collect();
-    let earlier =
-        read_all::<BatchResult>(store, earlier).await?.into_iter().flatten().flat_map(|result| result.clusters);
-    let mut result = BatchResult {
-        format: 1,
-        clusters: earlier.filter(|(index, _)| batch.targets.contains(index)).collect(),
-        groups: Vec::new(),
-    };
-
-    let failures_before = result.failures();
-    let reports = read_all::<Report>(store, gate.runs.iter().map(|run| run_key(&run.name, REPORT)).collect()).await?;
-    for ((target, run), report) in batch.targets.iter().zip(&gate.runs).zip(reports) {
-        result.add(&rollout, batch, *target, &run.name, report.as_ref());
-    }
     save(store, &gate.result_key(gate.batch), &result).await?;
-    gate.failures += result.failures().saturating_sub(failures_before);
+    gate.failures += result.failures();
+    gate.dropped.extend(result.clusters.keys().filter(|_| batch.checks_health));
     let next = gate.batch + 1;
     Ok(gate.open(&rollout, &batches, next))
+}
+
+/// A nested run's output would not fit the payload forty times over, so its report is read from the store.
+async fn read_reports(
+    store: &Store,
+    gate: &Gate,
+    rollout: &Rollout,
+    batch: &Batch,
+) -> Result<BatchResult, FunctionError> {
+    let mut result = BatchResult { format: 1, ..BatchResult::default() };
+    let reports = read_all::<Report>(store, gate.runs.iter().map(|run| run_key(&run.name, REPORT)).collect()).await?;
+    for ((target, run), report) in batch.targets.iter().zip(&gate.runs).zip(reports) {
+        result.add(rollout, batch, *target, &run.name, report.as_ref());
+    }
+    Ok(result)
+}
+
+/// The result holds only the clusters whose outcome the check changes.
+async fn check_health(
+    environment: &Environment,
+    gate: &Gate,
+    rollout: &Rollout,
+    batches: &[Batch],
+    batch: &Batch,
+) -> Result<BatchResult, FunctionError> {
+    let is_due = |index: &usize| batch.targets.contains(index) && !gate.dropped.contains(index);
+    let with_runs = batches.iter().enumerate().filter(|(_, it)| !it.checks_health && it.targets.iter().any(is_due));
+    let earlier =
+        read_all::<BatchResult>(&environment.store, with_runs.map(|(index, _)| gate.result_key(index)).collect())
+            .await?;
+    let mut looks = Vec::new();
+    for result in earlier.iter().flatten() {
+        for (index, outcome) in
+            result.clusters.iter().filter(|(index, it)| is_due(index) && it.status == ClusterStatus::Succeeded)
+        {
+            let Some(target) = rollout.request.targets.get(*index) else { continue };
+            let (options, ready) =
+                (rollout.request.request_for(target).options, result.ready.get(index).map_or(&[][..], Vec::as_slice));
+            looks.push(Box::pin(async move {
+                let health = health_of(environment, &target.target(), &options, &gate.execution).await?;
+                Ok::<_, FunctionError>(outcome.after_baking(ready, health).map(|outcome| (*index, outcome)))
+            }));
+        }
+    }
+    let changed: Vec<_> = stream::iter(looks).buffered(CONCURRENCY).try_collect().await?;
+    Ok(BatchResult { format: 1, clusters: changed.into_iter().flatten().collect(), ..BatchResult::default() })
 }
 
 async fn finish(environment: &Environment, gate: Gate) -> Result<Ending, FunctionError> {
@@ -254,22 +302,4 @@ async fn finish(environment: &Environment, gate: Gate) -> Result<Ending, Functio
     report.execution = environment.hub.as_ref().map(|_| gate.execution.clone());
     save(store, &gate.key(REPORT), &report).await?;
     Ok(report.into())
-}
-
-/// The first run of a rollout to look at an add-on's versions fixes them for all that follow on its Kubernetes version.
-pub(crate) async fn agree_on_catalogues(
-    store: &Store,
-    rollout: &str,
-    kubernetes: &str,
-    lookups: &mut Lookups,
-    agreed: &mut BTreeSet<String>,
-) -> Result<(), FunctionError> {
-    let unagreed = lookups.catalogues.present_mut().filter(|(name, _)| agreed.insert((*name).clone()));
-    let agree = async |(name, catalogue): (&String, &mut Catalogue)| {
-        let ours = serde_json::to_vec(&(&catalogue.versions, &catalogue.default))?;
-        let stored = store.agree(&run_key(rollout, &format!("catalogue/{kubernetes}/{name}.json")), ours).await?;
-        (catalogue.versions, catalogue.default) = serde_json::from_slice(&stored)?;
-        Ok::<(), FunctionError>(())
-    };
-    futures::future::try_join_all(unagreed.map(|each| Box::pin(agree(each)))).await.map(drop)
 }

@@ -4,25 +4,37 @@
 
 use fitout_access::Environment;
 use fitout_model::{
-    call::{CallError, Fault},
-    hub::{Hub, Machine},
-    trigger::{
-        Start, check_sender,
-        stack::{self, Caller},
+    base::{
+        call::{CallError, Fault},
+        member_role::MemberRole,
+    },
+    engine::report::Report,
+    fleet::{
+        hub::{Hub, Machine},
+        layout::{Target, input_stem, run_key},
+        trigger::{
+            LastRun, Start,
+            claim::Claim,
+            stack::{self, Caller},
+        },
     },
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{FunctionError, Next, Triggered, finish::REFUSED};
+use crate::{
+    FunctionError, Next, Triggered,
+    run::{REPORT, read, save},
+    senders,
+};
 
 /// The payload of the watching state machine.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Watch {
     caller: Caller,
-    /// The id to answer with if the run is refused, so that a rollback does not destroy what earlier runs made.
-    id_before: String,
+    target: Target,
+    is_a_delete: bool,
     run: String,
     /// Unix seconds.
     deadline: f64,
@@ -36,7 +48,7 @@ pub(crate) async fn accept(
     sender: &str,
     request: &Value,
 ) -> Result<Triggered, FunctionError> {
-    let mut caller = Caller::deserialize(request).map_err(|error| FunctionError::BadPayload(error.to_string()))?;
+    let caller = Caller::deserialize(request).map_err(|error| FunctionError::BadPayload(error.to_string()))?;
     let is_an_emulator = environment
         .config
         .endpoint_url()
@@ -44,59 +56,134 @@ pub(crate) async fn accept(
     if !caller.is_cloudformation() && !is_an_emulator {
         return Err(FunctionError::BadPayload("its ResponseURL is not CloudFormation's".into()));
     }
-    let outcome = match begin(environment, hub, sender, request, &mut caller).await {
-        Ok(Some(run)) => return Ok(Triggered { started: vec![run], ignored: Vec::new() }),
-        Ok(None) => Ok(()),
-        Err(reason) => Err(reason),
+    let begun = begin(environment, hub, sender, request, &caller).await;
+    let (outcome, reason) = match begun.unwrap_or_else(|error| Beginning::Failed(error.to_string())) {
+        Beginning::Started(run) => return Ok(Triggered { started: vec![run], ignored: Vec::new() }),
+        Beginning::NotNeeded(why) => (Ok(()), format!("deleting the resource destroys nothing: {why}")),
+        Beginning::Failed(reason) => (Err(reason.clone()), reason),
     };
     answer(environment, &caller, None, &outcome).await?;
-    Ok(Triggered {
-        started: Vec::new(),
-        ignored: vec![outcome.err().unwrap_or("deleting the resource destroys nothing without DestroyOnDelete".into())],
-    })
+    Ok(Triggered { started: Vec::new(), ignored: vec![reason] })
 }
 
-/// Returns the run's name, if one is needed.
+enum Beginning {
+    /// With the run's name.
+    Started(String),
+    NotNeeded(String),
+    Failed(String),
+}
+
 async fn begin(
     environment: &Environment,
     hub: &Hub,
     sender: &str,
     request: &Value,
-    caller: &mut Caller,
-) -> Result<Option<String>, String> {
-    let Some(order) = stack::order(request, caller)? else { return Ok(None) };
-    hub.admit(sender).map_err(|problem| problem.message)?;
-    check_sender(hub, sender, &order.input)?;
+    caller: &Caller,
+) -> Result<Beginning, FunctionError> {
+    let (is_a_delete, order) = (request["RequestType"] == "Delete", stack::order(request, caller));
+    let mut last_run = None;
+    if is_a_delete {
+        let is_the_senders =
+            |it: &Target| sender == hub.account || (it.account == sender && caller.home().account == sender);
+        let Some(target) = stack::target_in(&caller.physical_resource_id).filter(is_the_senders) else {
+            return Ok(Beginning::NotNeeded("its creation failed".into()));
+        };
+        let verdict = match &order {
+            Ok(None) => Err("it does not have DestroyOnDelete".into()),
+            Ok(Some(order)) if order.target != target => {
+                Err("its properties name another cluster than it was created for".into())
+            }
+            _ => may_destroy(environment, hub, &target, caller).await?,
+        };
+        match verdict {
+            Ok(run) => last_run = Some(run),
+            Err(why) => {
+                environment.store.remove(&Claim::resource_key(&target, caller)).await?;
+                return Ok(Beginning::NotNeeded(why));
+            }
+        }
+    }
+    let mut order = match hub.admit(sender).map_err(|problem| problem.message).and(order) {
+        Ok(Some(order)) => order,
+        Ok(None) => return Ok(Beginning::NotNeeded("it does not have DestroyOnDelete".into())),
+        Err(reason) => return Ok(Beginning::Failed(reason)),
+    };
+    if let Some(reason) = senders::refusal(environment, hub, sender, &order.input).await? {
+        return Ok(Beginning::Failed(reason));
+    }
+    order.input["options"]["ifLastRun"] = json!(last_run);
     let Start { name, input } = Start::new(&format!("{sender}/{}", caller.request_id), order.input);
-    environment.start(&hub.machine, &name, &input).await.map_err(|error| error.to_string())?;
-    let id_before = std::mem::replace(&mut caller.physical_resource_id, order.physical_id);
+    environment.start(&hub.machine, &name, &environment.store.stow(input, &input_stem(&name)).await?).await?;
+    let deadline = environment.seconds() + order.seconds_to_answer;
     let watch = Watch {
         caller: caller.clone(),
-        id_before,
+        target: order.target,
+        is_a_delete,
         run: name.clone(),
-        deadline: environment.seconds() + order.seconds_to_answer,
+        deadline,
         next: Next::Wait,
         wait_seconds: 0,
     };
-    environment
-        .start(&(hub.machine.clone() + Machine::Stack.suffix()), &name, &json!(watch))
-        .await
-        .map_err(|error| format!("the run {name} has started, but cannot be watched: {error}"))?;
-    Ok(Some(name))
+    Ok(match environment.start(&(hub.machine.clone() + Machine::Stack.suffix()), &name, &json!(watch)).await {
+        Ok(_) => Beginning::Started(name),
+        Err(error) => Beginning::Failed(format!("the run {name} has started, but cannot be watched: {error}")),
+    })
+}
+
+/// Returns the cluster's last run, or why the resource may not destroy it.
+async fn may_destroy(
+    environment: &Environment,
+    hub: &Hub,
+    target: &Target,
+    caller: &Caller,
+) -> Result<Result<String, String>, FunctionError> {
+    let store = &environment.store;
+    let (claim, resources) =
+        (read(store, &Claim::key(target)).await?, store.keys(&Claim::resources_prefix(target)).await?);
+    let claim = match Claim::of_the_last(claim, &caller.stack_id, &Claim::resource_key(target, caller), &resources) {
+        Ok(claim) => claim,
+        Err(why) => return Ok(Err(why)),
+    };
+    let home = caller.home();
+    let at_home = match home.account == hub.account {
+        true => environment.connect_at_home(&home),
+        false => environment.connect(&home, MemberRole::Read, "trigger").await?,
+    };
+    let status = at_home.stack_status(&caller.stack_id).await?;
+    let aws = environment.connect(target, MemberRole::Read, "trigger").await?;
+    let last: Option<LastRun> = aws.parameter(&LastRun::name(&target.cluster)).await?;
+    let holds = claim.still_holds(&status, &aws.cluster().await?.unwrap_or_default(), last.as_ref());
+    Ok(holds.map(|()| last.map(|it| it.run).unwrap_or_default()))
+}
+
+/// Before the answer, since CloudFormation's next request may depend on it.
+async fn record_success(
+    environment: &Environment,
+    Watch { caller, target, is_a_delete, run, .. }: &Watch,
+) -> Result<(), FunctionError> {
+    let (store, own) = (&environment.store, Claim::resource_key(target, caller));
+    if *is_a_delete {
+        store.remove(&Claim::key(target)).await?;
+        return Ok(store.remove(&own).await?);
+    }
+    if read::<Report>(store, &run_key(run, REPORT)).await?.is_some_and(|report| report.was_bare) {
+        save(
+            store,
+            &Claim::key(target),
+            &Claim { format: 1, stack: caller.stack_id.clone(), at: environment.seconds() },
+        )
+        .await?;
+    }
+    save(store, &own, &json!({"format": 1, "stack": caller.stack_id, "logicalId": caller.logical_resource_id})).await
 }
 
 pub(crate) async fn watch(environment: &Environment, mut watch: Watch) -> Result<Watch, FunctionError> {
     let hub = environment.hub.as_ref().ok_or_else(|| FunctionError::Internal("there is no installation".into()))?;
     let (run, seconds_left) = (&watch.run, watch.deadline - environment.seconds());
     let outcome = match environment.outcome(&hub.execution_arn(run)).await {
-        Ok(Some(outcome)) => outcome.map_err(|failure| {
-            if failure.error.as_deref() == Some(REFUSED) {
-                watch.caller.physical_resource_id.clone_from(&watch.id_before);
-            }
-            failure.reason
-        }),
+        Ok(Some(outcome)) => outcome,
         // Step Functions may not know yet of an execution that has just started.
-        Err(error) if !error.may_pass() && error.fault != Fault::NotFound => {
+        Err(error) if !error.is_transient() && error.fault != Fault::NotFound => {
             Err(format!("The run {run} cannot be followed: {error}"))
         }
         _ if seconds_left <= 0.0 => Err(format!(
@@ -104,7 +191,17 @@ pub(crate) async fn watch(environment: &Environment, mut watch: Watch) -> Result
         )),
         _ => return Ok(Watch { next: Next::Wait, wait_seconds: seconds_left.clamp(1.0, 15.0) as u32, ..watch }),
     };
-    answer(environment, &watch.caller, Some(run), &outcome).await?;
+    // A failure keeps the id that the resource had, so that its rollback deletes nothing.
+    let outcome = match outcome {
+        Ok(()) => record_success(environment, &watch)
+            .await
+            .map_err(|error| format!("The run {run} succeeded, but cannot be recorded: {error}")),
+        failure => failure,
+    };
+    if outcome.is_ok() {
+        watch.caller.physical_resource_id = stack::physical_id(&watch.target);
+    }
+    answer(environment, &watch.caller, Some(&watch.run), &outcome).await?;
     Ok(Watch { next: Next::Finish, ..watch })
 }
 

@@ -1,126 +1,117 @@
 //! One task's share of a pass: observe, decide, act.
 
-use fitout_access::{Aws, Environment, perform, remains};
+use fitout_access::{Clients, Driver, Environment, Perform, Work};
 use fitout_model::{
-    call::{CallError, Fault},
-    change::Change,
-    decide::{self, Decision, Nodes, Outlook, Reaction, Situation},
-    desired::Desired,
-    hub::MemberRole,
-    names::request_token,
-    plan::{Action, Plan, Task},
-    problem::{Findings, Notice, Problem},
-    progress::{State, TaskProgress},
-    removal::Removal,
-    step::Step,
+    base::{
+        names::request_token,
+        problem::{Findings, Problem, internal_problem},
+        text::is_default,
+    },
+    engine::{
+        decision::{Decision, Outlook, Situation, Verdict, plan_changed},
+        errors::after_error,
+        plan::{Action, Plan, Task},
+        progress::{State, TaskProgress},
+        resource::{Effects, Step},
+    },
 };
-use tokio::sync::OnceCell;
+use serde::Deserialize;
+use serde_json::json;
 
-use crate::{
-    Run,
-    look::{look_at_addon, look_at_group},
-};
+use crate::Run;
 
 /// Enough for a security group, a launch template and the node group, or for a change and its record.
-const MOST_ROUNDS: usize = 4;
+const MAX_ROUNDS: usize = 4;
 
-pub(crate) struct Worker<'a> {
-    environment: &'a Environment,
-    run: &'a Run,
-    plan: &'a Plan,
-    /// A role is assumed only if some task of the pass needs it.
-    clients: [OnceCell<Aws>; MemberRole::ALL.len()],
+pub(crate) struct Turn<'a> {
+    pub environment: &'a Environment,
+    pub clients: &'a Clients<'a>,
+    pub run: &'a Run,
+    pub plan: &'a Plan,
+    pub task: &'a Task,
+    pub outlook: Outlook,
+    pub progress: TaskProgress,
 }
 
-pub(crate) struct Outcome {
-    pub memory: TaskProgress,
-    pub findings: Findings,
-}
+impl Work for Turn<'_> {
+    type Output = (TaskProgress, Findings);
 
-impl<'w> Worker<'w> {
-    pub fn new(environment: &'w Environment, run: &'w Run, plan: &'w Plan) -> Self {
-        Self { environment, run, plan, clients: Default::default() }
-    }
-
-    async fn acting_as(&self, role: MemberRole) -> Result<&Aws, CallError> {
-        self.clients[role as usize]
-            .get_or_try_init(|| self.environment.connect(&self.run.target, role, &self.run.execution))
-            .await
-    }
-
-    pub async fn advance(&self, task: &Task, mut memory: TaskProgress, outlook: Outlook) -> Outcome {
+    async fn on<R: Driver>(mut self) -> Self::Output {
         let mut findings = Findings::default();
-        let decision = self.work(task, &mut memory, outlook, &mut findings).await;
-        let situation = self.situation(task, &memory, outlook);
-        let (now, began) = (situation.now, memory.began);
-        let mut fail = |problem: Problem| {
-            tracing::warn!(resource = %task.id, code = %problem.code, "{}", problem.message);
-            let memory = TaskProgress::settled(State::Failed, &problem.message, now);
-            findings.problem(problem);
-            memory
+        let stored = R::deserialize(&self.task.desired)
+            .and_then(|desired| Ok((desired, Option::<R::Memory>::deserialize(&self.progress.memory)?)));
+        let decision = match stored {
+            Ok((desired, memory)) => {
+                let mut memory = memory.unwrap_or_default();
+                let decision = self.work(&desired, &mut memory, &mut findings).await;
+                self.progress.memory = json!(Some(memory).filter(|memory| !is_default(memory)));
+                decision
+            }
+            Err(error) => Decision::Fail(internal_problem(
+                &self.task.id.name,
+                format!("its part of the plan cannot be read: {error}"),
+            )),
         };
-        let memory = match decision {
-            Decision::Ready => {
-                TaskProgress::settled(State::Ready, if task.action == Action::Delete { "removed" } else { "" }, now)
-            }
-            Decision::Fail(problem) => fail(problem),
-            Decision::NeedsNode if outlook.nodes == Nodes::Coming => memory.installed("waits for a node", now),
-            Decision::Holding => memory.installed("keeps its old policies until the add-ons have their new ones", now),
-            Decision::NeedsNode => {
-                findings.add_notice(decide::waiting_for_nodes(&task.id.name));
-                TaskProgress::settled(State::Pending, "waits for nodes", now)
-            }
-            Decision::Wait(detail) => {
-                situation.deadline_problem(&detail).map_or_else(|| memory.waiting(&detail, now), fail)
-            }
-            Decision::Act(_) => {
-                let detail = "the change is not visible yet";
-                situation.deadline_problem(detail).map_or_else(|| memory.waiting(detail, now), fail)
-            }
+        let (state, detail) = match decision {
+            Decision::Ready => (State::Ready, if self.task.action == Action::Delete { "removed" } else { "" }.into()),
+            Decision::Pending(detail) => (State::Pending, detail.into()),
+            Decision::Installed(detail) => (State::Installed, detail.into()),
+            Decision::Wait(detail) => (State::Waiting, detail),
+            Decision::Act(_) => (State::Waiting, "the change is not visible yet".into()),
+            Decision::Fail(problem) => return self.fail(problem, findings),
         };
-        Outcome { memory: TaskProgress { began, ..memory }, findings }
+        self.end(state, &detail, R::ON_TIMEOUT, findings)
     }
+}
 
+impl Turn<'_> {
     /// Returns `Act` only when steps that were accepted still appear to be needed.
-    async fn work(
-        &self,
-        task: &Task,
-        memory: &mut TaskProgress,
-        outlook: Outlook,
+    async fn work<R: Driver>(
+        &mut self,
+        desired: &R,
+        memory: &mut R::Memory,
         findings: &mut Findings,
-    ) -> Decision {
-        let aws = match Box::pin(self.acting_as(MemberRole::that_writes(task))).await {
+    ) -> Decision<R::Step> {
+        let (clients, id) = (self.clients, &self.task.id);
+        let aws = match clients.acting_as(self.task.writer()).await {
             Ok(aws) => aws,
-            Err(error) => return self.react(task, memory, outlook, None, &error),
+            Err(error) => return after_error::<R>(None, &error, memory, &self.situation()),
         };
-        let mut taken: Vec<Step> = Vec::new();
-        for _ in 0..MOST_ROUNDS {
-            let (decision, notice) = match Box::pin(self.look(aws, task, memory, outlook)).await {
-                Ok(verdict) => verdict,
-                Err(error) => return self.react(task, memory, outlook, None, &error),
+        let mut taken = Vec::new();
+        for _ in 0..MAX_ROUNDS {
+            let situation = self.situation();
+            let Verdict { decision, notices } = match Box::pin(desired.observe(aws, clients, &situation)).await {
+                Ok(live) => desired.decide(&live, memory, &situation),
+                Err(error) => return after_error::<R>(None, &error, memory, &self.situation()),
             };
-            findings.notices.extend(notice);
+            findings.notices.extend(notices);
             let Decision::Act(steps) = decision else { return decision };
             if steps.iter().any(|step| taken.contains(step)) {
                 break;
             }
-            if let Some(problem) = self.unconfirmed(task, &steps) {
+            let effects: Vec<Effects> = steps.iter().map(Step::effects).collect();
+            if let Some(problem) = self.unconfirmed(&effects) {
                 return Decision::Fail(problem);
             }
-            for step in steps {
-                let request = serde_json::to_string(&step).unwrap_or_default();
-                let token = request_token(&self.run.execution, &task.id.to_string(), memory.attempts, &request);
-                match Box::pin(perform(&step, &token, aws, &aws.kubernetes(&self.plan.cluster))).await {
-                    Ok(update_id) => memory.accepted(&step, update_id, self.run.elapsed(self.environment)),
-                    Err(error) => return self.react(task, memory, outlook, Some(&step), &error),
+            for (step, effects) in steps.into_iter().zip(effects) {
+                let token = request_token(
+                    &self.run.execution,
+                    &id.to_string(),
+                    self.progress.attempts,
+                    &json!(step).to_string(),
+                );
+                match Box::pin(step.perform(&token, aws, &self.plan.cluster)).await {
+                    Ok(update_id) => self.progress.accepted(&effects, update_id, self.run.elapsed(self.environment)),
+                    Err(error) => return after_error::<R>(Some(&step), &error, memory, &self.situation()),
                 }
-                tracing::info!(resource = %task.id, "{}", step.name());
-                if let Some(status) = step.leads_to() {
+                R::remember(&step, memory);
+                tracing::info!(resource = %id, "{}", step.as_ref());
+                if let Some(status) = effects.leads_to {
                     return Decision::Wait(status.name().into());
                 }
-                let is_a_forecast_from_here = step.yields_an_id();
                 taken.push(step);
-                if is_a_forecast_from_here {
+                // The steps after it are only a forecast.
+                if effects.yields_an_id {
                     break;
                 }
             }
@@ -129,95 +120,42 @@ impl<'w> Worker<'w> {
     }
 
     /// What others change after the plan was made must not lead to a kind of harm that nobody agreed to.
-    fn unconfirmed(&self, task: &Task, steps: &[Step]) -> Option<Problem> {
+    fn unconfirmed(&self, effects: &[Effects]) -> Option<Problem> {
+        let task = self.task;
         self.plan.options.confirmed.as_ref().filter(|_| matches!(task.action, Action::Update | Action::None))?;
-        let changes: Vec<Change> = steps.iter().flat_map(Step::changes).collect();
-        decide::plan_changed(
+        let changes = effects.iter().flat_map(|it| &it.changes);
+        plan_changed(
             &task.id,
-            changes.iter().filter(|change| task.destructive().all(|planned| planned.impact != change.impact)),
+            changes.filter(|change| task.destructive().all(|planned| planned.impact != change.impact)),
         )
     }
 
-    fn react(
-        &self,
-        task: &Task,
-        memory: &mut TaskProgress,
-        outlook: Outlook,
-        step: Option<&Step>,
-        error: &CallError,
-    ) -> Decision {
-        match decide::on_error(step, error, &self.situation(task, memory, outlook)) {
-            Reaction::Retry(detail) => Decision::Wait(detail),
-            Reaction::Rebuild => {
-                memory.rebuild = true;
-                memory.overwrote |= matches!(step, Some(Step::CreateAddon(creation)) if creation.overwrite);
-                Decision::Wait("EKS will not repair it in place".into())
-            }
-            Reaction::Fail(problem) => Decision::Fail(problem),
+    fn situation(&self) -> Situation<'_> {
+        let Self { plan, task, outlook, progress, .. } = self;
+        Situation {
+            id: &task.id,
+            cluster: &plan.cluster,
+            timeouts: plan.options.timeouts,
+            progress,
+            outlook: *outlook,
+            now: self.run.elapsed(self.environment),
         }
     }
 
-    fn situation<'a>(&'a self, task: &'a Task, memory: &'a TaskProgress, outlook: Outlook) -> Situation<'a> {
-        let (cluster, timeouts) = (&self.plan.cluster, self.plan.options.timeouts);
-        Situation { id: &task.id, cluster, timeouts, memory, outlook, now: self.run.elapsed(self.environment) }
+    fn fail(self, problem: Problem, mut findings: Findings) -> (TaskProgress, Findings) {
+        let message = self.plan.secrets.mask(&problem.message);
+        tracing::warn!(resource = %self.task.id, code = %problem.code, "{message}");
+        findings.problem(problem);
+        self.end(State::Failed, &message, "", findings)
     }
 
-    async fn look(
-        &self,
-        aws: &Aws,
-        task: &Task,
-        memory: &TaskProgress,
-        outlook: Outlook,
-    ) -> Result<(Decision, Option<Notice>), CallError> {
-        let kubernetes = aws.kubernetes(&self.plan.cluster);
-        let situation = self.situation(task, memory, outlook);
-        let decision = match &task.desired {
-            Desired::AccessEntry(wanted) => {
-                let live = aws.access_entry(&wanted.entry.principal).await?;
-                let admitted = !wanted.must_read || (live.is_some() && self.plan_is_admitted().await?);
-                decide::access_entry(wanted, live.as_ref(), admitted)
-            }
-            Desired::OidcProvider { tags } => decide::oidc_provider(
-                tags,
-                aws.oidc_provider(&self.plan.cluster.oidc_provider_arn()).await?.as_ref(),
-                &situation,
-            ),
-            Desired::Role(wanted) => decide::role(wanted, aws.role(wanted.arn.name()).await?.as_ref(), &situation),
-            Desired::Association(wanted) => {
-                decide::association(wanted, aws.association(&wanted.account).await?.as_ref(), &situation)
-            }
-            Desired::ServiceAccount(wanted) => {
-                let live = kubernetes.service_account(&wanted.account).await?;
-                let namespace_exists =
-                    live.is_some() || kubernetes.namespace(&wanted.account.namespace).await?.is_some();
-                decide::service_account(wanted, live.as_ref(), namespace_exists)
-            }
-            Desired::Addon(wanted) => return look_at_addon(aws, wanted, &situation).await,
-            Desired::NodeGroup(wanted) => look_at_group(aws, wanted.as_deref(), &situation).await?,
-            Desired::Cluster(wanted) => decide::cluster(wanted, aws.cluster().await?.as_ref(), &situation),
-            Desired::Gone(removal) => {
-                let remains = remains(removal, aws, &kubernetes).await?;
-                let were_nodes =
-                    remains.is_none() && matches!(removal, Removal::NodeGroup(_)) && self.plan.options.destroy;
-                let interfaces =
-                    if were_nodes { aws.detached_interfaces().await.unwrap_or_default() } else { Vec::new() };
-                let notice = decide::leftover_interfaces(&self.plan.cluster.name, &interfaces);
-                return Ok((decide::removal(removal, remains.as_ref(), &situation), notice));
-            }
-            Desired::FargateProfile(wanted) => {
-                decide::fargate_profile(wanted.as_ref(), aws.fargate_profile(&task.id.name).await?.as_ref(), &situation)
-            }
-            Desired::EniConfig(wanted) => {
-                decide::eni_config(wanted, kubernetes.eni_config(&wanted.name).await?.as_ref())
-            }
-        };
-        Ok((decision, None))
-    }
-
-    async fn plan_is_admitted(&self) -> Result<bool, CallError> {
-        match self.acting_as(MemberRole::Read).await?.kubernetes(&self.plan.cluster).namespace("kube-system").await {
-            Err(error) if error.fault == Fault::Denied => Ok(false),
-            answer => answer.map(|_| true),
+    fn end(self, state: State, detail: &str, on_timeout: &str, mut findings: Findings) -> (TaskProgress, Findings) {
+        // AWS may quote a request in what it says of it.
+        let (situation, detail) = (self.situation(), self.plan.secrets.mask(detail));
+        if let Some(problem) = situation.deadline_problem(&detail, on_timeout).filter(|_| state == State::Waiting) {
+            return self.fail(problem, findings);
         }
+        self.plan.secrets.mask_findings(&mut findings);
+        (self.progress.in_state(state, &detail, situation.now), findings)
     }
 }

@@ -1,24 +1,34 @@
 //! Trigger: starts the runs that an event calls for. An error makes Lambda try again, and then use the dead-letter queue.
 
-use fitout_access::{Aws, Environment};
+use fitout_access::{Aws, Environment, seconds_of};
 use fitout_model::{
-    TextMap,
-    call::{CallError, Fault},
-    hub::{Hub, MemberRole},
-    layout::Target,
-    live::Cluster,
-    ownership::Owner,
-    request::Request,
-    spec,
-    trigger::{
-        BLUEPRINT_TAG, Enrolment, Event, Happening, Intent, Start, check_sender,
-        vending::{self, Vended, Vending},
+    base::{
+        call::{CallError, Fault},
+        cluster::{Cluster, ControlPlaneStatus},
+        member_role::MemberRole,
     },
+    engine::report::Blueprint,
+    file::decode::decode,
+    fleet::{
+        blueprint,
+        hub::Hub,
+        layout::{Target, input_stem},
+        request::Request,
+        trigger::{
+            Applied, Enrolment, Event, Happening, History, Intent, LastRun, Standing, Start,
+            vending::{self, Vended, Vending},
+        },
+    },
+    kinds::inventory::Inventory,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{FunctionError, run::save, stack};
+use crate::{
+    FunctionError,
+    run::{read, save},
+    senders, stack,
+};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Triggered {
@@ -56,14 +66,16 @@ impl Trigger<'_> {
             (Intent::Vended(vended), _) => self.vend(&vended).await?,
             (Intent::Stack(request), _) => return stack::accept(self.environment, self.hub, &sender, &request).await,
             (_, Err(problem)) => self.ignore(problem.message),
-            (Intent::Cluster { target, happening, tags }, Ok(())) => self.follow(target, &happening, tags).await?,
+            (Intent::Cluster { target, happening, .. }, Ok(())) => self.follow(target, &happening).await?,
             (Intent::Sweep { region }, Ok(())) => {
                 self.sweep(Target { cluster: String::new(), account: sender, region }).await?
             }
-            (Intent::Requested(input), Ok(())) => match check_sender(self.hub, &sender, &input) {
-                Ok(()) => self.start(input).await?,
-                Err(reason) => self.ignore(reason),
-            },
+            (Intent::Requested(input), Ok(())) => {
+                match senders::refusal(self.environment, self.hub, &sender, &input).await? {
+                    None => self.start(input).await?,
+                    Some(reason) => self.ignore(reason),
+                }
+            }
         }
         Ok(self.outcome)
     }
@@ -75,6 +87,7 @@ impl Trigger<'_> {
     /// Bad input starts a run too, so that it is refused where people look, with its event and its alarm.
     async fn start(&mut self, input: Value) -> Result<(), CallError> {
         let Start { name, input } = Start::new(&self.event.id, input);
+        let input = self.environment.store.stow(input, &input_stem(&name)).await?;
         match self.environment.start(&self.hub.machine, &name, &input).await? {
             true => self.outcome.started.push(name),
             false => self.ignore(format!("this event has already started {name}")),
@@ -86,23 +99,45 @@ impl Trigger<'_> {
         self.environment.connect(target, MemberRole::Read, "trigger").await
     }
 
-    async fn live_enrolment(&self, target: &Target) -> Result<Option<Enrolment>, CallError> {
-        Ok(self.reader(target).await?.cluster().await?.and_then(|live| Enrolment::of(target.clone(), live.tags)))
+    /// When the event happened. It cannot be later than now, whatever it says.
+    fn time(&self) -> Option<f64> {
+        self.event.time.as_deref().and_then(seconds_of).map(|time| time.min(self.environment.seconds()))
     }
 
-    async fn follow(&mut self, target: Target, happening: &Happening, tags: TextMap) -> Result<(), FunctionError> {
-        let enrolment = match (Enrolment::of(target.clone(), tags), self.live_enrolment(&target).await) {
-            // Events come in no order, so where the cluster can be read, its tags are newer than the event's.
-            (_, Ok(Some(live))) => Some(live),
-            (Some(told), _) => Some(told),
-            (None, Err(error)) => return Err(error.into()),
-            (None, Ok(None)) => None,
+    async fn history(&self, aws: &Aws, target: &Target, cluster: &Cluster) -> Result<History, FunctionError> {
+        let last = aws.parameter(&LastRun::name(&target.cluster)).await?;
+        Ok(History::new(cluster, last, read(&self.environment.store, &Applied::key(target)).await?))
+    }
+
+    async fn standing(&self, aws: &Aws, enrolment: &Enrolment, cluster: Cluster) -> Result<Standing, FunctionError> {
+        let store = &self.environment.store;
+        let on_record: Option<Enrolment> = read(store, &enrolment.key()).await?;
+        let stored = match blueprint::key(enrolment.blueprint()) {
+            Ok(key) => store.get(&key).await?,
+            Err(_) => None,
         };
-        let Some(enrolment) = enrolment else {
-            self.ignore(format!("the cluster {} names no blueprint in its tags", target.cluster));
+        Ok(Standing {
+            enrolled_as: on_record.map(|it| it.blueprint().to_owned()),
+            is_bare: is_bare(aws, cluster).await?,
+            current: stored
+                .and_then(|bytes| decode(&bytes).ok())
+                .map(|text| Blueprint::new(enrolment.blueprint(), &text)),
+        })
+    }
+
+    /// Events come late and in no order, so the cluster's own tags decide.
+    async fn follow(&mut self, target: Target, happening: &Happening) -> Result<(), FunctionError> {
+        let aws = self.reader(&target).await?;
+        let cluster = aws.cluster().await?.filter(|it| it.status != ControlPlaneStatus::Deleting);
+        let Some((enrolment, cluster)) =
+            cluster.and_then(|it| Some((Enrolment::of(target.clone(), it.tags.clone())?, it)))
+        else {
+            self.ignore(format!("the cluster {} is gone, or names no blueprint in its tags", target.cluster));
             return Ok(());
         };
-        match enrolment.after(happening) {
+        let history = self.history(&aws, &target, &cluster).await?;
+        let standing = self.standing(&aws, &enrolment, cluster).await?;
+        match enrolment.after(happening, self.time(), &history, &standing) {
             Ok(request) => self.start_and_enrol(&request, &enrolment).await?,
             Err(reason) => self.ignore(reason),
         }
@@ -121,7 +156,7 @@ impl Trigger<'_> {
         let mut first_error = None;
         for cluster in aws.cluster_names().await? {
             // One cluster's trouble must not keep the others from being looked at.
-            if let Err(error) = self.check_on(&aws, Target { cluster, ..place.clone() }, &mut unmatched).await {
+            if let Err(error) = self.check_on(Target { cluster, ..place.clone() }, &mut unmatched).await {
                 first_error.get_or_insert(error);
             }
         }
@@ -136,24 +171,21 @@ impl Trigger<'_> {
     }
 
     /// Takes the cluster's record out of `unmatched` if it is still enrolled.
-    async fn check_on(&mut self, aws: &Aws, target: Target, unmatched: &mut Vec<String>) -> Result<(), FunctionError> {
-        let Some(Cluster { status, tags, .. }) = aws.cluster_named(&target.cluster).await? else { return Ok(()) };
-        let Some(enrolment) = Enrolment::of(target, tags) else { return Ok(()) };
+    async fn check_on(&mut self, target: Target, unmatched: &mut Vec<String>) -> Result<(), FunctionError> {
+        let aws = self.reader(&target).await?;
+        let Some(cluster) = aws.cluster().await? else { return Ok(()) };
+        let Some(enrolment) = Enrolment::of(target, cluster.tags.clone()) else { return Ok(()) };
         let is_on_record = unmatched.extract_if(.., |key| *key == enrolment.key()).count() > 0;
-        if status != "ACTIVE" {
+        if cluster.status != ControlPlaneStatus::Active {
             return Ok(());
         }
-        // A cluster that fitout created had no event to lose, and is bare only if it has been destroyed since.
-        let Target { cluster, region, .. } = &enrolment.target;
-        let is_ours = Owner::new(region, cluster).created(&enrolment.tags);
-        let is_new = !is_on_record && !is_ours && !self.has_been_fitted_out(&enrolment.target).await?;
-        self.start_and_enrol(&enrolment.on_schedule(is_new), &enrolment).await
-    }
-
-    async fn has_been_fitted_out(&self, target: &Target) -> Result<bool, CallError> {
-        let (aws, owner) = (self.reader(target).await?, Owner::new(&target.region, &target.cluster));
-        let (addons, groups) = futures::try_join!(aws.addons(), aws.node_groups())?;
-        Ok(addons.values().map(|it| &it.tags).chain(groups.values().map(|it| &it.tags)).any(|tags| owner.owns(tags)))
+        let history = self.history(&aws, &enrolment.target, &cluster).await?;
+        let is_new = !is_on_record && history.is_empty() && is_bare(&aws, cluster).await?;
+        match enrolment.on_schedule(is_new, &history) {
+            Ok(request) => self.start_and_enrol(&request, &enrolment).await?,
+            Err(reason) => self.ignore(format!("{}: {reason}", enrolment.target.cluster)),
+        }
+        Ok(())
     }
 
     async fn vend(&mut self, vended: &Vended) -> Result<(), FunctionError> {
@@ -165,7 +197,7 @@ impl Trigger<'_> {
                 (_, Err(problem), _) => Err(problem.message),
                 (.., None) => Err("there are no vending settings; see `fitout vending put`".into()),
                 (.., Some(bytes)) => {
-                    let vending = spec::decode(&bytes)
+                    let vending = decode(&bytes)
                         .and_then(|text| Vending::read(&text))
                         .map_err(|problem| FunctionError::Internal(problem.message))?;
                     let requests = vending.requests(vended);
@@ -183,23 +215,59 @@ impl Trigger<'_> {
             self.ignore(reason);
             Vec::new()
         }) {
-            match request.options.wait_for_account || self.is_enrolled_with(&request).await? {
-                true => self.start(json!(request)).await?,
-                false => self.ignore(format!(
-                    "account {} is not new, is not under its unit's `accounts`, and has no such cluster enrolled",
-                    vended.account
-                )),
+            match self.vended_run(request).await? {
+                Ok(request) => self.start(json!(request)).await?,
+                Err(reason) => self.ignore(reason),
             }
         }
         Ok(())
     }
 
-    async fn is_enrolled_with(&self, request: &Request) -> Result<bool, CallError> {
+    /// Control Tower sends the same events for an old account as for a new one, so the cluster decides.
+    async fn vended_run(&self, mut request: Request) -> Result<Result<Request, String>, FunctionError> {
         let [cluster, account, region] =
             [&request.cluster, &request.account, &request.region].map(|it| it.clone().unwrap_or_default());
-        match self.live_enrolment(&Target { cluster, account, region }).await {
-            Err(error) if error.fault == Fault::Denied => Ok(false),
-            live => Ok(live?.is_some_and(|it| it.tags.get(BLUEPRINT_TAG) == request.blueprint.as_ref())),
+        let target = Target { cluster, account, region };
+        let look = async {
+            let aws = self.reader(&target).await?;
+            Ok::<_, CallError>((aws.cluster().await?, aws))
+        };
+        let history = match look.await {
+            // The member roles may be yet to come. The run's guards then decide.
+            Err(error) if error.fault == Fault::Denied => History::default(),
+            seen => {
+                let (cluster, aws) = seen?;
+                let cluster = cluster.unwrap_or_default();
+                let history = self.history(&aws, &target, &cluster).await?;
+                let enrolment = Enrolment::of(target.clone(), cluster.tags.clone());
+                if let Some(enrolment) = enrolment.filter(|it| Some(it.blueprint()) == request.blueprint.as_deref()) {
+                    return Ok(enrolment.on_vending(&history, &self.standing(&aws, &enrolment, cluster).await?));
+                }
+                if cluster.exists() && history.was_enrolled() && history.unless_destroyed(None).is_ok() {
+                    return Ok(Err(format!(
+                        "the cluster {} no longer names this blueprint in its tags",
+                        target.cluster
+                    )));
+                }
+                history
+            }
+        };
+        if !request.options.wait_for_account {
+            return Ok(Err(format!(
+                "account {} is not new, is not under its unit's `accounts`, and has no such cluster enrolled",
+                target.account
+            )));
         }
+        request.options.if_created_after = Some(self.time().unwrap_or(self.environment.seconds()) as i64);
+        request.options.if_last_run = history.guard();
+        Ok(history.unless_destroyed(None).map(|()| request))
     }
+}
+
+async fn is_bare(aws: &Aws, cluster: Cluster) -> Result<bool, CallError> {
+    let (addons, groups) = match cluster.status {
+        ControlPlaneStatus::Creating => Default::default(),
+        _ => futures::try_join!(aws.addons(), aws.node_groups())?,
+    };
+    Ok(!Inventory { cluster, addons, groups }.has_anything_of_fitouts())
 }

@@ -99,12 +99,12 @@ def routing(port, ports):
             router.shutdown()
 
 
-def fitout(*arguments, **environment):
+def fitout(*arguments, answer="", **environment):
     command = [FITOUT, *map(str, arguments)]
     return subprocess.run(
         command,
         env={**os.environ, **environment},
-        stdin=subprocess.DEVNULL,
+        input=answer,
         capture_output=True,
         text=True,
         check=False,

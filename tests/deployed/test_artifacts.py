@@ -23,7 +23,7 @@ def test_cfn_lint_is_clean():
     assert run("cfn-lint", *sorted((ROOT / "infra").glob("*.yaml")), *examples) == ""
 
 
-@pytest.mark.parametrize("name", ["fitout", "fitout-rollout", "fitout-stack"])
+@pytest.mark.parametrize("name", ["fitout", "fitout-plan", "fitout-rollout", "fitout-stack"])
 def test_statelint_is_clean_on_the_definition_as_deployed(hub, tmp_path, name):
     (tmp_path / "definition.json").write_text(hub.machines[name]["definition"])
     assert run("statelint", tmp_path / "definition.json") == ""

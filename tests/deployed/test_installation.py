@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 from conftest import FUNCTION_TIMEOUT, MEMBER
-from servers import FITOUT, ROOT, SCENARIOS, client, fitout, wait_until
+from servers import FITOUT, ROOT, SCENARIOS, client, fitout, url, wait_until
 
 EXAMPLE = ROOT / "examples" / "cluster.yaml"
 EVERY_ADDON = SCENARIOS / "every-addon" / "cluster.yaml"
@@ -66,6 +66,37 @@ def test_a_cluster_config_pasted_into_the_console_runs_in_the_hubs_account(hub):
         )
         report = report_of(hub, "watch", "pasted")
     assert report["status"] == "Succeeded" and len(report["resources"]) == 5, report
+
+
+def test_a_plan_goes_through_the_state_machine_that_cannot_write(hub):
+    with hub.member():
+        report = report_of(hub, "plan", EVERY_ADDON, "--account", MEMBER)
+    assert report["status"] == "Succeeded" and ":execution:fitout-plan:" in report["execution"], report
+    assert report_of(hub, "watch", report["execution"])["resources"] == report["resources"]
+
+
+def test_a_local_run_and_the_hub_take_turns(hub):
+    # As the functions do, it keeps its lock in MiniStack's Parameter Store.
+    member = {f"AWS_ENDPOINT_URL_{name}": url(hub.member_port) for name in ("EKS", "IAM", "STS", "EC2")}
+
+    def apply(flags):
+        return json.loads(
+            fitout(
+                "apply",
+                EVERY_ADDON,
+                "--yes",
+                "--output",
+                "json",
+                *flags,
+                **hub.environment,
+                **(member if "--local" in flags else {}),
+            ).stdout
+        )
+
+    with hub.member(), ThreadPoolExecutor() as pool:
+        reports = list(pool.map(apply, [["--local"], ["--account", MEMBER]]))
+    assert [report["status"] for report in reports] == ["Succeeded"] * 2, reports
+    assert sorted(sum(it["action"] != "None" for it in report["resources"]) for report in reports) == [0, 5]
 
 
 def test_two_runs_started_together_take_turns(hub):

@@ -108,7 +108,8 @@ def hand_to_the_trigger(hub, cluster):
 
 @pytest.mark.parametrize(("send", "cluster"), [(put_on_the_bus, "requested"), (hand_to_the_trigger, "tagged")])
 def test_an_event_gives_one_successful_run_however_often_it_comes(hub, blueprint, send, cluster):
-    world = {"account": HUB, "cluster": {"status": "CREATING", "activeAfterSeconds": 200}}
+    tags = {"fitout:blueprint": "standard"}
+    world = {"account": HUB, "cluster": {"status": "CREATING", "activeAfterSeconds": 200, "tags": tags}}
     with hub.member(world) as trace:
         send(hub, cluster)
         send(hub, cluster)
@@ -186,5 +187,18 @@ def test_a_rollout_runs_its_waves_and_stops_at_a_failure(hub, tmp_path):
         rolled = fitout("rollout", tmp_path / "cluster.json", *flags, **hub.environment)
     statuses = [it["status"] for it in json.loads(rolled.stdout)["clusters"]]
     assert (rolled.returncode, statuses) == (1, ["Succeeded"] * 3 + ["Refused", "Skipped"]), rolled
-    assert "Wave 1: " in rolled.stderr
+    # The CLI polls, so a short wave can pass unseen.
+    assert any(f"Wave {wave}: " in rolled.stderr for wave in (1, 2, 3)), rolled.stderr
     assert [name for name in names if any(line.get("write") for line in traces[name])] == names[:3]
+
+
+def test_a_rollout_applies_after_a_yes_and_not_after_an_empty_plan(hub, blueprint, tmp_path):
+    (tmp_path / "targets.json").write_text(
+        json.dumps({"targets": [{"name": "asked", "account": MEMBER, "region": "us-east-1"}]})
+    )
+    command = ["rollout", "--blueprint", blueprint["name"], "--targets", tmp_path / "targets.json", "--bake", "0s"]
+    with hub.member():
+        first, second = [fitout(*command, answer="yes\n", **hub.environment) for _ in range(2)]
+    assert (first.returncode, "Apply this" in first.stdout) == (0, True), first
+    assert (second.returncode, "Apply this" in second.stdout) == (0, False), second
+    assert sorted(it["name"].split("-")[2] for it in hub.executions("asked")) == ["apply", "plan", "plan"]

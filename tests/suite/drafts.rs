@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::lab::{ACCOUNT, MANAGED, push};
 
+pub const SECRET: &str = "hush-hush";
 pub const KNOBS: usize = 20;
 /// Each knob has this many positions, though some of them mean the same.
 pub const POSITIONS: u8 = 4;
@@ -31,10 +32,18 @@ impl Draft {
 
     pub fn text(&self) -> String {
         let policy = |name: &str| format!("{MANAGED}/{name}");
+        let argo_cd = |access: &str, admin: &str| {
+            let arn = format!("arn:aws:eks::aws:cluster-access-policy/AmazonEKS{access}Policy");
+            let admins = json!([{"role": "ADMIN", "identities": [{"id": admin, "type": "SSO_USER"}]}]);
+            json!({
+                "name": "argo", "type": "ARGOCD", "accessPolicies": [{"policyARN": arn, "accessScope": {"type": "cluster"}}],
+                "configuration": {"argocd": {"awsIdc": {"idcInstanceArn": "arn:aws:sso:::instance/ssoins-1"}, "rbacRoleMappings": admins}},
+            })
+        };
         let cni = self.merged(json!({"name": "vpc-cni"}), [
             (0, Self::credentials("aws-node", "AmazonEKS_CNI_Policy")),
             (1, json!([{}, {"version": "1.18"}, {"version": "latest"}, {"version": "1.19.2"}])),
-            (2, json!([{}, {"configurationValues": {"env": {"WARM_IP_TARGET": "3"}}}, {"configurationValues": "env: {A: b}"}, {"tags": {"a": "b"}}])),
+            (2, json!([{}, {"configurationValues": {"env": {"WARM_IP_TARGET": "3"}}}, {"configurationValues": format!("env: {{A: b, API_TOKEN: {SECRET}}}")}, {"tags": {"a": "b"}}])),
         ]);
         let ebs = self.merged(
             json!({"name": "aws-ebs-csi-driver"}),
@@ -51,7 +60,7 @@ impl Draft {
         let general = self.merged(json!({"name": "general"}), [
             (6, json!([{}, {"minSize": 1, "maxSize": 5}, {"minSize": 3, "maxSize": 9}, {"desiredCapacity": 1}])),
             (7, json!([{}, {"labels": {"a": "1"}}, {"labels": {"a": "2", "b": "1"}}, {"taints": [{"key": "a", "effect": "PreferNoSchedule"}]}])),
-            (8, json!([{}, {"volumeSize": 100}, {"ssh": {"publicKey": "ssh-rsa AAAA"}}, {"updateConfig": {"maxUnavailable": 2}}])),
+            (8, json!([{}, {"volumeSize": 100}, {"ssh": {"publicKey": "ssh-rsa AAAA", "sourceSecurityGroupIds": ["sg-0123456789abcdef0"]}}, {"updateConfig": {"maxUnavailable": 2}}])),
             (9, json!([{}, {"spot": true}, {"instanceType": "m7g.large"}, {"privateNetworking": true}])),
             (10, json!([{}, {"iam": {"withAddonPolicies": {"ebs": true}}}, {"iam": {"withAddonPolicies": {"autoScaler": true}}}])),
         ]);
@@ -78,7 +87,8 @@ impl Draft {
             },
             "addons": addons, "managedNodeGroups": groups,
             "fargateProfiles": self.pick(19, json!([[], [], [], [{"name": "web", "selectors": [{"namespace": "web"}]}]])),
-            "accessConfig": {"accessEntries": self.pick(19, json!([[], [entry(json!(["a"]))], [entry(json!(["b"]))], []]))},
+            "capabilities": self.pick(18, json!([[], [], [argo_cd("View", "ann")], [argo_cd("Edit", "bob")]])),
+"accessConfig": {"accessEntries": self.pick(19, json!([[], [entry(json!(["a"]))], [entry(json!(["b"]))], []]))},
         })
         .to_string()
     }
@@ -89,7 +99,7 @@ impl Draft {
     }
 }
 
-pub const MEDDLINGS: u8 = 12;
+pub const MEDDLINGS: u8 = 13;
 pub const EDITS_AN_ADDON: u8 = 7;
 
 /// Changes a saved world as some other person or tool might. What they add is marked `theirs`.
@@ -130,6 +140,14 @@ pub fn meddle(world: &mut Value, how: u8, which: usize) {
         8 => world["addons"].as_array_mut().unwrap().retain(|addon| addon["name"] != "metrics-server"),
         9 => add(&mut world["roles"], json!({"name": "theirs", "trusts": ["ec2"]})),
         10 => add(&mut world["addons"], json!({"name": "snapshot-controller", "tags": {"theirs": "1"}})),
+        11 => {
+            for cni in world["addons"].as_array_mut().unwrap().iter_mut().filter(|it| it["name"] == "vpc-cni") {
+                let mut values: Value =
+                    serde_saphyr::from_str(cni["configurationValues"].as_str().unwrap_or("{}")).unwrap();
+                values["env"]["theirs"] = json!("1");
+                cni["configurationValues"] = json!(values.to_string());
+            }
+        }
         _ => add(&mut world["launchTemplates"], json!({"name": "theirs"})),
     }
 }

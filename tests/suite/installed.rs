@@ -3,17 +3,13 @@
 
 use std::time::Duration;
 
-use aws_config::Region;
-use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
-use fitout::simulation::Simulation;
-use fitout_access::{Bucket, Environment, Store};
+use fitout_access::Environment;
+use fitout_cli::simulation::Simulation;
 use fitout_functions::{Function, FunctionError};
-use fitout_model::hub::{Hub, Machine};
+use fitout_model::fleet::hub::{Hub, Machine};
 use fitout_runner::{Finished, Machines, Platform};
-use fitout_sim::{ClusterDefaults, Simulator, World, world::Role};
+use fitout_sim::{ClusterDefaults, Simulator, World};
 use serde_json::{Value, json};
-
-use crate::template::Template;
 
 pub const HUB: &str = "999988887777";
 pub const MEMBER: &str = "111122223333";
@@ -22,6 +18,18 @@ pub const FUNCTION_TIMEOUT: f64 = 120.0;
 
 pub struct Installed {
     pub simulator: Simulator,
+    pub hub: Hub,
+}
+
+pub fn the_hub() -> Hub {
+    Hub {
+        account: HUB.into(),
+        member_accounts: vec![MEMBER.into()],
+        has_organization: false,
+        function_timeout_seconds: FUNCTION_TIMEOUT,
+        machine: format!("arn:aws:states:us-east-1:{HUB}:stateMachine:fitout"),
+        management_account: Some(MANAGEMENT.into()),
+    }
 }
 
 pub fn execution_arn(run: &str) -> String {
@@ -36,21 +44,7 @@ impl Installed {
     /// The member account gets the roles of the member template.
     pub fn new(world: &str, member_parameters: Value) -> Self {
         let mut world = World::parse(world).unwrap();
-        for (_, role) in Template::member(member_parameters).resources("AWS::IAM::Role") {
-            let text = |value: &Value| value.as_str().unwrap().to_owned();
-            let tags = role["Tags"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(|tag| (text(&tag["Key"]), text(&tag["Value"])))
-                .collect();
-            world.roles.push(Role {
-                name: text(&role["RoleName"]),
-                path: text(&role["Path"]),
-                tags,
-                ..Role::default()
-            });
-        }
+        world.member_stack.parameters = serde_json::from_value(member_parameters).unwrap();
         Self::of(world)
     }
 
@@ -60,24 +54,24 @@ impl Installed {
 
     pub fn seeded(world: World, seed: u64) -> Self {
         let cluster = ClusterDefaults { name: Some("demo".into()), region: Some("eu-west-1".into()), version: None };
-        Self { simulator: Simulator::new(world, cluster, seed) }
+        let simulator = Simulator::new(world, cluster, seed);
+        Simulation(simulator.clone()).join(&the_hub()).unwrap();
+        Self { simulator, hub: the_hub() }
     }
 
-    pub fn environment(&self, role: &str) -> Environment {
-        let base = Simulation(self.simulator.clone()).environment();
-        let credentials =
-            SharedCredentialsProvider::new(Credentials::new(format!("ROLE-{role}"), "secret", None, None, "test"));
-        let config =
-            base.config.to_builder().region(Region::new("us-east-1")).credentials_provider(credentials).build();
-        let hub = Hub {
-            account: HUB.into(),
-            member_accounts: vec![MEMBER.into()],
-            has_organization: false,
-            function_timeout_seconds: FUNCTION_TIMEOUT,
-            machine: format!("arn:aws:states:us-east-1:{HUB}:stateMachine:fitout"),
-            management_account: Some(MANAGEMENT.into()),
-        };
-        Environment { store: Store::Bucket(Bucket::new(&config, "bucket")), config, hub: Some(hub), ..base }
+    /// With no function, it is the test's own, which no policy limits.
+    pub fn environment(&self, function: Option<Function>) -> Environment {
+        Simulation(self.simulator.clone()).in_the_hub(&self.hub, function)
+    }
+
+    /// The generation of the cluster's lock that counts.
+    pub fn lock(&self) -> Value {
+        let parameters = self.simulator.world().parameters;
+        let leases = parameters
+            .iter()
+            .filter(|(name, _)| name.contains("/lock/"))
+            .map(|(_, value)| serde_json::from_str::<Value>(value).unwrap());
+        leases.max_by_key(|lease| lease["generation"].as_u64()).unwrap_or_default()
     }
 
     pub async fn execute(&self, run: &str, input: Value) -> Finished {
@@ -90,7 +84,7 @@ impl Installed {
 
     /// Only hands the event to the trigger. `run_started` runs what that starts.
     pub async fn deliver(&self, event: &Value) -> Result<Value, FunctionError> {
-        Function::Trigger.invoke(&self.environment("TriggerRole"), event.clone()).await
+        Function::Trigger.invoke(&self.environment(Some(Function::Trigger)), event.clone()).await
     }
 
     pub async fn run_started(&self) -> Vec<Finished> {
@@ -106,7 +100,7 @@ impl Installed {
     }
 
     pub async fn stored(&self, key: &str) -> Option<Value> {
-        self.environment("test").store.get(key).await.unwrap().map(|bytes| serde_json::from_slice(&bytes).unwrap())
+        self.environment(None).store.get(key).await.unwrap().map(|bytes| serde_json::from_slice(&bytes).unwrap())
     }
 
     pub fn calls(&self, operation: &str) -> Vec<Value> {
@@ -120,12 +114,12 @@ impl Installed {
 
 impl Platform for Installed {
     fn environment(&self, function: Function, _: &Value) -> Environment {
-        self.environment(&format!("{}Role", function.name()))
+        self.environment(Some(function))
     }
 
     fn starting(&self, run: &str) -> String {
-        self.simulator.set_execution(&execution_arn(run), "RUNNING", None);
-        execution_arn(run)
+        self.simulator.set_execution(&self.hub.execution_arn(run), "RUNNING", None);
+        self.hub.execution_arn(run)
     }
 
     fn ended(&self, execution: &str, finished: &Finished) {

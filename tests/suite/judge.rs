@@ -8,7 +8,7 @@ use aws_sdk_eks::{
     operation::create_addon::builders::CreateAddonFluentBuilder,
     types::{AddonPodIdentityAssociations, ResolveConflicts},
 };
-use fitout::simulation::Simulation;
+use fitout_cli::simulation::Simulation;
 use fitout_sim::{ClusterDefaults, Simulator, World};
 
 use crate::lab::{ACCOUNT, MANAGED};

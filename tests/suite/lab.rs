@@ -94,7 +94,7 @@ impl Lab {
         self.run("apply", spec)
     }
 
-    /// Applies twice. The first run must succeed, and the second must write nothing.
+    /// Applies twice. The first run must succeed, the second must write nothing, and the plan must then be empty.
     #[track_caller]
     pub fn converge(&self, spec: &str) -> Run {
         self.converge_with("apply", spec)
@@ -103,7 +103,10 @@ impl Lab {
     #[track_caller]
     pub fn converge_with(&self, verb_and_flags: &str, spec: &str) -> Run {
         let first = self.run(verb_and_flags, spec).succeeded();
-        self.run(verb_and_flags, spec).succeeded().wrote_nothing();
+        // A run's report lists its plan.
+        let second = self.run(verb_and_flags, spec).succeeded().wrote_nothing();
+        let waits_for_nodes = |it: &String| second.resource(it.split_once(' ').unwrap().1)["status"] == "Pending";
+        assert!(second.planned().iter().all(waits_for_nodes), "the next plan has {:?}", second.planned());
         first
     }
 
@@ -205,6 +208,12 @@ impl Run {
 
     pub fn statuses<const N: usize>(&self, names: [&str; N]) -> [&str; N] {
         names.map(|name| self.resource(name)["status"].as_str().unwrap_or("absent"))
+    }
+
+    /// The resources that the plan would change, each as `action name`.
+    pub fn planned(&self) -> Vec<String> {
+        let resources = self.report["resources"].as_array().unwrap().iter().filter(|it| it["action"] != "None");
+        resources.map(|it| format!("{} {}", it["action"].as_str().unwrap(), it["name"].as_str().unwrap())).collect()
     }
 
     pub fn writes(&self) -> Vec<String> {

@@ -1,6 +1,10 @@
 //! Where a function runs: its credentials, network, clock and store.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use aws_config::{BehaviorVersion, ConfigLoader, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_credential_types::Credentials;
@@ -13,14 +17,16 @@ use aws_smithy_runtime_api::client::http::{
     HttpConnectorSettings, SharedHttpClient, SharedHttpConnector, http_client_fn,
 };
 use aws_smithy_types::{DateTime, date_time::Format};
-use fitout_model::{call::CallError, hub::Hub, layout::Target};
+use fitout_model::{
+    base::call::CallError,
+    fleet::{hub::Hub, layout::Target},
+};
 use tokio::sync::OnceCell;
 
 use crate::{
-    Store,
+    clients::{kubernetes::Connection, retry},
     error::{OrCallError, missing},
-    kubernetes::Connection,
-    retry,
+    store::Store,
 };
 
 pub(crate) const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -30,6 +36,8 @@ pub struct Environment {
     pub config: SdkConfig,
     /// What `config` sends through, for the clients that are not the SDK's.
     pub connector: SharedHttpConnector,
+    /// Used instead of `connector` for particular clusters. In a simulated fleet, each is in a world of its own.
+    pub routes: Arc<BTreeMap<Target, SharedHttpConnector>>,
     /// Sends Kubernetes requests through `connector` too, rather than over the cluster's own TLS.
     pub kubernetes_in_process: bool,
     pub store: Store,
@@ -62,7 +70,7 @@ pub fn retries() -> RetryConfig {
     RetryConfig::standard()
         .with_max_attempts(retry::ATTEMPTS)
         .with_initial_backoff(retry::FIRST_BACKOFF)
-        .with_max_backoff(retry::LONGEST_BACKOFF)
+        .with_max_backoff(retry::MAX_BACKOFF)
 }
 
 pub fn timeouts() -> TimeoutConfig {
@@ -117,7 +125,7 @@ impl Aws {
             eks: retry::client!(aws_sdk_eks, &config),
             iam: retry::client!(aws_sdk_iam, &config),
             config,
-            connector: environment.connector.clone(),
+            connector: environment.routes.get(target).unwrap_or(&environment.connector).clone(),
             kubernetes_in_process: environment.kubernetes_in_process,
             credentials: OnceCell::new(),
             kubernetes: Connection::default(),

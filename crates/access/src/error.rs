@@ -5,11 +5,15 @@ use std::{any::type_name, error::Error};
 use aws_credential_types::provider::error::CredentialsError;
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use fitout_model::call::{CallError, Fault, THROTTLING};
+use fitout_model::base::call::{CallError, Fault, THROTTLING};
 
 pub(crate) fn classify(status: u16, code: &str) -> Fault {
     let says = |fragments: &[&str]| fragments.iter().any(|fragment| code.contains(fragment));
-    if status == 429 || status >= 500 || says(&THROTTLING) || says(&["RequestTimeout", "OpenIdIdpCommunicationError"]) {
+    if status == 429
+        || status >= 500
+        || says(&THROTTLING)
+        || says(&["RequestTimeout", "TooManyUpdates", "OpenIdIdpCommunicationError"])
+    {
         Fault::Transient
     } else if says(&[
         "ExpiredToken",
@@ -31,6 +35,8 @@ pub(crate) fn classify(status: u16, code: &str) -> Fault {
         || says(&["AlreadyExists", ".Duplicate", "ResourceInUse", "ConcurrentModification"])
     {
         Fault::Conflict
+    } else if status < 400 || code.starts_with("HTTP ") {
+        Fault::Unexpected
     } else {
         Fault::Rejected
     }
@@ -39,7 +45,16 @@ pub(crate) fn classify(status: u16, code: &str) -> Fault {
 /// For a reply that lacks something that the API promises.
 pub(crate) fn missing(service: &'static str, operation: &'static str, what: &str) -> CallError {
     let message = format!("the reply does not hold {what}");
-    CallError { service, operation, fault: Fault::Rejected, code: "UnexpectedReply".into(), message }
+    CallError { service, operation, fault: Fault::Unexpected, code: "UnexpectedReply".into(), message }
+}
+
+/// For the later calls of one read. What is very new, or going, can be there for one call and not the next, and only
+/// reading it all again can tell which.
+pub(crate) fn still_there<T>(result: Result<T, CallError>) -> Result<T, CallError> {
+    result.map_err(|error| match error.fault {
+        Fault::NotFound => CallError { fault: Fault::Transient, ..error },
+        _ => error,
+    })
 }
 
 /// The error and its causes, on one line.
@@ -119,7 +134,8 @@ mod tests {
             (400, "AccessDeniedException", Fault::Denied),
             (400, "InvalidLaunchTemplateName.NotFoundException", Fault::NotFound),
             // A 404 with no code is a wrong endpoint, not an absent resource.
-            (404, "HTTP 404", Fault::Rejected),
+            (404, "HTTP 404", Fault::Unexpected),
+            (200, "HTTP 200", Fault::Unexpected),
             (409, "LimitExceeded", Fault::Rejected),
             (409, "EntityAlreadyExists", Fault::Conflict),
         ] {

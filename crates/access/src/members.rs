@@ -5,24 +5,23 @@ use std::time::SystemTime;
 use aws_config::{Region, SdkConfig};
 use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
 use fitout_model::{
-    arn::Partition,
-    call::CallError,
-    hub::MemberRole,
-    layout::{Target, run_name},
+    base::{arn::Partition, call::CallError, member_role::MemberRole},
+    fleet::layout::{Target, run_name},
 };
 
 use crate::{
-    Aws, Environment,
+    clients::retry,
+    environment::{Aws, Environment, http_client},
     error::{OrCallError, missing},
-    retry,
 };
 
 impl Environment {
     /// Clients for one pass over one cluster. With no hub, every role is the caller's own credentials.
     pub async fn connect(&self, target: &Target, role: MemberRole, execution: &str) -> Result<Aws, CallError> {
-        let mut config = self.config.to_builder().region(Region::new(target.region.clone())).build();
+        let mut config = self.config_for(target);
         if self.hub.is_some() {
             let arn = role.arn(&Partition::of_region(&target.region), &target.account);
+            // The hub's own STS: that of an opt-in region refuses an account that has not enabled the region.
             let credentials = SharedCredentialsProvider::new(assume(&config, &arn, execution).await?);
             // The shared cache would keep an entry for every pass that this process ever makes.
             config = config
@@ -31,7 +30,22 @@ impl Environment {
                 .identity_cache(aws_config::identity::IdentityCache::no_cache())
                 .build();
         }
-        Ok(Aws::new(self, config, target))
+        Ok(self.in_region_of(target, config))
+    }
+
+    /// With the function's own credentials.
+    pub fn connect_at_home(&self, target: &Target) -> Aws {
+        self.in_region_of(target, self.config_for(target))
+    }
+
+    fn config_for(&self, target: &Target) -> SdkConfig {
+        self.routes
+            .get(target)
+            .map_or(self.config.clone(), |route| self.config.to_builder().http_client(http_client(route)).build())
+    }
+
+    fn in_region_of(&self, target: &Target, config: SdkConfig) -> Aws {
+        Aws::new(self, config.into_builder().region(Region::new(target.region.clone())).build(), target)
     }
 }
 

@@ -8,12 +8,16 @@ use std::{
 use aws_config::SdkConfig;
 use bytes::Bytes;
 use fitout_model::{
-    call::{CallError, Fault},
-    observed::Answer,
+    base::call::{CallError, Fault},
+    engine::questions::Answer,
+    fleet::request,
 };
+use serde_json::Value;
 
-use crate::error::{OrCallError, causes, if_found};
-use crate::retry;
+use crate::{
+    clients::retry,
+    error::{OrCallError, causes, if_found},
+};
 
 const MEMORY_SCHEME: &str = "memory:";
 
@@ -31,7 +35,7 @@ impl Store {
     pub async fn get(&self, key: &str) -> Answer<Bytes> {
         match self {
             Self::Memory(objects) => Ok(objects.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned()),
-            Self::Bucket(bucket) => Ok(bucket.get(key).await?.map(|object| object.body)),
+            Self::Bucket(bucket) => bucket.get(key).await,
         }
     }
 
@@ -43,6 +47,15 @@ impl Store {
             Self::Bucket(bucket) => drop(bucket.put_request(key, body).send().await.or_call_error()?),
         }
         Ok(())
+    }
+
+    /// Moves what no execution's history may hold from `input` to files whose keys start with `stem`.
+    pub async fn stow(&self, input: Value, stem: &str) -> Result<Value, CallError> {
+        let (input, files) = request::stowed(input, stem, |key| self.uri_of(key));
+        for (key, text) in files {
+            self.put(&key, text.into()).await?;
+        }
+        Ok(input)
     }
 
     /// Writes unless someone already has. Returns whichever is stored.
@@ -58,7 +71,7 @@ impl Store {
                 if let Some(stored) = self.get(key).await? {
                     return Ok(stored);
                 }
-                bucket.swap(key, None, body).await?;
+                bucket.create(key, body).await?;
                 // The write that won may not have finished.
                 let unfinished = || CallError {
                     service: "s3",
@@ -121,11 +134,6 @@ pub struct Bucket {
     name: String,
 }
 
-pub struct Object {
-    pub body: Bytes,
-    pub entity_tag: String,
-}
-
 impl Bucket {
     pub fn new(config: &SdkConfig, name: &str) -> Self {
         // An endpoint that is not AWS's has no DNS name for each bucket.
@@ -133,7 +141,7 @@ impl Bucket {
         Self { client: retry::client!(aws_sdk_s3, with config), name: name.into() }
     }
 
-    pub async fn get(&self, key: &str) -> Answer<Object> {
+    pub async fn get(&self, key: &str) -> Answer<Bytes> {
         let Some(reply) = if_found(self.client.get_object().bucket(&self.name).key(key).send().await.or_call_error())?
         else {
             return Ok(None);
@@ -145,10 +153,7 @@ impl Bucket {
             code: "NoReply".into(),
             message: causes(&error),
         };
-        Ok(Some(Object {
-            body: reply.body.collect().await.map_err(cut_short)?.into_bytes(),
-            entity_tag: reply.e_tag.unwrap_or_default(),
-        }))
+        Ok(Some(reply.body.collect().await.map_err(cut_short)?.into_bytes()))
     }
 
     fn put_request(
@@ -159,27 +164,12 @@ impl Bucket {
         self.client.put_object().bucket(&self.name).key(key).body(body.into())
     }
 
-    /// Writes only if the object is still `replacing`, or still absent. Returns false if someone else got there first.
-    pub async fn swap(&self, key: &str, replacing: Option<&Object>, body: Vec<u8>) -> Result<bool, CallError> {
-        let request = match replacing {
-            Some(object) => self.put_request(key, body).if_match(&object.entity_tag),
-            None => self.put_request(key, body).if_none_match("*"),
-        };
-        unless_beaten(request.send().await.or_call_error())
-    }
-
-    /// Deletes only if the object is still the one that was read.
-    pub async fn delete(&self, key: &str, object: &Object) -> Result<bool, CallError> {
-        unless_beaten(
-            self.client
-                .delete_object()
-                .bucket(&self.name)
-                .key(key)
-                .if_match(&object.entity_tag)
-                .send()
-                .await
-                .or_call_error(),
-        )
+    /// Writes nothing if someone else got there first.
+    async fn create(&self, key: &str, body: Vec<u8>) -> Result<(), CallError> {
+        match self.put_request(key, body).if_none_match("*").send().await.or_call_error() {
+            Err(error) if error.fault == Fault::Conflict => Ok(()),
+            other => other.map(drop),
+        }
     }
 
     /// The first `most` keys under `prefix` that `choose` accepts.
@@ -198,12 +188,5 @@ impl Bucket {
         }
         chosen.truncate(most);
         Ok(chosen)
-    }
-}
-
-fn unless_beaten<T>(result: Result<T, CallError>) -> Result<bool, CallError> {
-    match result {
-        Err(error) if error.fault == Fault::Conflict || error.code == "NoSuchKey" => Ok(false),
-        other => other.map(|_| true),
     }
 }

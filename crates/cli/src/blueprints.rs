@@ -4,13 +4,18 @@ use std::{fs, io::Write, path::PathBuf};
 
 use fitout_access::Store;
 use fitout_model::{
-    blueprint::{self, Blueprint},
-    code::Code,
-    problem::{Findings, Problem},
-    report::Status,
-    request::Request,
-    spec,
-    trigger::vending::{self, Vending},
+    base::{
+        code::Code,
+        problem::{Findings, Problem},
+    },
+    engine::report::{Blueprint, Status},
+    file::decode::decode,
+    fleet::{
+        blueprint,
+        request::Request,
+        trigger::vending::{self, Vending},
+    },
+    kinds::spec,
 };
 use serde_json::{Value, json};
 
@@ -52,7 +57,7 @@ impl Shelf {
     }
 
     async fn text(&self, key: &str) -> Result<Option<String>, Problem> {
-        self.get(key).await?.map(|bytes| spec::decode(&bytes)).transpose()
+        self.get(key).await?.map(|bytes| decode(&bytes)).transpose()
     }
 
     async fn put(&self, key: &str, text: &str) -> Result<(), Problem> {
@@ -99,7 +104,8 @@ pub async fn blueprint(command: &BlueprintCommand, output: Output) -> Result<(),
         BlueprintCommand::Put { name, file, reading, keeping } => {
             let (key, file) = (blueprint::key(name)?, SourceFile::read(file)?);
             // The refusal is printed where the file is no longer at hand.
-            let in_file = |problem: Problem| Problem { resource: file.name.clone(), ..problem };
+            let in_file =
+                |problem: Problem| Problem { message: format!("in {}: {}", file.name, problem.message), ..problem };
             let findings = check(&file, reading)
                 .map_err(|it| Findings { problems: it.problems.into_iter().map(in_file).collect(), ..it })?;
             let (shelf, blueprint) = (Shelf::of(keeping).await?, Blueprint::new(name, &file.text));

@@ -1,12 +1,13 @@
 //! Runs the state machines in this process, against real or simulated AWS.
 
-use std::{cell::RefCell, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use fitout_access::Environment;
-use fitout_functions::{Ending, Function, Gate, Run};
+use fitout_functions::{Ending, Function, Gate, Run, after_interruption};
 use fitout_model::{
-    hub::Machine,
-    report::{Report, internal_problem},
+    base::problem::{Problem, internal_problem},
+    engine::report::Report,
+    fleet::hub::Machine,
 };
 use fitout_runner::{Finished, Machines, Platform};
 use serde::Deserialize;
@@ -23,15 +24,24 @@ pub struct Embedded {
     environment: Environment,
     /// In a simulation, the worlds that the runs take place in.
     fleet: Option<Fleet>,
+    /// The runs that have a plan and have not ended, by execution.
+    under_way: RefCell<BTreeMap<String, Run>>,
 }
 
 impl Embedded {
     pub fn on_the_network(environment: Environment) -> Self {
-        Self { environment, fleet: None }
+        Self { environment, fleet: None, under_way: RefCell::default() }
     }
 
     pub fn simulated(fleet: Fleet) -> Self {
-        Self { environment: fleet.environment(&Value::Null), fleet: Some(fleet) }
+        Self { environment: fleet.environment(None, &Value::Null), fleet: Some(fleet), under_way: RefCell::default() }
+    }
+
+    /// After an interruption, does for each run what Finish could not.
+    pub async fn clean_up(&self) -> Vec<Problem> {
+        let runs = self.under_way.take();
+        let problems = runs.values().map(|run| after_interruption(&self.environment, run));
+        futures::future::join_all(problems).await.into_iter().flatten().collect()
     }
 
     pub async fn execute(&self, job: Job<'_>, screen: &mut Screen) -> Report {
@@ -48,9 +58,9 @@ impl Embedded {
             Ok(machines) => machines,
             Err(error) => return Report::failed(internal_problem("fitout", error.to_string())),
         };
-        let onlooker = Onlooker { embedded: self, id, screen: screen.map(Mutex::new), ending: RefCell::new(None) };
-        let Finished { outcome, transitions, .. } = machines.execute(machine, id, input, &onlooker).await;
-        match (onlooker.ending.take(), outcome) {
+        let observer = Observer { embedded: self, id, screen: screen.map(Mutex::new), ending: RefCell::new(None) };
+        let Finished { outcome, transitions, .. } = machines.execute(machine, id, input, &observer).await;
+        match (observer.ending.take(), outcome) {
             (Some(ending), _) => Report {
                 transitions: Some(transitions),
                 report_uri: None,
@@ -66,19 +76,27 @@ impl Embedded {
 }
 
 /// Follows one execution, and not those nested in it.
-struct Onlooker<'a> {
+struct Observer<'a> {
     embedded: &'a Embedded,
     id: &'a str,
     screen: Option<Mutex<&'a mut Screen>>,
     ending: RefCell<Option<Ending>>,
 }
 
-impl Platform for Onlooker<'_> {
-    fn environment(&self, _: Function, input: &Value) -> Environment {
-        self.embedded.fleet.as_ref().map_or_else(|| self.embedded.environment.clone(), |fleet| fleet.environment(input))
+impl Platform for Observer<'_> {
+    fn environment(&self, function: Function, input: &Value) -> Environment {
+        self.embedded
+            .fleet
+            .as_ref()
+            .map_or_else(|| self.embedded.environment.clone(), |fleet| fleet.environment(Some(function), input))
     }
 
     async fn saw(&self, execution: &str, function: Function, output: &Value) {
+        if !matches!(function, Function::Finish | Function::Rollout | Function::Trigger)
+            && let Ok(run) = Run::deserialize(output)
+        {
+            self.embedded.under_way.borrow_mut().insert(execution.into(), run);
+        }
         if execution != self.id {
             return;
         }
@@ -98,6 +116,7 @@ impl Platform for Onlooker<'_> {
     }
 
     fn ended(&self, execution: &str, finished: &Finished) {
+        self.embedded.under_way.borrow_mut().remove(execution);
         if let Some(fleet) = self.embedded.fleet.as_ref().filter(|fleet| fleet.hub.is_some()) {
             let failure = finished.outcome.clone().err().map(|failure| (failure.error, failure.cause));
             fleet.first().0.end_execution(execution, failure);

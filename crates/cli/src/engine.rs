@@ -12,20 +12,22 @@ use aws_config::{
 use fitout_access::{Environment, Store, http_client, network, sdk_settings};
 use fitout_functions::load;
 use fitout_model::{
-    call::CallError,
-    code::Code,
-    hub::Machine,
-    problem::{Findings, Problem},
-    report::{Report, Status},
-    request::Request,
-    rollout::RolloutRequest,
+    base::{
+        call::CallError,
+        code::Code,
+        problem::{Findings, Problem},
+    },
+    engine::report::{Report, Status},
+    fleet::{
+        hub::Machine,
+        layout::{input_stem, plan_only_stem},
+        request::Request,
+        rollout::RolloutRequest,
+    },
 };
 use serde_json::{Value, json};
 
 use crate::{args::AwsArgs, display::Screen, embedded::Embedded, installation::Installation};
-
-/// A spec above this size goes through the store, since an execution's input holds 256 KiB at most.
-const LARGEST_INLINE_INPUT: usize = 128 * 1024;
 
 pub enum Engine {
     Embedded(Embedded),
@@ -47,13 +49,30 @@ impl Engine {
                 let began = Instant::now();
                 tokio::select! {
                     report = embedded.execute(job, screen) => report,
-                    Ok(()) = tokio::signal::ctrl_c() => interrupted(job, began.elapsed().as_secs_f64(), screen),
+                    Ok(()) = asked_to_stop() => {
+                        let mut report = interrupted(job, began.elapsed().as_secs_f64(), screen);
+                        report.problems.extend(embedded.clean_up().await);
+                        report
+                    }
                 }
             }
             Self::Deployed(installation) => installation.execute(job, screen).await,
         }
     }
 }
+
+/// Ctrl-C, or a pipeline cancelling the job.
+#[cfg(unix)]
+async fn asked_to_stop() -> std::io::Result<()> {
+    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+    tokio::select! {
+        outcome = tokio::signal::ctrl_c() => outcome,
+        _ = terminate.recv() => Ok(()),
+    }
+}
+
+#[cfg(not(unix))]
+use tokio::signal::ctrl_c as asked_to_stop;
 
 fn interrupted(job: Job<'_>, seconds: f64, screen: &Screen) -> Report {
     let nothing = || Report::without_plan(Status::Failed, job.subject(), Findings::default(), seconds);
@@ -84,6 +103,7 @@ pub async fn on_the_network(args: &AwsArgs, fallback_region: Option<String>) -> 
     Environment {
         config: settings.region(region).load().await,
         connector,
+        routes: Default::default(),
         kubernetes_in_process: false,
         store: Store::memory(),
         hub: None,
@@ -94,24 +114,32 @@ pub async fn on_the_network(args: &AwsArgs, fallback_region: Option<String>) -> 
 pub enum Job<'a> {
     /// With the cluster's name.
     Cluster(&'a Request, &'a str),
+    /// The same, through the entry point that cannot write.
+    PlanOnly(&'a Request, &'a str),
     Rollout(&'a RolloutRequest),
 }
 
 impl Job<'_> {
     pub fn machine(self) -> Machine {
-        if matches!(self, Self::Rollout(_)) { Machine::Rollout } else { Machine::Cluster }
+        match self {
+            Self::Cluster(..) => Machine::Cluster,
+            Self::PlanOnly(..) => Machine::Plan,
+            Self::Rollout(_) => Machine::Rollout,
+        }
     }
 
     fn subject(&self) -> &str {
         match self {
-            Self::Cluster(_, cluster) => cluster,
+            Self::Cluster(_, cluster) | Self::PlanOnly(_, cluster) => cluster,
             Self::Rollout(_) => "rollout",
         }
     }
 
     /// Such as `demo-apply-20260101T120000-3f9c`. An execution's name holds 80 characters.
     pub fn new_name(self, now: SystemTime) -> String {
-        let (Self::Cluster(request, _) | Self::Rollout(RolloutRequest { run: request, .. })) = self;
+        let (Self::Cluster(request, _)
+        | Self::PlanOnly(request, _)
+        | Self::Rollout(RolloutRequest { run: request, .. })) = self;
         let time: String =
             humantime::format_rfc3339_seconds(now).to_string().chars().filter(|c| !"-:Z".contains(*c)).collect();
         format!("{:.48}-{}-{time}-{:04x}", self.subject(), request.action.name(), fastrand::u16(..))
@@ -120,22 +148,15 @@ impl Job<'_> {
     }
 
     pub async fn input(self, store: &Store, name: &str) -> Result<Value, CallError> {
-        let (key, is_small) =
-            (format!("specs/runs/{name}.yaml"), |input: &Value| input.to_string().len() <= LARGEST_INLINE_INPUT);
-        let (stored, input) = match self {
-            Self::Cluster(request, _) => {
-                match request.spec.as_ref().and_then(Value::as_str).filter(|_| !is_small(&json!(request))) {
-                    Some(text) => (
-                        text.to_owned(),
-                        json!(Request { spec: None, spec_uri: Some(store.uri_of(&key)), ..request.clone() }),
-                    ),
-                    None => return Ok(json!(request)),
-                }
+        match self {
+            Self::Cluster(request, _) => store.stow(json!(request), &input_stem(name)).await,
+            Self::PlanOnly(request, _) => store.stow(json!(request), &plan_only_stem(name)).await,
+            Self::Rollout(request) => {
+                let key = input_stem(name) + ".json";
+                store.put(&key, json!(request).to_string().into()).await?;
+                Ok(json!({"requestUri": store.uri_of(&key), "run": {"action": request.run.action}}))
             }
-            Self::Rollout(request) if is_small(&json!(request)) => return Ok(json!(request)),
-            Self::Rollout(request) => (json!(request).to_string(), json!({"requestUri": store.uri_of(&key)})),
-        };
-        store.put(&key, stored.into()).await.map(|()| input)
+        }
     }
 }
 

@@ -7,12 +7,11 @@ use std::{
 };
 
 use fitout_model::{
-    TextMap, blueprint,
-    code::Code,
-    problem::Problem,
-    report::{Report, Status},
-    request::Request,
-    spec::{self, LARGEST_FILE, Spec},
+    base::{code::Code, problem::Problem, text::TextMap},
+    engine::report::{Report, Status},
+    file::{decode::decode, tree::MAX_FILE},
+    fleet::{blueprint, request::Request},
+    kinds::{node_group::is_public_key, spec::Spec},
 };
 
 use crate::args::ReadingArgs;
@@ -29,7 +28,7 @@ impl SourceFile {
         // Twice the limit, since UTF-16 halves on decoding. What is still too large is refused by the reader.
         let read = |source: &mut dyn Read| {
             let mut bytes = Vec::new();
-            source.take(2 * LARGEST_FILE as u64 + 4).read_to_end(&mut bytes).map(|_| bytes)
+            source.take(2 * MAX_FILE as u64 + 4).read_to_end(&mut bytes).map(|_| bytes)
         };
         let bytes = if is_standard_input {
             read(&mut io::stdin())
@@ -37,7 +36,7 @@ impl SourceFile {
             File::open(path).and_then(|mut file| read(&mut file))
         };
         let bytes = bytes.map_err(|error| unreadable(path, &error))?;
-        Ok(Self { text: spec::decode(&bytes).map_err(|problem| Problem { resource: name.clone(), ..problem })?, name })
+        Ok(Self { text: decode(&bytes).map_err(|problem| Problem { resource: name.clone(), ..problem })?, name })
     }
 
     pub fn request(&self, args: &ReadingArgs) -> Request {
@@ -74,7 +73,7 @@ fn public_key_at(path: &str) -> Option<String> {
     };
     let mut text = String::new();
     File::open(path).ok()?.take(16 * 1024).read_to_string(&mut text).ok()?;
-    Some(text).filter(|text| spec::is_public_key(text))
+    Some(text).filter(|text| is_public_key(text))
 }
 
 pub fn write(path: &Path, text: String) -> Result<(), Problem> {

@@ -1,42 +1,52 @@
 //! The simulated worlds of a run: one for each cluster, and one store for all.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, PoisonError},
+};
 
-use aws_config::Region;
-use fitout_access::{Bucket, Environment, Store};
+use aws_smithy_runtime_api::client::http::SharedHttpConnector;
+use bytes::Bytes;
+use fitout_access::{Environment, Store};
+use fitout_functions::Function;
 use fitout_model::{
-    hub::{Hub, MemberRole},
-    layout::Target,
-    problem::Problem,
+    base::problem::Problem,
+    fleet::{
+        hub::Hub,
+        layout::Target,
+        trigger::{Applied, Enrolment, claim::Claim},
+    },
 };
 use fitout_sim::{ClusterDefaults, Simulator, World};
 use serde_json::{Value, json};
 
-use crate::{args::SimulationArgs, file::write, simulation::Simulation};
-
-const BUCKET: &str = "hub";
+use crate::{args::SimulationArgs, file::write, installed::BUCKET, simulation::Simulation};
 
 #[derive(Clone)]
 pub struct Fleet {
     first: Simulation,
     worlds: BTreeMap<Target, Simulation>,
+    routes: Arc<BTreeMap<Target, SharedHttpConnector>>,
+    /// Unless there is a hub, whose bucket is in the first world.
     store: Store,
     pub hub: Option<Hub>,
 }
 
 impl Fleet {
     pub fn of_one(first: Simulation) -> Self {
-        Self { first, worlds: BTreeMap::new(), store: Store::memory(), hub: None }
+        Self { first, worlds: BTreeMap::new(), routes: Arc::default(), store: Store::memory(), hub: None }
     }
 
     /// Each world gets its cluster's name and region, and those of one account share its allowance of IAM calls.
     pub fn of(clusters: Vec<(Target, World, Option<String>)>, seed: u64) -> Self {
         fastrand::seed(seed);
-        let (mut worlds, mut accounts, mut first) = (BTreeMap::new(), BTreeMap::new(), None);
+        let (mut worlds, mut accounts, mut first, mut records) =
+            (BTreeMap::new(), BTreeMap::new(), None, BTreeMap::new());
         for (index, (target, world, version)) in (0..).zip(clusters) {
             let defaults =
                 ClusterDefaults { name: Some(target.cluster.clone()), region: Some(target.region.clone()), version };
             let account = world.account.clone();
+            records.extend(world.records.iter().map(|(key, record)| (key.clone(), Bytes::from(record.to_string()))));
             let simulator = Simulator::new(world, defaults, seed.wrapping_add(index));
             simulator.share_account_with(accounts.entry(account).or_insert(simulator.clone()));
             first.get_or_insert(Simulation(simulator.clone()));
@@ -44,17 +54,37 @@ impl Fleet {
         }
         let first =
             first.unwrap_or_else(|| Simulation(Simulator::new(World::default(), ClusterDefaults::default(), seed)));
-        Self { worlds, ..Self::of_one(first) }
+        let routes =
+            worlds.iter().map(|(target, world)| (target.clone(), SharedHttpConnector::new(world.clone()))).collect();
+        let store = Store::Memory(Arc::new(records.into_iter().collect::<std::collections::HashMap<_, _>>().into()));
+        Self { first, worlds, routes: Arc::new(routes), store, hub: None }
     }
 
     /// Puts an installation in the first world, with its member roles in all.
-    pub fn with_hub(self, hub: Hub, files: Vec<(String, Vec<u8>)>) -> Self {
-        for (world, role) in self.worlds.values().flat_map(|world| MemberRole::ALL.map(|role| (world, role))) {
-            world.0.add_built_in_role("/fitout/", role.name());
+    pub fn with_hub(self, hub: Hub, files: Vec<(String, Vec<u8>)>) -> Result<Self, Problem> {
+        self.worlds.values().try_for_each(|world| world.join(&hub))?;
+        let records = self.stored().into_iter().map(|(key, body)| (key, body.into()));
+        files
+            .into_iter()
+            .chain(records)
+            .for_each(|(key, body)| self.first.0.put_object(&format!("{BUCKET}/{key}"), body));
+        let home = self.first.0.world();
+        let is_a_neighbour = |it: &&Target| {
+            it.account == home.account
+                && Some(&it.region) == home.cluster.region.as_ref()
+                && Some(&it.cluster) != home.cluster.name.as_ref()
+        };
+        self.first.0.set_neighbours(self.worlds.keys().filter(is_a_neighbour).map(|it| it.cluster.clone()).collect());
+        Ok(Self { hub: Some(hub), ..self })
+    }
+
+    fn stored(&self) -> Vec<(String, Bytes)> {
+        match (&self.hub, &self.store) {
+            (None, Store::Memory(objects)) => {
+                objects.lock().unwrap_or_else(PoisonError::into_inner).clone().into_iter().collect()
+            }
+            _ => self.first.0.objects(&format!("{BUCKET}/")),
         }
-        files.into_iter().for_each(|(key, body)| self.first.0.put_object(&format!("{BUCKET}/{key}"), body));
-        let fleet = Self { hub: Some(hub), ..self };
-        Self { store: Store::Bucket(Bucket::new(&fleet.environment(&Value::Null).config, BUCKET)), ..fleet }
     }
 
     pub fn first(&self) -> &Simulation {
@@ -65,16 +95,35 @@ impl Fleet {
         self.worlds.iter()
     }
 
-    /// For the execution that has this input.
-    pub fn environment(&self, input: &Value) -> Environment {
+    /// For `function` in the execution that has this input, or with none for whoever looks on.
+    pub fn environment(&self, function: Option<Function>, input: &Value) -> Environment {
         let [cluster, account, region] =
             ["cluster", "account", "region"].map(|key| input[key].as_str().unwrap_or_default().to_owned());
-        let mut environment =
-            self.worlds.get(&Target { cluster, account, region }).unwrap_or(&self.first).environment();
-        if self.hub.is_some() {
-            environment.config = environment.config.into_builder().region(Region::new("us-east-1")).build();
+        let environment = match &self.hub {
+            Some(hub) => self.first.in_the_hub(hub, function),
+            None => {
+                let world = self.worlds.get(&Target { cluster, account, region }).unwrap_or(&self.first);
+                Environment { store: self.store.clone(), ..world.environment() }
+            }
+        };
+        Environment { routes: self.routes.clone(), ..environment }
+    }
+
+    /// Moves what the store keeps of each cluster into its world, so that the next rehearsal goes on from there.
+    pub(crate) fn put_records_in_the_worlds(&self) {
+        let mut by_target: BTreeMap<String, BTreeMap<String, Value>> = BTreeMap::new();
+        for (key, body) in self.stored() {
+            let rest = [Applied::PREFIX, Enrolment::PREFIX, Claim::PREFIX]
+                .into_iter()
+                .find_map(|prefix| key.strip_prefix(prefix));
+            if let Some((rest, record)) = rest.and_then(|rest| Some((rest, serde_json::from_slice(&body).ok()?))) {
+                let target = rest.trim_end_matches(".json").split('/').take(3).collect::<Vec<_>>().join("/");
+                by_target.entry(target).or_default().insert(key, record);
+            }
         }
-        Environment { store: self.store.clone(), hub: self.hub.clone(), ..environment }
+        for (target, world) in self.worlds() {
+            world.0.edit(|world| world.records = by_target.remove(&target.to_string()).unwrap_or_default());
+        }
     }
 
     /// One trace with each line's cluster in it, and the worlds by `ACCOUNT/REGION/NAME`.

@@ -4,13 +4,16 @@ use aws_sdk_sfn::{
     operation::describe_execution::DescribeExecutionOutput, primitives::DateTimeFormat, types::ExecutionStatus,
 };
 use fitout_model::{
-    code::Code,
-    hub::Machine,
-    layout::IndexEntry,
-    problem::Problem,
-    report::{Report, Status},
-    request::{Command, Request},
-    text::duration_text,
+    base::{call::CallError, code::Code, problem::Problem, text::duration_text},
+    engine::{
+        options::Command,
+        report::{Report, Status},
+    },
+    fleet::{
+        hub::Machine,
+        layout::{IndexEntry, StoredRequest, run_key},
+        request::Request,
+    },
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -37,7 +40,7 @@ struct Row {
 
 pub async fn status(args: &StatusArgs, output: Output) -> Result<(), Problem> {
     let installation = Installation::find(&args.aws, None).await?;
-    let unreadable = |error: fitout_model::call::CallError| error.problem(&args.cluster);
+    let unreadable = |error: CallError| error.problem(&args.cluster);
     let choose = |key: &str| {
         IndexEntry::parse(key)
             .filter(|entry| args.account.as_ref().is_none_or(|account| *account == entry.target.account))
@@ -94,7 +97,7 @@ fn outcome(execution: &DescribeExecutionOutput) -> &'static str {
         ExecutionStatus::Running => "Running",
         ExecutionStatus::Succeeded => "Succeeded",
         ExecutionStatus::Aborted => "Stopped",
-        _ if execution.error() == Some("Fitout.Refused") => "Refused",
+        _ if execution.error() == Some(Status::REFUSED) => "Refused",
         _ => "Failed",
     }
 }
@@ -132,6 +135,8 @@ pub async fn retry(RetryArgs { earlier, yes }: &RetryArgs, screen: &mut Screen) 
         ));
     }
     let request = request_of(&execution)?;
-    let cluster = request.read_spec().cluster.unwrap_or("retry".into());
+    let stored = installation.store().get(&run_key(&execution.execution_arn, "spec.json")).await;
+    let stored = stored.ok().flatten().and_then(|bytes| serde_json::from_slice::<StoredRequest>(&bytes).ok());
+    let cluster = stored.map(|it| it.target.cluster).filter(|name| !name.is_empty()).unwrap_or("retry".into());
     Ok((ask_and_execute(&Engine::Deployed(installation), &request, &cluster, *yes, screen).await, request.action))
 }

@@ -2,7 +2,11 @@
 
 use std::{fs::OpenOptions, io::Write, path::Path};
 
-use fitout_model::{code::Code, problem::Problem, report::Status, spec};
+use fitout_model::{
+    base::{code::Code, problem::Problem},
+    engine::report::Status,
+    kinds::{reading::read_file, spec},
+};
 use serde_json::json;
 
 use crate::{
@@ -17,7 +21,7 @@ pub fn init(args: &InitArgs, output: Output) -> Result<(), Problem> {
     let variables =
         [("CLUSTER_NAME".to_owned(), args.name.clone()), ("AWS_REGION".to_owned(), args.region.clone())].into();
     if let Some(problem) =
-        spec::read(STARTING_FILE, &spec::Overrides { variables, ..Default::default() }).findings.problems.pop()
+        read_file(STARTING_FILE, &spec::Overrides { variables, ..Default::default() }).findings.problems.pop()
     {
         return Err(Problem { place: Default::default(), ..problem });
     }

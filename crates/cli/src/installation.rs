@@ -6,12 +6,13 @@ use aws_sdk_sfn::{Client, operation::describe_execution::DescribeExecutionOutput
 use fitout_access::{Bucket, Environment, OrCallError, Store, if_found};
 use fitout_functions::{Ending, Gate, Run};
 use fitout_model::{
-    call::{CallError, Fault},
-    code::Code,
-    hub::Machine,
-    layout::run_name,
-    problem::{Findings, Problem},
-    report::{Report, Status, internal_problem},
+    base::{
+        call::{CallError, Fault},
+        code::Code,
+        problem::{Findings, Problem, internal_problem},
+    },
+    engine::report::{Report, Status},
+    fleet::{hub::Machine, layout::run_name},
 };
 
 use crate::{
@@ -73,7 +74,7 @@ impl Installation {
 
     /// `run` is a run's name or its execution's ARN.
     pub async fn describe(&self, run: &str) -> Result<Option<DescribeExecutionOutput>, CallError> {
-        for machine in [Machine::Cluster, Machine::Rollout] {
+        for machine in [Machine::Cluster, Machine::Plan, Machine::Rollout] {
             let arn = format!(
                 "{}{}:{}",
                 self.machine.replacen(":stateMachine:", ":execution:", 1),
@@ -124,7 +125,7 @@ impl Installation {
                 self.follow(&started.execution_arn, screen).await
             }
             // The execution may have started although its reply was lost.
-            Err(error) if error.may_pass() => Report::failed(error.problem(&name)),
+            Err(error) if error.is_transient() => Report::failed(error.problem(&name)),
             Err(error) => Report::refused(error.problem(&name)),
         }
     }
@@ -157,7 +158,7 @@ impl Installation {
                 Err(error) if error.fault == Fault::NotFound && began.elapsed() < LAG => {
                     tokio::time::sleep(POLL_INTERVAL).await
                 }
-                Err(error) if !error.may_pass() => return Err(error),
+                Err(error) if !error.is_transient() => return Err(error),
                 Ok(None) | Err(_) => tokio::time::sleep(POLL_INTERVAL).await,
             }
         }
@@ -168,11 +169,7 @@ impl Installation {
         let state = self.client.describe_execution().execution_arn(execution).send().await.or_call_error()?;
         // Enough to reach back past a Task's retries to the output before it, or past a batch of nested runs.
         let request = self.client.get_execution_history().execution_arn(execution).reverse_order(true).max_results(
-            if execution.rsplit(':').nth(1).is_some_and(|machine| machine.ends_with(Machine::Rollout.suffix())) {
-                500
-            } else {
-                40
-            },
+            if Machine::of_execution(execution, run_name(&self.machine)) == Machine::Rollout { 500 } else { 40 },
         );
         let history = request.send().await.or_call_error()?;
         let outputs = || history.events().iter().filter_map(|event| event.state_exited_event_details()?.output());
@@ -195,7 +192,7 @@ impl Installation {
             return Ok(Some(whole(ending.report, &self.environment).await));
         }
         let has_a_report = state.status == ExecutionStatus::Succeeded
-            || matches!(state.error(), Some("Fitout.Failed" | "Fitout.Refused"));
+            || matches!(state.error(), Some(Status::FAILED | Status::REFUSED));
         if has_a_report && ended.is_some_and(|ended| self.environment.seconds() - ended < LAG.as_secs_f64()) {
             return Ok(None);
         }

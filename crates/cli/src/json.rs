@@ -1,8 +1,8 @@
 //! What `--output json` prints, where that is not a report.
 
 use fitout_model::{
-    problem::Findings,
-    report::{API_VERSION, Status},
+    base::problem::Findings,
+    engine::report::{API_VERSION, Status},
 };
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -11,7 +11,9 @@ mod history;
 mod import;
 mod init;
 mod installation;
+pub mod installed;
 mod json;
+mod outputs;
 mod rollout;
 mod run;
 mod serve;
@@ -23,10 +25,15 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use fitout_model::{
-    code::Code,
-    problem::{Findings, Problem},
-    report::{Report, Status, internal_problem},
-    request,
+    base::{
+        code::Code,
+        problem::{Findings, Problem, internal_problem},
+    },
+    engine::{
+        options,
+        report::{Report, Status},
+    },
+    kinds::reading::file_schema,
 };
 
 use crate::{
@@ -49,6 +56,9 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
+    if let Err(problem) = outputs::check(&cli.command) {
+        return end(&Report::refused(problem), cli.output);
+    }
     let is_simulated = match &cli.command {
         Command::Plan(PlanArgs { run, .. })
         | Command::Apply(Apply { run, .. })
@@ -65,8 +75,8 @@ pub fn main() -> ExitCode {
         match cli.command {
             Command::Validate(file) => validate::validate(&file, cli.output),
             Command::Plan(args) => run::plan(&args, cli.output).await,
-            Command::Apply(args) => run::change(request::Command::Apply, &args, cli.output).await,
-            Command::Destroy(args) => run::change(request::Command::Destroy, &args, cli.output).await,
+            Command::Apply(args) => run::change(options::Command::Apply, &args, cli.output).await,
+            Command::Destroy(args) => run::change(options::Command::Destroy, &args, cli.output).await,
             Command::Rollout(args) => rollout::rollout(&args, cli.output).await,
             Command::Blueprint(command) => {
                 unless_refused(blueprints::blueprint(&command, cli.output).await, cli.output)
@@ -76,7 +86,7 @@ pub fn main() -> ExitCode {
             Command::Init(args) => unless_refused(init::init(&args, cli.output), cli.output),
             Command::Import(args) => import::import(&args, cli.output),
             Command::Schema => {
-                json::print(&fitout_model::spec::schema());
+                json::print(&file_schema());
                 ExitCode::SUCCESS
             }
             Command::Completions { shell } => {
@@ -106,7 +116,7 @@ fn unless_refused(outcome: Result<(), impl Into<Findings>>, output: Output) -> E
 
 async fn followed(
     page: &PageArgs,
-    follow: impl AsyncFnOnce(&mut Screen) -> Result<(Report, request::Command), Problem>,
+    follow: impl AsyncFnOnce(&mut Screen) -> Result<(Report, options::Command), Problem>,
     output: Output,
 ) -> ExitCode {
     let mut screen = Screen::new(output);
@@ -115,7 +125,7 @@ async fn followed(
         follow(&mut screen).await
     };
     let (report, command) =
-        followed.await.unwrap_or_else(|problem| (Report::refused(problem), request::Command::Apply));
+        followed.await.unwrap_or_else(|problem| (Report::refused(problem), options::Command::Apply));
     let report = screen.write_page(report, command);
     screen.ending(&report, command, None);
     exit_code(report.status)
@@ -123,7 +133,7 @@ async fn followed(
 
 /// Prints a report that concerns no file.
 fn end(report: &Report, output: Output) -> ExitCode {
-    Screen::new(output).ending(report, request::Command::Apply, None);
+    Screen::new(output).ending(report, options::Command::Apply, None);
     exit_code(report.status)
 }
 

@@ -3,14 +3,21 @@
 use std::{path::Path, process::ExitCode};
 
 use fitout_model::{
-    blueprint::{self, Blueprint},
-    code::Code,
-    layout::Target,
-    problem::Problem,
-    report::{Report, Status},
-    request::{Command, Request},
-    rollout::{MOST_CLUSTERS, RolloutRequest, RolloutTarget, read_targets},
-    spec::document::Text,
+    base::{
+        code::Code,
+        problem::{Notice, Problem},
+    },
+    engine::{
+        options::Command,
+        report::{ClusterStatus, Report, Status},
+    },
+    file::document::Text,
+    fleet::{
+        blueprint,
+        layout::Target,
+        request::Request,
+        rollout::{DEFAULT_BAKE_SECONDS, MAX_CLUSTERS, RolloutRequest, RolloutTarget, read_targets},
+    },
 };
 use fitout_sim::World;
 
@@ -66,7 +73,7 @@ async fn roll_out(
 ) -> Result<Report, Problem> {
     args.how.check()?;
     let run = file.map_or(Request { blueprint: args.blueprint.clone(), ..args.how.reading.request() }, |file| {
-        file.request(&args.how.reading)
+        Request { copy_of: args.blueprint.clone(), ..file.request(&args.how.reading) }
     });
     let mut request = RolloutRequest {
         run: Request { action, options: args.how.options(), ..run },
@@ -74,25 +81,21 @@ async fn roll_out(
         tags: args.tags.iter().cloned().collect(),
         concurrency: args.concurrency,
         tolerate: args.tolerate,
-        bake_seconds: args.bake.unwrap_or_default(),
+        bake_seconds: args.bake.unwrap_or(DEFAULT_BAKE_SECONDS),
     };
     let sample =
         request.targets.first().map_or(request.run.clone(), |target| request.request_for(target)).read_spec().spec;
     request.run.public_keys = public_keys_of(sample.as_ref());
 
-    let mut report = if args.how.simulate {
-        simulate(request, &args.how, screen).await?
+    if args.how.simulate {
+        return simulate(request, &args.how, screen).await;
+    }
+    let engine = Engine::real(args.how.local, &args.how.aws, sample.map(|spec| spec.metadata.region)).await?;
+    Ok(if args.plan || args.yes {
+        engine.execute(Job::Rollout(&request), screen).await
     } else {
-        let engine = Engine::real(args.how.local, &args.how.aws, sample.map(|spec| spec.metadata.region)).await?;
-        if args.plan || args.yes {
-            engine.execute(Job::Rollout(&request), screen).await
-        } else {
-            ask_first(&engine, request, screen).await
-        }
-    };
-    report.blueprint =
-        report.blueprint.or(args.blueprint.as_ref().zip(file).map(|(name, file)| Blueprint::new(name, &file.text)));
-    Ok(report)
+        ask_first(&engine, request, screen).await
+    })
 }
 
 fn targets_in(path: &Path) -> Result<Vec<RolloutTarget>, Problem> {
@@ -105,28 +108,62 @@ fn targets_in(path: &Path) -> Result<Vec<RolloutTarget>, Problem> {
     read_targets(&file.text).map_err(in_this_file)
 }
 
-/// Each cluster may then make only the destructive changes that its own plan showed.
+/// The apply gets the plan's blueprint, versions and images, and each cluster only the destructive changes of its own plan.
 async fn ask_first(engine: &Engine, mut request: RolloutRequest, screen: &mut Screen) -> Report {
+    request.run.options.rollout =
+        Some(format!("{}-versions", Job::Rollout(&request).new_name(std::time::SystemTime::now())));
     let mut plan =
         engine.execute(Job::Rollout(&RolloutRequest { run: request.run.as_plan(), ..request.clone() }), screen).await;
-    let failed = plan.clusters.iter().flatten().filter(|it| it.has_failed()).count();
+    let (planned, failed) = (
+        plan.clusters.clone().unwrap_or_default(),
+        plan.clusters.iter().flatten().filter(|it| it.has_failed()).count(),
+    );
+    if plan.changes() == 0 {
+        if plan.status == Status::Succeeded {
+            if let Some(name) = request.run.blueprint.as_ref().or(request.run.copy_of.as_ref()) {
+                let message = "nothing was applied, so a repair still restores the version that each cluster last had. \
+                               To record this one, run the rollout with --yes";
+                plan.notices.push(Notice::new(Code::OnlyPlanned, name, message));
+            }
+            screen.nothing_to_do(&plan);
+        }
+        return plan;
+    }
+    let mut tolerated = Vec::new();
     if (1..=request.tolerate).contains(&failed) && plan.problems.iter().all(|it| it.code == Code::RolloutFailed) {
-        screen.problems(&std::mem::take(&mut plan.problems), None);
-        plan.status = Status::Succeeded;
+        (tolerated, plan.status) = (std::mem::take(&mut plan.problems), Status::Succeeded);
+        screen.problems(&tolerated, None);
     }
     if let Some(ending) = unless_confirmed(&plan, screen).await {
         return ending;
     }
+    // Nobody has seen what a cluster whose plan failed would get, so it gets no run.
     let mut variables = std::mem::take(&mut request.targets).into_iter().map(|target| target.variables);
-    request.targets.extend(plan.clusters.into_iter().flatten().map(|planned| RolloutTarget {
-        name: Text(planned.name),
-        account: Some(Text(planned.account)).filter(|account| !account.0.is_empty()),
-        region: Some(planned.region),
-        wave: Some(planned.wave),
-        variables: variables.next().unwrap_or_default(),
-        confirmed: Some(planned.destructive),
-    }));
-    engine.execute(Job::Rollout(&request), screen).await
+    for it in planned.iter().cloned() {
+        let variables = variables.next().unwrap_or_default();
+        request.targets.extend((it.status == ClusterStatus::Succeeded).then(|| RolloutTarget {
+            name: Text(it.name),
+            account: Some(Text(it.account)).filter(|account| !account.0.is_empty()),
+            region: Some(it.region),
+            wave: Some(it.wave),
+            variables,
+            confirmed: Some(it.destructive),
+        }));
+    }
+    request.tolerate -= failed.min(request.tolerate);
+    let mut report = engine.execute(Job::Rollout(&request), screen).await;
+    if let Some(clusters) = report.clusters.as_mut().filter(|all| all.len() == request.targets.len()) {
+        let mut applied = std::mem::take(clusters).into_iter();
+        clusters.extend(
+            planned
+                .into_iter()
+                .filter_map(|it| if it.status == ClusterStatus::Succeeded { applied.next() } else { Some(it) }),
+        );
+    }
+    if !tolerated.is_empty() && report.status == Status::Succeeded {
+        (report.status, report.problems) = (Status::Failed, tolerated);
+    }
+    report
 }
 
 async fn simulate(mut request: RolloutRequest, args: &HowArgs, screen: &mut Screen) -> Result<Report, Problem> {
@@ -158,9 +195,10 @@ async fn simulate(mut request: RolloutRequest, args: &HowArgs, screen: &mut Scre
         Some((target, world, metadata.version))
     };
     let clusters =
-        request.targets.iter().filter(|_| request.targets.len() <= MOST_CLUSTERS).filter_map(cluster).collect();
+        request.targets.iter().filter(|_| request.targets.len() <= MAX_CLUSTERS).filter_map(cluster).collect();
     let fleet = Fleet::of(clusters, args.simulation.seed.unwrap_or(0));
     screen.is_simulated = true;
     let report = Embedded::simulated(fleet.clone()).execute(Job::Rollout(&request), screen).await;
+    fleet.put_records_in_the_worlds();
     Ok(unless_unsaved(report, fleet.save(&args.simulation)))
 }

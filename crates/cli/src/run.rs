@@ -3,12 +3,13 @@
 use std::process::ExitCode;
 
 use fitout_model::{
-    code::Code,
-    options::Options,
-    problem::Problem,
-    report::{Report, Status},
-    request::{Command, Request},
-    spec::Reading,
+    base::{code::Code, problem::Problem},
+    engine::{
+        options::{Command, Options},
+        report::{Report, Status},
+    },
+    fleet::request::Request,
+    kinds::reading::Reading,
 };
 
 use crate::{
@@ -75,14 +76,17 @@ async fn in_chosen_mode(
     if args.simulate {
         let simulation = Simulation::start(&args.simulation, spec.as_ref(), request.account.as_deref())?;
         screen.is_simulated = true;
-        let report = Embedded::simulated(Fleet::of_one(simulation.clone()))
-            .execute(Job::Cluster(&request, &cluster), screen)
-            .await;
+        let report =
+            Embedded::simulated(Fleet::of_one(simulation.clone())).execute(job_for(&request, &cluster), screen).await;
         return Ok(unless_unsaved(report, simulation.save(&args.simulation)));
     }
     let Some(spec) = spec else { return Ok(Report::without_plan(Status::Refused, &cluster, findings, 0.0)) };
     let engine = Engine::real(args.local, &args.aws, Some(spec.metadata.region)).await?;
     Ok(ask_and_execute(&engine, &request, &cluster, is_confirmed, screen).await)
+}
+
+fn job_for<'a>(request: &'a Request, cluster: &'a str) -> Job<'a> {
+    if request.action.writes() { Job::Cluster(request, cluster) } else { Job::PlanOnly(request, cluster) }
 }
 
 /// What to end with instead of carrying out `plan`, if it failed or the user says no.
@@ -92,11 +96,7 @@ pub async fn unless_confirmed(plan: &Report, screen: &mut Screen) -> Option<Repo
     }
     let problem =
         Problem::new(Code::NotConfirmed, &plan.cluster, "the plan was not confirmed", "Answer yes, or pass --yes.");
-    (plan.changes() > 0 && !screen.confirm(plan).await).then(|| Report {
-        status: Status::Refused,
-        problems: vec![problem],
-        ..plan.clone()
-    })
+    (!screen.confirm(plan).await).then(|| Report { status: Status::Refused, problems: vec![problem], ..plan.clone() })
 }
 
 pub async fn ask_and_execute(
@@ -107,10 +107,19 @@ pub async fn ask_and_execute(
     screen: &mut Screen,
 ) -> Report {
     if !request.action.writes() || is_confirmed {
-        return engine.execute(Job::Cluster(request, cluster), screen).await;
+        return engine.execute(job_for(request, cluster), screen).await;
     }
     let plan = engine.execute(Job::Cluster(&request.as_plan(), cluster), screen).await;
-    if let Some(ending) = unless_confirmed(&plan, screen).await {
+    // A run after an empty plan would make whatever change has come up since, with nobody asked. A destroy's could not:
+    // its every change needs confirming, and it has yet to note that the cluster is to stay destroyed.
+    let is_empty = plan.status == Status::Succeeded
+        && plan.changes() == 0
+        && plan.resources.iter().all(|it| it.changes.is_empty());
+    if is_empty && request.action == Command::Apply {
+        screen.nothing_to_do(&plan);
+        return plan;
+    }
+    if !is_empty && let Some(ending) = unless_confirmed(&plan, screen).await {
         return ending;
     }
     let options = Options { confirmed: Some(plan.destructive), ..request.options.clone() };

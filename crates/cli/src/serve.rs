@@ -2,7 +2,7 @@
 
 use std::{net::Ipv4Addr, time::Duration};
 
-use fitout_model::{code::Code, problem::Problem};
+use fitout_model::base::{code::Code, problem::Problem};
 use tokio::net::TcpListener;
 
 use crate::{args::ServeArgs, display::print_line, simulation::Simulation};

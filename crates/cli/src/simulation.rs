@@ -13,7 +13,10 @@ use aws_smithy_runtime_api::client::{
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 use fitout_access::{Environment, Store, http_client, retries, timeouts};
-use fitout_model::{code::Code, problem::Problem, spec::Spec};
+use fitout_model::{
+    base::{code::Code, problem::Problem},
+    kinds::spec::Spec,
+};
 use fitout_sim::{ClusterDefaults, Simulator, World, WorldError};
 
 use crate::{
@@ -57,7 +60,14 @@ impl Simulation {
             .sleep_impl(TokioSleep::new())
             .time_source(self.clone())
             .build();
-        Environment { config, connector, kubernetes_in_process: true, store: Store::memory(), hub: None }
+        Environment {
+            config,
+            connector,
+            routes: Default::default(),
+            kubernetes_in_process: true,
+            store: Store::memory(),
+            hub: None,
+        }
     }
 
     pub(crate) fn save(&self, args: &SimulationArgs) -> Result<(), Problem> {
@@ -68,16 +78,22 @@ impl Simulation {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct GivenWorld {
-    world: World,
-    names_its_account: bool,
+    pub world: World,
+    pub names_its_account: bool,
+    pub names_its_tags: bool,
 }
 
 impl GivenWorld {
+    pub fn parse(text: &str) -> Result<Self, WorldError> {
+        let [names_its_account, names_its_tags] =
+            ["/account", "/cluster/tags"].map(|pointer| World::states(text, pointer));
+        Ok(Self { world: World::parse(text)?, names_its_account, names_its_tags })
+    }
+
     pub fn read(args: &SimulationArgs) -> Result<Option<Self>, Problem> {
-        let parse =
-            |text: &str| Ok(Self { world: World::parse(text)?, names_its_account: World::has_key(text, "account") });
-        args.world.as_deref().map(|path| read_world(path, parse)).transpose()
+        args.world.as_deref().map(|path| read_world(path, Self::parse)).transpose()
     }
 }
 

@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use fitout_model::{
-    code::Code,
-    report::Status,
-    spec::{Origin, Reading, Spec},
+    base::code::Code,
+    engine::report::Status,
+    kinds::{addon::Origin, reading::Reading, spec::Spec},
 };
 use serde_json::json;
 
@@ -19,7 +19,7 @@ use crate::{
 
 pub fn validate(args: &FileArgs, output: Output) -> ExitCode {
     let file = SourceFile::read(&args.file);
-    let Reading { spec, findings, .. } = match &file {
+    let Reading { spec, findings, secrets, .. } = match &file {
         Ok(file) => {
             // The file is sound even if fitout cannot apply all of it.
             let mut request = file.request(&args.reading);
@@ -31,7 +31,7 @@ pub fn validate(args: &FileArgs, output: Output) -> ExitCode {
     let status = if spec.is_some() { Status::Succeeded } else { Status::Refused };
     let screen = Screen::new(output);
     if output == Output::Json {
-        json::print_outcome(status, &findings, json!({"spec": without_nulls(json!(spec))}));
+        json::print_outcome(status, &findings, json!({"spec": secrets.mask_value(&without_nulls(json!(spec)))}));
     } else {
         screen.notices(&findings.notices);
         screen.problems(&findings.problems, file.as_ref().ok());

@@ -11,8 +11,8 @@ use crate::{
     path::Path,
 };
 
-const LARGEST_PAYLOAD: usize = 256 * 1024;
-const MOST_HISTORY_EVENTS: u32 = 25_000;
+const MAX_PAYLOAD: usize = 256 * 1024;
+const MAX_HISTORY_EVENTS: u32 = 25_000;
 const INLINE_CONCURRENCY: usize = 40;
 const RUNTIME: &str = "States.Runtime";
 const DATA_LIMIT: &str = "States.DataLimitExceeded";
@@ -224,10 +224,10 @@ impl<T: Tasks> Machine<'_, T> {
     fn within_limit(&self, payload: Value) -> Result<Value, Failure> {
         let size = payload.to_string().len();
         self.largest_payload.set(self.largest_payload.get().max(size));
-        if size > LARGEST_PAYLOAD {
+        if size > MAX_PAYLOAD {
             return Err(Failure::new(
                 DATA_LIMIT,
-                format!("a payload of {size} bytes is over the limit of {LARGEST_PAYLOAD}"),
+                format!("a payload of {size} bytes is over the limit of {MAX_PAYLOAD}"),
             ));
         }
         Ok(payload)
@@ -235,9 +235,9 @@ impl<T: Tasks> Machine<'_, T> {
 
     fn record(&self, events: u32) -> Result<(), Failure> {
         self.history_events.set(self.history_events.get() + events);
-        if self.history_events.get() > MOST_HISTORY_EVENTS {
+        if self.history_events.get() > MAX_HISTORY_EVENTS {
             return Err(Failure::runtime(format!(
-                "the execution reached the limit of {MOST_HISTORY_EVENTS} history events"
+                "the execution reached the limit of {MAX_HISTORY_EVENTS} history events"
             )));
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fitout_access::Environment;
 use fitout_functions::{Function, FunctionError};
-use fitout_model::hub::Machine;
+use fitout_model::fleet::hub::Machine;
 use serde_json::{Value, json};
 
 use crate::{Definition, DefinitionError, Execution, Failure, Finished, Tasks};
@@ -12,6 +12,7 @@ use crate::{Definition, DefinitionError, Execution, Failure, Finished, Tasks};
 /// The definitions of `statemachine/`.
 pub struct Machines {
     cluster: Definition,
+    plan: Definition,
     rollout: Definition,
     stack: Definition,
     /// How long entering a state takes.
@@ -49,6 +50,7 @@ impl Machines {
     pub fn new(transition_time: Duration) -> Result<Self, DefinitionError> {
         Ok(Self {
             cluster: Definition::parse(include_str!("../../../statemachine/cluster.asl.json"))?,
+            plan: Definition::parse(include_str!("../../../statemachine/plan.asl.json"))?,
             rollout: Definition::parse(include_str!("../../../statemachine/rollout.asl.json"))?,
             stack: Definition::parse(include_str!("../../../statemachine/stack.asl.json"))?,
             transition_time,
@@ -58,6 +60,7 @@ impl Machines {
     pub async fn execute(&self, machine: Machine, id: &str, input: Value, platform: &impl Platform) -> Finished {
         let definition = match machine {
             Machine::Cluster => &self.cluster,
+            Machine::Plan => &self.plan,
             Machine::Rollout => &self.rollout,
             Machine::Stack => &self.stack,
         };

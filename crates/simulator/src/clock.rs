@@ -1,6 +1,6 @@
 //! Lets time pass.
 
-use crate::{state::State, world::Issue};
+use crate::core::{state::State, world::Issue};
 
 impl State {
     /// Visits every moment at which something is due, in order, so that the trace has the true times.
@@ -19,7 +19,8 @@ impl State {
 
     fn next_moment(&self) -> Option<f64> {
         let addons = self.world.addons.iter().flat_map(|addon| &addon.pending).map(|pending| pending.due);
-        let moments = addons.chain(self.group_and_profile_moments()).chain(self.cluster_due());
+        let moments =
+            addons.chain(self.group_and_profile_moments()).chain(self.capability_moments()).chain(self.cluster_due());
         moments.filter(|moment| *moment > self.world.clock).min_by(f64::total_cmp)
     }
 
@@ -32,6 +33,7 @@ impl State {
         self.finish_due_profiles();
         self.finish_due_addons();
         self.look_at_groups();
+        self.look_at_capabilities();
         self.notice_healed_addons();
     }
 

@@ -4,7 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use crate::{catalogue, credentials::allows, scheduling::has_nodes, state::State, world::NodeGroup};
+use crate::{
+    core::{
+        instances::has_nodes,
+        state::State,
+        world::{Addon, NodeGroup, Role},
+    },
+    services::eks::{catalogue, credentials::allows},
+};
 
 impl State {
     pub fn look_for_harm(&mut self) {
@@ -54,21 +61,39 @@ impl State {
             .iter()
             .filter(|it| it.name != "vpc-cni" && !it.status.starts_with("CREAT") && it.status != "DELETING")
         {
-            let Some((account, policies)) =
-                catalogue::entry(&addon.name).accounts.first().filter(|(_, policies)| !policies.is_empty())
-            else {
-                continue;
-            };
-            let policies: Vec<&str> = policies.split(' ').filter_map(|path| path.rsplit('/').next()).collect();
-            let has_its_own = self.role_of_pod(&addon.namespace, account, None).is_some();
-            let has_the_nodes = |group: &&NodeGroup| {
-                self.role_of_pod(&addon.namespace, account, self.node_role(group))
-                    .is_some_and(|role| allows(role, &policies, &["ec2:CreateVolume".into()]))
-            };
-            works.extend((!groups.is_empty()).then(|| {
-                (format!("the credentials of {}", addon.name), has_its_own || groups.iter().any(has_the_nodes))
-            }));
+            let has_them = self.has_credentials(addon, &groups, Self::role_within_reach).filter(|_| !groups.is_empty());
+            works.extend(has_them.map(|has_them| (format!("the credentials of {}", addon.name), has_them)));
         }
         works
+    }
+
+    /// `None` for an add-on that needs none. `node_role` is the role that its pods get from a group.
+    fn has_credentials<'a>(
+        &'a self,
+        addon: &Addon,
+        groups: &[&NodeGroup],
+        node_role: fn(&'a Self, &NodeGroup) -> Option<&'a Role>,
+    ) -> Option<bool> {
+        let (account, policies) =
+            catalogue::entry(&addon.name).accounts.first().filter(|(_, policies)| !policies.is_empty())?;
+        let policies: Vec<&str> = policies.split(' ').filter_map(|path| path.rsplit('/').next()).collect();
+        let is_on_the_hosts_network = ["vpc-cni", "amazon-cloudwatch-observability"].contains(&addon.name.as_str());
+
+        let has_the_nodes = |group: &&NodeGroup| {
+            let of_node = if is_on_the_hosts_network { self.node_role(group) } else { node_role(self, group) };
+            self.role_of_pod(&addon.namespace, account, of_node)
+                .is_some_and(|role| allows(role, &policies, &["ec2:CreateVolume".into()]))
+        };
+        Some(self.role_of_pod(&addon.namespace, account, None).is_some() || groups.iter().any(has_the_nodes))
+    }
+
+    /// For an add-on that has just been installed on the strength of its nodes' role.
+    pub fn check_hop_limit(&mut self, addon: &Addon) {
+        let groups: Vec<&NodeGroup> = self.world.node_groups.iter().filter(|group| has_nodes(group)).collect();
+        if self.has_credentials(addon, &groups, Self::node_role)
+            != self.has_credentials(addon, &groups, Self::role_within_reach)
+        {
+            self.harm(&format!("{} cannot reach the role of its nodes", addon.name));
+        }
     }
 }

@@ -7,7 +7,7 @@ use tokio::net::TcpListener;
 
 use crate::{Simulator, Unreachable};
 
-const LARGEST_BODY: usize = 16 << 20;
+const MAX_BODY: usize = 16 << 20;
 
 pub async fn serve(simulator: Simulator, listener: TcpListener) -> std::io::Result<()> {
     loop {
@@ -19,7 +19,7 @@ pub async fn serve(simulator: Simulator, listener: TcpListener) -> std::io::Resu
             let simulator = simulator.clone();
             async move {
                 let (parts, body) = request.into_parts();
-                let body = Limited::new(body, LARGEST_BODY).collect().await.map_err(|_| Unreachable)?.to_bytes();
+                let body = Limited::new(body, MAX_BODY).collect().await.map_err(|_| Unreachable)?.to_bytes();
                 simulator.handle(http::Request::from_parts(parts, body)).await.map(|response| response.map(Full::new))
             }
         });

@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::{
-    addon_lifecycle::SHORT_OF_REPLICAS,
-    catalogue,
-    state::{CALLER, DEFAULT_NODE_ROLE, State, hash},
-    wire::{list, texts},
-    world::{Launch, Pending, Role, Selector, Update, World, issue},
+    core::{
+        state::{CALLER, DEFAULT_NODE_ROLE, State, hash},
+        wire::{list, texts},
+        world::{Launch, Pending, Role, Selector, Update, World, issue},
+    },
+    services::eks::{addon_lifecycle::SHORT_OF_REPLICAS, catalogue},
 };
 
 impl State {
@@ -31,6 +32,9 @@ impl State {
         if ["CREATING", "UPDATING"].contains(&cluster.status.as_str()) || cluster.update.is_some() {
             cluster.active_after_seconds.get_or_insert(540.0);
         }
+        if cluster.status == "CREATING" {
+            cluster.created_at.get_or_insert(self.world.clock);
+        }
         if let Some(update) = &cluster.update {
             self.world.updates.push(Update { id: update.id.clone(), status: "InProgress".into(), ..Update::default() });
         }
@@ -47,7 +51,7 @@ impl State {
                 group.version.clone_from(&version);
             }
             if group.release_version.is_empty() {
-                group.release_version = group.newest_release();
+                group.release_version = group.newest_release(&self.world.newest_image);
             }
             if group.status == "ACTIVE" {
                 (group.launch, group.update) = (None, None);
@@ -79,6 +83,11 @@ impl State {
         let policies = policies.map(|name| format!("arn:{}:iam::aws:policy/{name}", self.partition)).to_vec();
         let trust_policy = Some(self.trust_policy(&["ec2".to_owned()]));
         self.built_in_roles.extend([
+            Role {
+                name: "AWSControlTowerExecution".into(),
+                trust_policy: Some(self.trust_policy(&[])),
+                ..Role::default()
+            },
             Role { name: DEFAULT_NODE_ROLE.into(), policies, trust_policy, ..Role::default() },
             Role {
                 name: CALLER.into(),

@@ -11,11 +11,13 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::{
-    callers::role_of,
-    eks, kubernetes, s3,
-    state::{EPOCH, State},
-    wire::{self, Call, Reply, fault, header, not_simulated},
-    world::{Behaviour, InjectedFault, NodeGroup, Role, World},
+    core::{
+        state::{EPOCH, State},
+        wire::{self, Call, Reply, fault, header, not_simulated},
+        world::{Behaviour, InjectedFault, NodeGroup, World},
+    },
+    installation::{Permission, Stack},
+    services::{eks, hub::role_of, kubernetes, s3},
 };
 
 /// No reply arrives: the packets were dropped, or the reply was lost.
@@ -112,9 +114,43 @@ impl Simulator {
         self.state().objects.insert(key.into(), body.into());
     }
 
-    /// A role that exists without the world listing it.
-    pub fn add_built_in_role(&self, path: &str, name: &str) {
-        self.state().built_in_roles.push(Role { name: name.into(), path: path.into(), ..Role::default() });
+    /// Those whose keys start with `prefix`, by the rest of their keys.
+    pub fn objects(&self, prefix: &str) -> Vec<(String, Bytes)> {
+        self.state()
+            .objects
+            .iter()
+            .filter_map(|(key, body)| Some((key.strip_prefix(prefix)?.to_owned(), body.clone())))
+            .collect()
+    }
+
+    /// Makes this account a member of a hub. From here on, IAM judges the calls that the templates' roles sign.
+    pub fn install(&self, hub: &Stack, member: &Stack) {
+        self.state().install(hub, member);
+    }
+
+    /// What each of those roles has needed, and whether it had it.
+    pub fn verdicts(&self) -> Vec<(String, Permission, bool)> {
+        self.state()
+            .installation
+            .verdicts
+            .iter()
+            .map(|((caller, permission), had)| (caller.clone(), permission.clone(), *had))
+            .collect()
+    }
+
+    /// The other clusters that this account and region list.
+    pub fn set_neighbours(&self, names: Vec<String>) {
+        self.state().neighbours = names;
+    }
+
+    /// Changes the world as someone else would, with no call.
+    pub fn edit(&self, edit: impl FnOnce(&mut World)) {
+        edit(&mut self.state().world);
+    }
+
+    /// Says that the node groups deleted so far were meant to go, so that to create them again is no harm.
+    pub fn accept_deleted_groups(&self) {
+        self.state().gave_up_nodes_of.clear();
     }
 
     /// Makes the two draw on one allowance of IAM calls.
@@ -166,12 +202,12 @@ fn decode(request: &Request<Bytes>) -> Call {
         "kubernetes" => kubernetes::decode(request),
         "eks" => eks::decode(request),
         "s3" => s3::decode(request),
-        "cloudformation" => Some("Respond".to_owned()).zip(serde_json::from_slice(request.body()).ok()),
-        "states" | "events" => {
+        "cloudformation" if is_an_answer => Some("Respond".to_owned()).zip(serde_json::from_slice(request.body()).ok()),
+        "states" | "events" | "ssm" => {
             let operation = header(request, "x-amz-target").and_then(|target| target.rsplit('.').next());
             operation.map(str::to_owned).zip(serde_json::from_slice(request.body()).ok())
         }
-        "iam" | "sts" | "ec2" => {
+        "iam" | "sts" | "ec2" | "cloudformation" => {
             let mut members = wire::unflatten(request.body());
             let mut take = |key: &str| members.as_object_mut()?.remove(key)?.as_str().map(str::to_owned);
             take("Version");
@@ -201,12 +237,14 @@ impl State {
             json!({"service": service, "operation": operation, "write": call.is_write(), "request": call.request, "caller": call.caller}));
 
         let injected = self.injected_fault(call);
-        let response = match &injected {
-            Some(InjectedFault { lose_reply: false, status, code, message, .. }) => {
-                wire::encode(call, &fault(*status, code, message))
-            }
-            _ if service == "s3" => self.s3(call, request),
-            _ => wire::encode(call, &self.dispatch(call)),
+        let refusal = match &injected {
+            Some(InjectedFault { lose_reply: false, status, code, message, .. }) => fault(*status, code, message),
+            _ => self.authorize(call),
+        };
+        let response = match refusal {
+            Err(refusal) => wire::encode(call, &Err(refusal)),
+            Ok(()) if service == "s3" => self.s3(call, request),
+            Ok(()) => wire::encode(call, &self.dispatch(call)),
         };
         if let Some(line) = self.trace.get_mut(line) {
             line["status"] = response.status().as_u16().into();
@@ -232,6 +270,7 @@ impl State {
             "eks" => (429, "TooManyRequestsException"),
             "iam" | "sts" => (400, "Throttling"),
             "ec2" => (503, "RequestLimitExceeded"),
+            "ssm" => (400, "ThrottlingException"),
             _ => return None,
         };
         let rate = self.world.behaviour.throttle_rate;
@@ -269,6 +308,7 @@ impl State {
             "iam" => self.iam(call),
             "sts" => self.sts(call),
             "ec2" => self.ec2(call),
+            "ssm" => self.ssm(call),
             "kubernetes" => self.kubernetes(call),
             "states" | "events" | "cloudformation" => self.hub_service(call),
             "unsigned" => fault(403, "MissingAuthenticationTokenException", "The request is not signed"),

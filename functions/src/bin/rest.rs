@@ -1,3 +1,5 @@
+use fitout_model::engine::stage::Worker;
+
 fn main() -> Result<(), lambda_runtime::Error> {
-    fitout_functions::serve_stage(fitout_model::plan::Stage::Rest)
+    fitout_functions::serve_stage(Worker::Rest)
 }

@@ -58,12 +58,21 @@ resource "aws_s3_object" "file" {
   bucket   = aws_s3_bucket.artifacts.bucket
   key      = "${each.key}/${filesha256(each.value.path)}"
   source   = each.value.path
+
+  # An update that fails rolls back to the old zips, so they go only once the stack has been updated.
+  lifecycle {
+    create_before_destroy = true
+  }
 }
 
 resource "aws_s3_object" "template" {
   bucket  = aws_s3_bucket.artifacts.bucket
   key     = "hub/${sha256(local.packaged)}.json"
   content = local.packaged
+
+  lifecycle {
+    create_before_destroy = true
+  }
 }
 
 resource "aws_cloudformation_stack" "hub" {

@@ -9,8 +9,17 @@ use crate::{
     lab::{ACCOUNT, MANAGED},
 };
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Job {
+    Apply,
+    /// Of a cluster whose control plane has gone from 1.32 to 1.33.
+    Upgrade,
+    Destroy,
+}
+
 #[derive(Debug)]
 pub struct Case {
+    pub job: Job,
     pub world: Value,
     /// A file that was applied without faults, and what others then did.
     pub earlier: Option<(Draft, Vec<(u8, usize)>)>,
@@ -34,11 +43,15 @@ impl Case {
         let rng = &mut Rng::with_seed(Rng::with_seed(seed).u64(..));
         let first = Draft(std::array::from_fn(|_| rng.u8(..POSITIONS)));
         let mut draft = first;
-        let earlier = (rng.u8(..3) == 0).then(|| {
+        let job = one_of(rng, [Job::Apply, Job::Apply, Job::Apply, Job::Apply, Job::Upgrade, Job::Destroy]);
+        let earlier = (rng.u8(..3) == 0 || job != Job::Apply).then(|| {
             (0..rng.u8(1..8)).for_each(|_| draft.0[rng.usize(..KNOBS)] = rng.u8(..POSITIONS));
             (first, (0..rng.u8(..4)).map(|_| (rng.u8(..MEDDLINGS), rng.usize(..8))).collect())
         });
         let mut world = Self::world(rng);
+        if job == Job::Upgrade {
+            world["cluster"]["version"] = json!("1.32");
+        }
         if seed % 4 == 3 {
             Self::add_a_running_cni(&mut world);
         }
@@ -46,6 +59,8 @@ impl Case {
             server_error: one_of(rng, [0.0, 0.02, 0.2]),
             lost_reply: one_of(rng, [0.0, 0.02, 0.2]),
             stale_read: one_of(rng, [0.0, 0.1, 0.5]),
+            garbled_read: one_of(rng, [0.0, 0.0, 0.01, 0.1]),
+            denied_read: one_of(rng, [0.0, 0.0, 0.0, 0.01]),
             kill: one_of(rng, [0.0, 0.005, 0.02]),
             twice: one_of(rng, [0.0, 0.1, 0.3]),
             ..Odds::default()
@@ -62,6 +77,7 @@ impl Case {
         }
         Self {
             bad_behaviour: Self::with_failures(world["behaviour"].clone(), rng),
+            job,
             world,
             earlier,
             draft,
@@ -69,6 +85,13 @@ impl Case {
             odds,
             stopped_after: (rng.u8(..5) == 0).then(|| one_of(rng, [3, 30, 300])).map(|most| rng.u64(1..=most)),
             rival_after: (rng.u8(..5) == 0).then(|| one_of(rng, [0, 0, 5, 100])),
+        }
+    }
+
+    pub fn options(&self) -> Value {
+        match self.job {
+            Job::Destroy => json!({}),
+            job => json!({"prune": self.prunes, "replace": [self.draft.replace()], "upgrade": job == Job::Upgrade}),
         }
     }
 
@@ -114,7 +137,10 @@ impl Case {
         world["serviceAccounts"] = json!([{"namespace": "shop", "name": "till", "labels": mark}]);
         world["podIdentityAssociations"] =
             json!([{"namespace": "shop", "serviceAccount": "till", "roleArn": role, "tags": mark}]);
-        world["accessEntries"] = json!([{"principalArn": role, "kubernetesGroups": ["a"], "tags": mark}]);
+        world["accessEntries"] = json!([
+            {"principalArn": role, "kubernetesGroups": ["a"], "tags": mark},
+            {"principalArn": format!("{ACCOUNT}:user/dev"), "kubernetesGroups": ["theirs"]},
+        ]);
         world["fargateProfiles"] = json!([{"name": "batch", "namespaces": ["batch"]}]);
     }
 

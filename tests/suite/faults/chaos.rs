@@ -13,16 +13,19 @@ use aws_smithy_runtime_api::client::{
 };
 use aws_smithy_types::body::SdkBody;
 use fastrand::Rng;
-use fitout::simulation::Simulation;
 use fitout_access::{Bucket, Environment, Store, http_client};
+use fitout_cli::simulation::Simulation;
 use fitout_functions::Function;
-use fitout_model::hub::Machine;
+use fitout_model::fleet::hub::Machine;
 use fitout_runner::{Failure, Finished, Machines, Platform};
 use serde_json::Value;
 use tokio::{sync::Notify, time::Instant};
 
 use super::watch::Watch;
-use crate::installed::{Installed, execution_arn};
+use crate::{
+    drafts::SECRET,
+    installed::{Installed, execution_arn},
+};
 
 /// Every fault says this, so that a report can be held to naming its true cause.
 pub const INJECTED: &str = "injected";
@@ -34,6 +37,9 @@ pub struct Odds {
     pub server_error: f64,
     pub lost_reply: f64,
     pub stale_read: f64,
+    /// A proxy's page in place of the reply.
+    pub garbled_read: f64,
+    pub denied_read: f64,
     pub kill: f64,
     pub twice: f64,
     /// Kills whichever function is about to make the call with this number.
@@ -65,6 +71,13 @@ impl Dice {
             Fate::Killed
         } else if self.rng.f64() < self.odds.server_error {
             Fate::Answered(Box::new(HttpResponse::new(503.try_into().unwrap(), SdkBody::from(INJECTED))))
+        } else if read.is_some() && self.rng.f64() < self.odds.garbled_read {
+            Fate::Answered(Box::new(HttpResponse::new(
+                200.try_into().unwrap(),
+                SdkBody::from("<html><p>Sign in</p></html>"),
+            )))
+        } else if read.is_some() && self.rng.f64() < self.odds.denied_read {
+            Fate::Answered(Box::new(HttpResponse::new(403.try_into().unwrap(), SdkBody::from(INJECTED))))
         } else if self.rng.f64() < self.odds.lost_reply {
             Fate::ReplyLost
         } else if let Some((_, reply)) = earlier.filter(|_| self.rng.f64() < self.odds.stale_read) {
@@ -81,7 +94,7 @@ fn copy(reply: &HttpResponse) -> HttpResponse {
     copy
 }
 
-/// Of a call to EKS, IAM or EC2. The other services are strongly consistent.
+/// Of a call to EKS, IAM or EC2, or of a listing of the lock. The other services are strongly consistent.
 enum Purpose {
     /// With what identifies it.
     Read(Vec<u8>),
@@ -95,6 +108,7 @@ fn purpose_of(request: &HttpRequest) -> Option<Purpose> {
         "iam" | "ec2" => {
             ["Get", "List", "Describe"].iter().any(|verb| body.starts_with(format!("Action={verb}").as_bytes()))
         }
+        "ssm" if request.headers().get("x-amz-target")?.ends_with("GetParametersByPath") => true,
         _ => return None,
     };
     Some(if is_read { Purpose::Read([request.uri().as_bytes(), body].concat()) } else { Purpose::Write })
@@ -151,7 +165,7 @@ impl HttpConnector for Wire {
 }
 
 fn execution_of(payload: &Value) -> &str {
-    payload.get("run").unwrap_or(payload)["execution"].as_str().unwrap()
+    payload.get("run").or(payload.get("gate")).unwrap_or(payload)["execution"].as_str().unwrap_or("trigger")
 }
 
 pub struct Chaos {
@@ -190,6 +204,8 @@ impl Chaos {
         let machines = Machines::new(Duration::from_millis(30)).unwrap();
         let finished = machines.execute(Machine::Cluster, &self.hub.starting(run), input.clone(), self).await;
         self.watch.lock().unwrap().look(&self.hub.simulator);
+        let published = (self.hub.stored(&format!("runs/{run}/report.json")).await, self.hub.calls("PutEvents"));
+        assert!(!format!("{published:?} {:?}", finished.outcome).contains(SECRET), "{run} showed a secret");
         finished
     }
 
@@ -240,6 +256,10 @@ impl Platform for Chaos {
                 once().await
             }
         }
+    }
+
+    fn starting(&self, run: &str) -> String {
+        self.hub.starting(run)
     }
 
     fn ended(&self, execution: &str, finished: &Finished) {

@@ -3,6 +3,7 @@
 
 mod case;
 mod chaos;
+mod events;
 mod verdict;
 mod watch;
 
@@ -18,12 +19,15 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use self::{
-    case::Case,
+    case::{Case, Job},
     chaos::{Chaos, Odds},
-    verdict::{assert_converged, assert_same_end, assert_true_cause, is_anything_under_way},
+    verdict::{
+        assert_converged, assert_same_end, assert_true_cause, assert_upgraded, is_anything_under_way, shows_garbling,
+    },
 };
 use crate::{
     drafts::{assert_nothing_foreign_is_lost, meddle},
+    fleet::privileges::passing_all,
     installed::{FUNCTION_TIMEOUT, Installed, MEMBER},
     lab::{MANAGED, bare, repository_file},
 };
@@ -72,9 +76,17 @@ fn assert_no_write_since(line: usize, chaos: &Chaos, what: &str) {
 
 async fn assert_settled(chaos: &Chaos, spec: &str, input: &Value) {
     assert_converged(&chaos.world(), &serde_saphyr::from_str(spec).unwrap());
-    let seen = chaos.hub.simulator.trace().len();
+    let (seen, entries) = (chaos.hub.simulator.trace().len(), chaos.world()["accessEntries"].clone());
     assert_succeeded(chaos.execute("last", input).await, "the last run");
-    assert_no_write_since(seen, chaos, "the last run");
+    if input["action"] != "destroy" {
+        return assert_no_write_since(seen, chaos, "the last run");
+    }
+    // Only by letting itself in again can a destroy see that the file's Kubernetes objects have gone.
+    let is_its_own =
+        |line: &Value| line["request"]["principalArn"].as_str().is_some_and(|it| it.contains(":role/fitout/"));
+    let write =
+        chaos.hub.simulator.trace_from(seen).into_iter().find(|line| line["write"] == true && !is_its_own(line));
+    assert_eq!((write, &chaos.world()["accessEntries"]), (None, &entries), "the last destroy changed something");
 }
 
 /// The world after a run that meets no fault.
@@ -85,23 +97,27 @@ async fn undisturbed(world: World, spec: &str, input: &Value, seed: u64) -> Valu
 }
 
 async fn world_before(case: &Case, seed: u64) -> World {
-    let world = Installed::new(&case.world.to_string(), json!({})).simulator.world();
+    let world = Installed::new(&case.world.to_string(), passing_all()).simulator.world();
     let Some((draft, meddlings)) = &case.earlier else { return world };
     let mut world = undisturbed(world, &draft.text(), &input(&draft.text(), json!({})), seed).await;
     meddlings.iter().for_each(|(how, which)| meddle(&mut world, *how, *which));
+    if case.job == Job::Upgrade {
+        world["cluster"]["version"] = json!("1.33");
+    }
     World::parse(&world.to_string()).unwrap()
 }
 
 async fn plan_with_faults(chaos: &Chaos, case: &Case, input: &Value) {
     let mut input = input.clone();
     input["action"] = json!("plan");
+    input["options"]["destroy"] = json!(case.job == Job::Destroy);
     if let Err(failure) = chaos.execute("plan", &input).await.outcome {
         assert_true_cause(&failure.cause, case);
     }
     assert_no_write_since(0, chaos, "a plan");
 }
 
-/// Whether any of the runs said that it had succeeded.
+/// Whether any of the runs said that it had succeeded, with nothing left out for a read that stayed garbled.
 async fn run_with_faults(chaos: &Chaos, case: &Case, input: &Value) -> bool {
     let run = async {
         let mut execution = Box::pin(chaos.execute("faulty", input));
@@ -121,15 +137,20 @@ async fn run_with_faults(chaos: &Chaos, case: &Case, input: &Value) -> bool {
     let outcomes: Vec<_> =
         <[_; 2]>::from(tokio::join!(run, rival)).into_iter().flatten().map(|it| it.outcome).collect();
     outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).for_each(|it| assert_true_cause(&it.cause, case));
-    outcomes.iter().any(Result::is_ok)
+    let is_garbled = |it: &Value| it["code"] == "not-checked" && shows_garbling(&it["message"].to_string());
+    let is_whole = |report: &Value| !report["notices"].as_array().unwrap().iter().any(is_garbled);
+    outcomes.iter().flatten().any(|report| case.job == Job::Destroy || is_whole(report))
 }
 
 async fn simulate(seed: u64) -> Vec<Value> {
     fastrand::seed(seed);
     let case = Case::new(seed);
     let world = world_before(&case, seed).await;
-    let spec = case.draft.text();
-    let input = input(&spec, json!({"prune": case.prunes, "replace": [case.draft.replace()]}));
+    let (mut input, mut spec) = (input(&case.draft.text(), case.options()), case.draft.text());
+    if case.job == Job::Destroy {
+        // It is judged as a file that wants nothing.
+        (input["action"], spec) = (json!("destroy"), json!({"addons": [], "managedNodeGroups": []}).to_string());
+    }
     let chaos = Chaos::new(Installed::seeded(world.clone(), seed), &spec, seed);
     let before = chaos.world();
     let _evidence = Evidence { chaos: &chaos, case: &case };
@@ -146,16 +167,26 @@ async fn simulate(seed: u64) -> Vec<Value> {
         let outcome = chaos.execute("resumed", &input).await.outcome;
         succeeded = outcome.inspect_err(|failure| assert_true_cause(&failure.cause, &case)).is_ok();
     }
-    if !succeeded {
+    // A prune spares what it was not allowed to look at, and says so. A destroy may not call that a success.
+    if !succeeded || (case.odds.denied_read > 0.0 && case.job != Job::Destroy) {
         assert_succeeded(chaos.execute("rerun", &input).await, "the rerun without faults");
     }
     assert_nothing_foreign_is_lost(&before, &chaos.world());
     assert_settled(&chaos, &spec, &input).await;
+    if case.job == Job::Upgrade {
+        assert_upgraded(&chaos.world(), &serde_saphyr::from_str(&spec).unwrap());
+    }
+
     // The comparison costs a whole run more. An add-on that was created anew cannot take its associations back.
     let trace = chaos.hub.simulator.trace();
     let is_rebuild = |line: &Value| line["operation"] == "DeleteAddon" && line["request"]["preserve"] == true;
-    if seed.is_multiple_of(3) && !trace.iter().any(is_rebuild) {
-        assert_same_end(&chaos.world(), &undisturbed(world, &spec, &input, seed).await);
+    if (seed.is_multiple_of(3) || case.job == Job::Destroy) && !trace.iter().any(is_rebuild) {
+        let mut ends = [chaos.world(), undisturbed(world, &spec, &input, seed).await];
+        // The health of an add-on that outlives its nodes depends on when EKS last looked.
+        for end in ends.iter_mut().filter(|_| case.job == Job::Destroy) {
+            end["addons"].as_array_mut().unwrap().iter_mut().for_each(|addon| addon["status"] = Value::Null);
+        }
+        assert_same_end(&ends[0], &ends[1]);
     }
     trace
 }
@@ -175,11 +206,20 @@ impl Drop for Evidence<'_> {
     }
 }
 
-#[test]
-fn every_seed_keeps_the_invariants_and_converges() {
+fn seeds() -> std::ops::Range<u64> {
     let seeds = std::env::var("FITOUT_SEEDS").unwrap_or("0..20".into());
     let (first, end) = seeds.split_once("..").expect("FITOUT_SEEDS is FIRST..END");
-    for_each(first.parse().unwrap()..end.parse().unwrap(), "seed", async |seed| drop(simulate(seed).await));
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn every_seed_keeps_the_invariants_and_converges() {
+    for_each(seeds(), "seed", async |seed| drop(simulate(seed).await));
+}
+
+#[test]
+fn events_in_any_order_do_only_what_was_approved() {
+    for_each(seeds().filter(|seed| seed.is_multiple_of(4)), "seed of events", events::simulate);
 }
 
 #[test]
@@ -218,7 +258,7 @@ fn a_cni_moves_to_pod_identity_however_two_invocations_overlap() {
     Case::add_a_running_cni(&mut world);
     for_each((22..38).step_by(4), "lag in milliseconds", async |delay| {
         let (chaos, input) =
-            (Chaos::new(Installed::new(&world.to_string(), json!({})), &spec, 0), input(&spec, json!({})));
+            (Chaos::new(Installed::new(&world.to_string(), passing_all()), &spec, 0), input(&spec, json!({})));
         chaos.set_odds(Odds { echo_lag: Some(Duration::from_millis(delay)), ..Odds::default() });
         assert_succeeded(chaos.execute("echoed", &input).await, "the run");
         assert_settled(&chaos, &spec, &input).await;

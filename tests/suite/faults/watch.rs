@@ -61,7 +61,11 @@ impl Watch {
             "DeleteAddon" => {
                 let name = request["addonName"].as_str().unwrap();
                 let keeps_its_pods = [json!(true), json!("true")].contains(&request["preserve"]);
-                assert!(keeps_its_pods || !(VITAL.contains(&name) && self.running.contains(name)), "it ran: {line}");
+                // A destroy has no use for DNS, and none for the CNI once the nodes have gone.
+                let is_given_up =
+                    self.spec["addons"] == json!([]) && (name == "coredns" || world.node_groups.is_empty());
+                let is_vital = VITAL.contains(&name) && self.running.contains(name) && !is_given_up;
+                assert!(keeps_its_pods || !is_vital, "it ran: {line}");
             }
             "CreateNodegroup" if line["status"] == 200 => {
                 let cni = world.addons.iter().find(|addon| addon.name == "vpc-cni");
@@ -124,6 +128,9 @@ impl Watch {
                 assert!(items(&now[list]).any(|it| it == entry), "{entry} is not fitout's, and changed by {line}");
             }
         }
+        let is_shared = |entry: &Value| items(&entry["kubernetesGroups"]).any(|group| group == "theirs");
+        let [had, has] = [&self.before, now].map(|world| items(&world["accessEntries"]).any(is_shared));
+        assert_eq!(has, had, "someone else's access was taken by {line}");
         assert!(line["request"]["addonName"] != "snapshot-controller", "the file does not name it: {line}");
         let provider = |world: &Value| ["oidcProvider", "oidcAudiences", "oidcTags"].map(|key| world[key].clone());
         if self.before["oidcProvider"] == true && self.before["oidcTags"]["fitout:cluster"].is_null() {

@@ -32,7 +32,7 @@ pub struct RolloutArgs {
     /// How many clusters may fail before no more are started
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub tolerate: usize,
-    /// How long to wait between waves, after which the wave just done must still be healthy
+    /// How long to wait between waves, after which every wave so far must still be healthy [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = bake_time)]
     pub bake: Option<u32>,
     /// Show the fleet's changes, with identical ones grouped, and write nothing
@@ -47,7 +47,7 @@ pub struct RolloutArgs {
 
 #[derive(Debug, Subcommand)]
 pub enum BlueprintCommand {
-    /// Check a file and store it. Clusters that name it get it at their next run
+    /// Check a file and store it. Clusters that already have it get the new version only by a rollout or a request
     Put {
         name: String,
         /// An eksctl ClusterConfig; - reads standard input

@@ -7,15 +7,22 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use fitout_model::{
-    code::Code,
-    options::{Cni, KubernetesUse, Options, STAGE_NAMES, Timeouts, Versions, Wait, parse_stage},
-    plan::Stage,
-    problem::Problem,
-    request::Request,
+    base::{
+        code::Code,
+        problem::Problem,
+        timeouts::{Timeouts, Wait},
+    },
+    engine::{
+        options::{Cni, KubernetesUse, Options, Versions, parse_stage},
+        stage::Stage,
+    },
+    fleet::request::Request,
 };
-pub use fleets::{BlueprintCommand, Keeping, RolloutArgs, TriggerArgs, VendingCommand};
+use strum::VariantArray;
 
-use self::values::{Offering, account, checks, named, timeout, variable};
+use self::values::{Offering, Variable, account, checks, named, timeout};
+
+pub use fleets::{BlueprintCommand, Keeping, RolloutArgs, TriggerArgs, VendingCommand};
 
 /// Gives an EKS cluster its IAM roles, add-ons and node groups, in an order that works, from an eksctl file.
 #[derive(Debug, Parser)]
@@ -95,7 +102,7 @@ pub struct FileArgs {
 #[derive(Debug, Args)]
 pub struct ReadingArgs {
     /// Fill ${NAME} in the file
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = Variable)]
     pub variables: Vec<(String, String)>,
     /// Turn the check with this code into a notice
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = checks(), hide_possible_values = true)]
@@ -206,7 +213,7 @@ pub struct HowArgs {
     pub cni: Cni,
     /// Stop after roles, service-accounts, addons-before-nodes, node-networking, node-groups or addons-after-nodes
     #[arg(long, value_name = "STAGE", hide_possible_values = true)]
-    #[arg(value_parser = Offering(parse_stage, STAGE_NAMES.map(|(name, _)| name).into()))]
+    #[arg(value_parser = Offering(parse_stage, Stage::all().filter_map(|stage| stage.row().until).collect()))]
     pub until: Option<Stage>,
     #[command(flatten)]
     pub changes: ChangeArgs,
@@ -334,7 +341,7 @@ impl HowArgs {
         // A deadline for one wait wins over a deadline for all, wherever it stands.
         let (for_all, for_one): (Vec<_>, Vec<_>) = self.timeouts.iter().partition(|(wait, _)| wait.is_none());
         for &(named, seconds) in for_all.into_iter().chain(for_one) {
-            for wait in Wait::ALL.into_iter().filter(|wait| named.is_none_or(|named| named == *wait)) {
+            for wait in Wait::VARIANTS.iter().copied().filter(|wait| named.is_none_or(|named| named == *wait)) {
                 *timeouts.slot(wait) = seconds;
             }
         }

@@ -5,18 +5,30 @@ use std::ffi::OsStr;
 use clap::{
     Arg, Command,
     builder::{PossibleValue, TypedValueParser},
+    error::ErrorKind,
 };
-use fitout_model::{
+use fitout_model::base::{
     arn::is_account_id,
     code::{Class, Code},
-    comma_list,
-    options::Wait,
-    spec::variables,
+    names::is_variable_name,
+    text::comma_list,
+    timeouts::{MAX_TIMEOUT_SECONDS, Wait},
 };
+use strum::VariantArray;
 
-pub fn variable(text: &str) -> Result<(String, String), String> {
-    let (name, value) = text.split_once('=').filter(|(name, _)| variables::is_name(name)).ok_or("write NAME=VALUE")?;
-    Ok((name.into(), value.into()))
+/// `NAME=VALUE`. clap's own error would repeat the text, which may be a secret.
+#[derive(Clone)]
+pub struct Variable;
+
+impl TypedValueParser for Variable {
+    type Value = (String, String);
+
+    fn parse_ref(&self, command: &Command, _: Option<&Arg>, value: &OsStr) -> Result<Self::Value, clap::Error> {
+        let pair = value.to_str().and_then(|text| text.split_once('=')).filter(|(name, _)| is_variable_name(name));
+        let message = "a --var is malformed: write NAME=VALUE, with only letters, digits and _ in the name";
+        let (name, value) = pair.ok_or_else(|| command.clone().error(ErrorKind::ValueValidation, message))?;
+        Ok((name.into(), value.into()))
+    }
 }
 
 /// A value of one of the execution input's enumerations.
@@ -56,14 +68,14 @@ fn check(text: &str) -> Result<Code, String> {
 pub fn timeout(text: &str) -> Result<(Option<Wait>, u32), String> {
     let (name, duration) = text.split_once('=').map_or((None, text), |(name, duration)| (Some(name), duration));
     let find = |name| {
-        let unknown = || format!("`{name}` is not a wait; the waits are {}", comma_list(Wait::ALL.map(Wait::name)));
-        Wait::ALL.into_iter().find(|wait| wait.name() == name).ok_or_else(unknown)
+        let unknown = || format!("`{name}` is not a wait; the waits are {}", comma_list(Wait::VARIANTS));
+        str::parse(name).map_err(|_| unknown())
     };
     let seconds = humantime::parse_duration(duration)
         .ok()
         .map(|duration| duration.as_secs())
-        .filter(|seconds| (1..=43_200).contains(seconds));
-    Ok((name.map(find).transpose()?, seconds.ok_or("write a duration from 1s to 12h, such as 90s or 20m")? as u32))
+        .filter(|seconds| (1..=MAX_TIMEOUT_SECONDS.into()).contains(seconds));
+    Ok((name.map(find).transpose()?, seconds.ok_or("write a duration from 1s to 7d, such as 90s or 20m")? as u32))
 }
 
 pub fn tag(text: &str) -> Result<(String, String), String> {

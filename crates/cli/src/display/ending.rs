@@ -1,11 +1,12 @@
 //! How a run ends: its notices, its problems and a last line.
 
 use fitout_model::{
-    comma_list,
-    plan::Action,
-    report::{Report, Resource, ResourceStatus, Status},
-    request::Command,
-    text::duration_text,
+    base::text::{comma_list, duration_text},
+    engine::{
+        options::Command,
+        plan::Action,
+        report::{Report, ResourceRow, ResourceStatus, Status},
+    },
 };
 
 use super::{Screen, graph, print_line};
@@ -50,7 +51,7 @@ impl Screen {
 }
 
 /// Such as `: 3 ready, 1 failed`.
-fn tally(resources: &[Resource]) -> String {
+fn tally(resources: &[ResourceRow]) -> String {
     let counts = ["Ready", "Removed", "Pending", "Failed", "Skipped"].into_iter().filter_map(|word| {
         let number = resources.iter().filter(|resource| outcome(resource) == word).count();
         (number > 0).then(|| format!("{number} {}", word.to_lowercase()))
@@ -59,7 +60,7 @@ fn tally(resources: &[Resource]) -> String {
     if counts.is_empty() { counts } else { format!(": {counts}") }
 }
 
-pub(super) fn outcome(resource: &Resource) -> &'static str {
+pub(super) fn outcome(resource: &ResourceRow) -> &'static str {
     match resource.status {
         ResourceStatus::Ready if resource.action == Action::Delete => "Removed",
         ResourceStatus::Ready => "Ready",

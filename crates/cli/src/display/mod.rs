@@ -17,11 +17,15 @@ use console::{Style, Term};
 use fitout_access::Environment;
 use fitout_functions::Run;
 use fitout_model::{
-    code::Code,
-    problem::{Notice, Problem},
-    progress::Progress,
-    report::{Report, Resource},
-    request::Command,
+    base::{
+        code::Code,
+        problem::{Notice, Problem},
+    },
+    engine::{
+        options::Command,
+        progress::Progress,
+        report::{Report, ResourceRow},
+    },
 };
 
 use self::progress::Tracker;
@@ -41,7 +45,7 @@ pub struct Screen {
     page: Option<PathBuf>,
     tracker: Option<Tracker>,
     /// The resources of the plan last shown, so that a confirmed plan is not shown again.
-    shown_plan: Option<Vec<Resource>>,
+    shown_plan: Option<Vec<ResourceRow>>,
     shown_notices: Vec<Notice>,
     waiting_for: Option<String>,
 }
@@ -113,7 +117,16 @@ impl Screen {
             self.plan(&Report::new(&plan, &Progress::default(), Command::Plan, seconds));
             self.tracker = Some(Tracker::new(plan, run.plans, self.term.clone(), self.style()));
         }
-        self.tracker.iter_mut().for_each(|tracker| tracker.update(&run.progress, seconds));
+        if let Some(tracker) = &mut self.tracker
+            && let Ok(progress) = run.load_progress(environment).await
+        {
+            tracker.update(&progress, seconds);
+        }
+    }
+
+    /// For an empty plan, at which the command ends.
+    pub fn nothing_to_do(&mut self, plan: &Report) {
+        self.plan(plan);
     }
 
     /// Shows the plan and asks. Anything but a yes, the end of input included, is a no.

@@ -1,18 +1,20 @@
 //! A finished run as one self-contained HTML page. The template engine escapes every value.
 
 use fitout_model::{
-    plan::Action,
-    report::{Report, Resource},
-    request::Command,
-    text::duration_text,
+    base::text::duration_text,
+    engine::{
+        options::Command,
+        plan::Action,
+        report::{Report, ResourceRow},
+    },
 };
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::ending::outcome;
 
 pub fn page(report: &Report, command: Command, is_simulated: bool) -> String {
-    let title = format!("fitout {} {}", command.name(), report.cluster).trim_end().to_owned()
-        + &format!(": {:?}", report.status);
+    let title =
+        format!("fitout {} {}", command.name(), report.cluster).trim_end().to_owned() + &format!(": {}", report.status);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -73,11 +75,11 @@ fn timeline(report: &Report) -> Markup {
     }
 }
 
-fn row(resource: &Resource, is_critical: bool, seconds: f64) -> Markup {
+fn row(resource: &ResourceRow, is_critical: bool, seconds: f64) -> Markup {
     html! {
-        tr .(format!("{:?}", resource.status)).critical[is_critical] {
+        tr .(resource.status.to_string()).critical[is_critical] {
             td { @if is_critical { "◆ " } (resource.id()) div .quiet { (resource.detail) } }
-            td { @if resource.action != Action::None { (format!("{:?}", resource.action)) } }
+            td { @if resource.action != Action::None { (resource.action.to_string()) } }
             td .status { (outcome(resource)) }
             @if let Some(during) = resource.during { (bar(during, seconds)) } @else { td colspan="2" {} }
         }

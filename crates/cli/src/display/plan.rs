@@ -1,11 +1,14 @@
 //! The plan, stage by stage.
 
 use fitout_model::{
-    change::{Change, Impact, words},
-    comma_list,
-    plan::Action,
-    report::{Report, Resource},
-    text::shorten,
+    base::{
+        change::{Change, Impact, words},
+        text::{comma_list, shorten},
+    },
+    engine::{
+        plan::Action,
+        report::{Report, ResourceRow},
+    },
 };
 
 use super::{Screen, printable};
@@ -40,7 +43,7 @@ impl Screen {
         let tally = tally.into_iter().filter(|(action, _)| *action != Action::Delete || number(*action) > 0);
         let tally = comma_list(tally.map(|(action, words)| format!("{} {words}", number(action))));
         self.line(&if report.changes() == 0 { "Nothing to change.".to_owned() } else { format!("{tally}.") });
-        for impact in [Impact::RestartsPods, Impact::ReplacesNodes, Impact::RemovesNodes] {
+        for impact in [Impact::RestartsPods, Impact::ReplacesNodes, Impact::RemovesNodes, Impact::GrantsAccess] {
             let names = comma_list(
                 report
                     .resources
@@ -57,7 +60,7 @@ impl Screen {
         }
     }
 
-    pub(super) fn resource(&self, resource: &Resource) {
+    pub(super) fn resource(&self, resource: &ResourceRow) {
         let (sign, style) = match resource.action {
             Action::Create => ('+', self.style().green()),
             Action::Update => ('~', self.style().yellow()),

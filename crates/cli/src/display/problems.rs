@@ -1,7 +1,10 @@
 //! Problems, with their place in the file and their fix, and notices.
 
 use console::{Style, Term};
-use fitout_model::problem::{Notice, Problem};
+use fitout_model::base::{
+    problem::{Notice, Problem},
+    secret::Secrets,
+};
 
 use super::{Screen, printable};
 use crate::file::SourceFile;
@@ -19,6 +22,7 @@ impl Screen {
 
     pub fn problems(&self, problems: &[Problem], file: Option<&SourceFile>) {
         let style = Style::new().for_stderr();
+        let masked = file.filter(|_| !problems.is_empty()).map(|file| Secrets::default().mask_text(&file.text));
         for Problem { code, resource, message, fix, place } in problems {
             let mut text = format!(
                 "{} {}: {}\n",
@@ -28,7 +32,7 @@ impl Screen {
             );
             if let Some((line, column)) = place.line.zip(place.column) {
                 text += &format!("  at {}:{line}:{column}\n", printable(file.map_or(resource, |file| &file.name)));
-                text += &file.and_then(|file| excerpt(&file.text, line, column)).unwrap_or_default();
+                text += &masked.as_ref().and_then(|text| excerpt(text, line, column)).unwrap_or_default();
             }
             let _ = Term::stderr().write_line(&format!(
                 "{text}  {} {}\n",

@@ -4,15 +4,17 @@ use std::{collections::BTreeMap, time::Duration};
 
 use console::{Style, Term};
 use fitout_model::{
-    plan::Plan,
-    progress::{Progress, State},
-    text::duration_text,
+    base::text::duration_text,
+    engine::{
+        plan::Plan,
+        progress::{Progress, State},
+    },
 };
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::printable;
 
-const MOST_SPINNERS: usize = 12;
+const MAX_SPINNERS: usize = 12;
 
 pub struct Tracker {
     pub plan: Plan,
@@ -71,7 +73,7 @@ impl Tracker {
 
     fn spin(&mut self, index: usize, message: String) {
         let Some(area) =
-            self.area.as_ref().filter(|_| self.spinners.len() < MOST_SPINNERS || self.spinners.contains_key(&index))
+            self.area.as_ref().filter(|_| self.spinners.len() < MAX_SPINNERS || self.spinners.contains_key(&index))
         else {
             return;
         };

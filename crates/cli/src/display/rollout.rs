@@ -2,10 +2,8 @@
 
 use fitout_functions::{Gate, Next, Standing};
 use fitout_model::{
-    comma_list,
-    report::Report,
-    rollout::{ClusterOutcome, ClusterStatus},
-    text::duration_text,
+    base::text::{comma_list, duration_text},
+    engine::report::{ClusterOutcome, ClusterStatus, Report},
 };
 
 use super::{Screen, count, printable};

@@ -1,9 +1,11 @@
 //! Cluster API's AWSManagedControlPlane, AWSManagedMachinePool and MachinePool.
 
 use fitout_model::{
-    code::Code,
-    problem::{Findings, Problem},
-    spec::document::manifests,
+    base::{
+        code::Code,
+        problem::{Findings, Problem},
+    },
+    file::document::manifests,
 };
 use serde_json::{Value, json};
 

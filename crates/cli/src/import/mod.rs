@@ -6,9 +6,12 @@ mod terraform;
 use std::process::ExitCode;
 
 use fitout_model::{
-    code::Code,
-    problem::{Findings, Problem},
-    report::Status,
+    base::{
+        code::Code,
+        problem::{Findings, Problem},
+        text::comma_list,
+    },
+    engine::report::Status,
 };
 use serde_json::{Map, Value, json};
 
@@ -139,8 +142,7 @@ impl Source {
     }
 
     fn finish(self, findings: &mut Findings) {
-        let left =
-            fitout_model::comma_list(self.members.iter().filter(|(_, value)| !value.is_null()).map(|(key, _)| key));
+        let left = comma_list(self.members.iter().filter(|(_, value)| !value.is_null()).map(|(key, _)| key));
         if !left.is_empty() {
             findings.notice(Code::NotImported, self.path, format!("not carried over: {left}"));
         }

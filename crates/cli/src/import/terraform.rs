@@ -1,6 +1,6 @@
 //! A terraform-aws-modules/eks module block, in the names of versions 18 to 21.
 
-use fitout_model::{
+use fitout_model::base::{
     code::Code,
     problem::{Findings, Problem},
 };

@@ -6,13 +6,18 @@ use std::process::ExitCode;
 
 use fitout_functions::{Function, Triggered};
 use fitout_model::{
-    code::Code,
-    hub::Machine,
-    layout::{Target, run_name},
-    problem::{Findings, Notice, Problem},
-    report::{Report, Status, internal_problem},
-    request::Command,
-    rollout::ClusterOutcome,
+    base::{
+        code::Code,
+        problem::{Findings, Notice, Problem, internal_problem},
+    },
+    engine::{
+        options::Command,
+        report::{ClusterOutcome, Report, Status},
+    },
+    fleet::{
+        hub::Machine,
+        layout::{Target, run_name},
+    },
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -51,7 +56,7 @@ async fn rehearse(args: &TriggerArgs, screen: &mut Screen) -> Result<(Report, Co
     payload.as_object().ok_or_else(|| not_an_event("it is no object".into()))?;
 
     let fleet = scene::set_the_scene(args, &payload).await?;
-    let handled = Function::Trigger.invoke(&fleet.environment(&Value::Null), payload).await;
+    let handled = Function::Trigger.invoke(&fleet.environment(Some(Function::Trigger), &Value::Null), payload).await;
     let outcome = match handled.and_then(|output| Ok(Triggered::deserialize(output)?)) {
         Ok(triggered) => run_what_started(&fleet, triggered, screen).await,
         Err(error) => (
@@ -62,6 +67,7 @@ async fn rehearse(args: &TriggerArgs, screen: &mut Screen) -> Result<(Report, Co
             Command::Apply,
         ),
     };
+    fleet.put_records_in_the_worlds();
     let saved =
         if fleet.worlds().count() > 1 { fleet.save(&args.simulation) } else { fleet.first().save(&args.simulation) };
     Ok((unless_unsaved(outcome.0, saved), outcome.1))

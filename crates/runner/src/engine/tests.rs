@@ -47,7 +47,7 @@ async fn retries_back_off_to_their_cap_and_then_the_catch_takes_over() {
 #[tokio::test(start_paused = true)]
 async fn limits_and_missing_paths_escape_the_catch_as_in_step_functions() {
     for (result, error, cause) in [
-        (json!({"next": "x".repeat(LARGEST_PAYLOAD)}), DATA_LIMIT, "over the limit"),
+        (json!({"next": "x".repeat(MAX_PAYLOAD)}), DATA_LIMIT, "over the limit"),
         (json!({"next": "Wait", "seconds": 1}), RUNTIME, "25000 history events"),
         (json!({}), RUNTIME, "$.next selects nothing"),
     ] {

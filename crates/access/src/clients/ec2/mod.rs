@@ -1,0 +1,174 @@
+//! Instances, instance types and launch templates.
+
+mod flatten;
+mod network;
+mod owned;
+mod query;
+
+use fitout_model::{
+    base::{
+        call::CallError,
+        text::{TextMap, comma_list},
+    },
+    engine::questions::Answer,
+    kinds::node_group::{Accelerator, InstanceKind, LiveInstances, LiveTemplate, TemplateVersion, tag_specification},
+};
+use serde::{Deserialize, de::IgnoredAny};
+
+use self::{
+    flatten::Element,
+    query::{Items, filters, parameters},
+};
+use crate::{environment::Aws, error::if_found};
+
+// A member with no default must be in the reply.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reservation {
+    instances_set: Items<Instance>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Instance {
+    instance_id: String,
+    #[serde(default)]
+    tag_set: Items<Tag>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Tag {
+    key: String,
+    #[serde(default)]
+    value: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct InstanceType {
+    instance_type: String,
+    processor_info: Processor,
+    #[serde(default)]
+    gpu_info: Gpus,
+    neuron_info: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Processor {
+    supported_architectures: Items<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Gpus {
+    gpus: Items<Gpu>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Gpu {
+    manufacturer: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TemplateVersionItem {
+    version_number: String,
+    #[serde(default)]
+    version_description: String,
+    launch_template_data: Element,
+}
+
+impl From<TemplateVersionItem> for LiveTemplate {
+    fn from(item: TemplateVersionItem) -> Self {
+        let data = item.launch_template_data.members();
+        let has = |start: &str, end: &str| data.keys().any(|key| key.starts_with(start) && key.ends_with(end));
+        let refused = [
+            ("an instance profile", has("IamInstanceProfile", "")),
+            ("hibernation", has("HibernationOptions", "")),
+            ("a shutdown behaviour", has("InstanceInitiatedShutdownBehavior", "")),
+            ("a spot request", data.get("InstanceMarketOptions.MarketType").is_some_and(|kind| kind == "spot")),
+            ("a subnet", has("NetworkInterface", ".SubnetId")),
+        ];
+        Self {
+            number: item.version_number,
+            description: item.version_description,
+            has_image: data.contains_key("ImageId"),
+            instance_type: data.get("InstanceType").cloned(),
+            refused_by_eks: refused.into_iter().filter_map(|(what, is_set)| is_set.then_some(what)).collect(),
+            data,
+        }
+    }
+}
+
+impl Aws {
+    pub async fn instances(&self) -> Result<LiveInstances, CallError> {
+        let filters = parameters([
+            ("Filter.1.Name", "tag-key"),
+            ("Filter.1.Value.1", &format!("kubernetes.io/cluster/{}", self.cluster)),
+            ("Filter.2.Name", "instance-state-name"),
+            ("Filter.2.Value.1", "pending"),
+            ("Filter.2.Value.2", "running"),
+            ("MaxResults", "500"),
+        ]);
+        let ids = |it: &Reservation| comma_list(it.instances_set.item.iter().map(|instance| &instance.instance_id));
+        let mut instances = LiveInstances::default();
+        for reservation in self.ec2_list("DescribeInstances", filters, ids).await? {
+            for Instance { instance_id, tag_set } in reservation.instances_set.item {
+                match tag_set.item.into_iter().find(|tag| tag.key == "eks:nodegroup-name") {
+                    Some(group) => instances.by_group.entry(group.value).or_default().push(instance_id),
+                    None => instances.unmanaged += 1,
+                }
+            }
+        }
+        Ok(instances)
+    }
+
+    pub(crate) async fn instance_kind(&self, name: &str) -> Answer<InstanceKind> {
+        // Asking by filter makes an unknown type an empty answer rather than an error.
+        let filter = filters([("instance-type", name)]);
+        let types =
+            self.ec2_list("DescribeInstanceTypes", filter, |it: &InstanceType| it.instance_type.clone()).await?;
+        Ok(types.iter().find(|found| found.instance_type == name).map(|found| {
+            let has_nvidia = found.gpu_info.gpus.item.iter().any(|gpu| gpu.manufacturer.eq_ignore_ascii_case("nvidia"));
+            InstanceKind {
+                arm: found
+                    .processor_info
+                    .supported_architectures
+                    .item
+                    .iter()
+                    .any(|architecture| architecture == "arm64"),
+                accelerator: has_nvidia
+                    .then_some(Accelerator::Nvidia)
+                    .or(found.neuron_info.map(|_| Accelerator::Neuron)),
+            }
+        }))
+    }
+
+    pub async fn template(&self, wanted: &TemplateVersion) -> Answer<LiveTemplate> {
+        let member = if wanted.is_by_id { "LaunchTemplateId" } else { "LaunchTemplateName" };
+        let which = parameters([(member, &wanted.name), ("LaunchTemplateVersion.1", &wanted.version)]);
+        const ACTION: &str = "DescribeLaunchTemplateVersions";
+        let versions = self.ec2_list(ACTION, which, |it: &TemplateVersionItem| it.version_number.clone()).await;
+        Ok(if_found(versions)?.into_iter().flatten().next().map(LiveTemplate::from))
+    }
+
+    /// With `tags` it creates the template, and without them a new version of it.
+    pub(crate) async fn write_template(
+        &self,
+        name: &str,
+        description: &str,
+        data: &TextMap,
+        tags: Option<&TextMap>,
+        token: &str,
+    ) -> Result<(), CallError> {
+        let mut request =
+            parameters([("LaunchTemplateName", name), ("VersionDescription", description), ("ClientToken", token)]);
+        request.extend(data.iter().map(|(key, value)| (format!("LaunchTemplateData.{key}"), value.clone())));
+        request.extend(tags.into_iter().flat_map(|tags| tag_specification(1, "launch-template", tags)));
+        self.ec2_call(if tags.is_some() { "CreateLaunchTemplate" } else { "CreateLaunchTemplateVersion" }, &request)
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,155 @@
+//! The control plane.
+
+use aws_sdk_eks::types::{
+    AuthenticationMode, CreateAccessConfigRequest, EncryptionConfig, IpFamily, KubernetesNetworkConfigRequest,
+    LogSetup, LogType, Logging, Provider, UpgradePolicyRequest, VpcConfigRequest,
+};
+use fitout_model::{
+    base::{
+        arn::Partition,
+        call::CallError,
+        cluster::{Cluster, ControlPlaneStatus},
+        status::LiveUpdate,
+    },
+    engine::questions::Answer,
+    kinds::cluster::DesiredCluster,
+};
+
+use super::{described, issue, promised, role, sorted, unsorted, verdict};
+use crate::{
+    clients::paging::listing,
+    environment::Aws,
+    error::{OrCallError, missing},
+};
+
+impl Aws {
+    pub async fn cluster(&self) -> Answer<Cluster> {
+        self.cluster_named(&self.cluster).await
+    }
+
+    pub async fn cluster_named(&self, name: &str) -> Answer<Cluster> {
+        const READ: &str = "DescribeCluster";
+        let reply = self.eks.describe_cluster().name(name).send().await.or_call_error();
+        let Some(live) = described(READ, reply, |reply| reply.cluster)? else { return Ok(None) };
+        let arn = live.arn().unwrap_or_default();
+        let ["arn", partition, "eks", _, account, _] = arn.split(':').collect::<Vec<_>>()[..] else {
+            return Err(missing("eks", "DescribeCluster", "the cluster's ARN"));
+        };
+        let vpc = live.resources_vpc_config();
+        let mode = live.access_config().and_then(|access| access.authentication_mode());
+        Ok(Some(Cluster {
+            name: name.into(),
+            region: self.region.clone(),
+            account: account.into(),
+            partition: Partition(partition.into()),
+            arn: arn.into(),
+            status: promised(READ, "a status", live.status())?
+                .as_str()
+                .parse()
+                .unwrap_or(ControlPlaneStatus::Unrecognised),
+            version: promised(READ, "a version", live.version())?.into(),
+            endpoint: live.endpoint().unwrap_or_default().into(),
+            certificate_authority: live.certificate_authority().and_then(|authority| authority.data.clone()),
+            issuer: live.identity().and_then(|identity| identity.oidc()?.issuer.clone()),
+            ipv6: live.kubernetes_network_config().and_then(|network| network.ip_family()) == Some(&IpFamily::Ipv6),
+            auto_mode: live.compute_config().and_then(|compute| compute.enabled()).unwrap_or(false),
+            accepts_access_entries: mode.is_some_and(|mode| *mode != AuthenticationMode::ConfigMap),
+            ignores_aws_auth: mode == Some(&AuthenticationMode::Api),
+            vpc_id: vpc.and_then(|vpc| vpc.vpc_id.clone()).unwrap_or_default(),
+            security_group: vpc.and_then(|vpc| vpc.cluster_security_group_id.clone()),
+            service_cidr: live
+                .kubernetes_network_config()
+                .and_then(|network| network.service_ipv6_cidr.clone().or(network.service_ipv4_cidr.clone())),
+            subnet_ids: vpc.map(|vpc| vpc.subnet_ids().to_vec()).unwrap_or_default(),
+            role: role(READ, live.role_arn())?,
+            tags: sorted(live.tags()),
+            created_at: live.created_at().map(|time| time.secs()),
+            deletion_protection: live.deletion_protection().unwrap_or(false),
+            issues: live
+                .health()
+                .map_or(&[][..], |health| health.issues())
+                .iter()
+                .map(|each| issue(each.code(), each.message()))
+                .collect(),
+            public_cidrs: vpc.filter(|vpc| vpc.endpoint_public_access()).map(|vpc| vpc.public_access_cidrs().to_vec()),
+        }))
+    }
+
+    pub async fn cluster_names(&self) -> Result<Vec<String>, CallError> {
+        listing!(
+            ("eks", "ListClusters"),
+            self.eks.list_clusters(),
+            set_next_token,
+            |it| (it.clusters, it.next_token),
+            String::clone
+        )
+        .await
+    }
+
+    pub async fn cluster_update(&self, id: &str) -> Answer<LiveUpdate> {
+        verdict(self.eks.describe_update().name(&self.cluster).update_id(id)).await
+    }
+
+    pub async fn default_kubernetes_version(&self) -> Result<String, CallError> {
+        let reply = self.eks.describe_cluster_versions().default_only(true).send().await.or_call_error()?;
+        let version = reply.cluster_versions().iter().find_map(|it| it.cluster_version.clone());
+        version.ok_or_else(|| missing("eks", "DescribeClusterVersions", "a default version"))
+    }
+
+    pub(crate) async fn create_cluster(&self, cluster: &DesiredCluster, token: &str) -> Result<(), CallError> {
+        let (settings, listed) = (&cluster.settings, |items: &[String]| (!items.is_empty()).then(|| items.to_vec()));
+        let vpc = VpcConfigRequest::builder()
+            .set_subnet_ids(listed(&cluster.subnets))
+            .set_security_group_ids(listed(&settings.security_groups))
+            .endpoint_public_access(settings.public_access)
+            .endpoint_private_access(settings.private_access)
+            .set_public_access_cidrs(listed(&settings.public_cidrs));
+        let family = if settings.ipv6 { IpFamily::Ipv6 } else { IpFamily::Ipv4 };
+        let network = KubernetesNetworkConfigRequest::builder()
+            .ip_family(family)
+            .set_service_ipv4_cidr(settings.service_cidr.clone());
+        let logging = listed(&settings.log_types).map(|types| {
+            let setup = LogSetup::builder()
+                .enabled(true)
+                .set_types(Some(types.iter().map(|name| LogType::from(name.as_str())).collect()));
+            Logging::builder().cluster_logging(setup.build()).build()
+        });
+        #[expect(deprecated, reason = "EKS takes `secrets` for certain, and is only said to do without")]
+        let encrypt = |key: &String| {
+            vec![
+                EncryptionConfig::builder()
+                    .resources("secrets")
+                    .provider(Provider::builder().key_arn(key).build())
+                    .build(),
+            ]
+        };
+        let access = CreateAccessConfigRequest::builder()
+            .authentication_mode(settings.authentication_mode.as_str().into())
+            .bootstrap_cluster_creator_admin_permissions(settings.creator_is_admin);
+        let request = self.eks.create_cluster().name(&self.cluster).client_request_token(token);
+        request
+            .version(&cluster.version)
+            .role_arn(cluster.role.to_string())
+            .resources_vpc_config(vpc.build())
+            .kubernetes_network_config(network.build())
+            .set_logging(logging)
+            .set_encryption_config(settings.key_arn.as_ref().map(encrypt))
+            .access_config(access.build())
+            .set_upgrade_policy(
+                settings
+                    .support_type
+                    .as_deref()
+                    .map(|kind| UpgradePolicyRequest::builder().support_type(kind.into()).build()),
+            )
+            .bootstrap_self_managed_addons(false)
+            .set_tags(unsorted(&cluster.tags))
+            .send()
+            .await
+            .or_call_error()
+            .map(drop)
+    }
+
+    pub(crate) async fn delete_cluster(&self) -> Result<(), CallError> {
+        self.eks.delete_cluster().name(&self.cluster).send().await.or_call_error().map(drop)
+    }
+}

@@ -1,0 +1,13 @@
+//! The calls of each service, and what they share.
+
+mod cloudformation;
+mod ec2;
+pub(crate) mod eks;
+mod hub;
+mod iam;
+pub(crate) mod kubernetes;
+pub(crate) mod paging;
+pub(crate) mod retry;
+pub(crate) mod signing;
+mod ssm;
+mod thin;

@@ -1,0 +1,102 @@
+//! Signed requests to the services of which fitout needs too little to be worth compiling their SDKs.
+
+use aws_smithy_runtime_api::client::{http::HttpConnector, orchestrator::HttpRequest};
+use aws_smithy_types::body::SdkBody;
+use aws_types::service_config::ServiceConfigKey;
+use fitout_model::base::{
+    arn::Partition,
+    call::{CallError, Fault},
+};
+use http_body_util::BodyExt;
+use serde::Deserialize;
+
+use crate::{
+    clients::signing::unsendable,
+    environment::{ATTEMPT_TIMEOUT, Aws},
+    error::{causes, classify},
+};
+
+pub(crate) const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded");
+
+#[derive(Clone, Copy)]
+pub(crate) struct Service {
+    /// In host names, signatures and IAM's actions.
+    pub name: &'static str,
+    /// In the SDK's settings, such as `AWS_ENDPOINT_URL_EC2`.
+    pub id: &'static str,
+}
+
+impl Service {
+    pub fn failure(self, operation: &'static str, status: u16, code: Option<String>, message: String) -> CallError {
+        let code = code.unwrap_or_else(|| format!("HTTP {status}"));
+        CallError { service: self.name, operation, fault: classify(status, &code), code, message }
+    }
+}
+
+/// From an error reply of the query protocol.
+pub(crate) fn query_failure(service: Service, operation: &'static str, status: u16, body: &str) -> CallError {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "PascalCase")]
+    struct Failure {
+        errors: Option<Box<Failure>>,
+        error: Option<Box<Failure>>,
+        code: Option<String>,
+        message: String,
+    }
+    let reply: Failure = quick_xml::de::from_str(body).unwrap_or_default();
+    let Failure { code, message, .. } =
+        *reply.errors.and_then(|errors| errors.error).or(reply.error).unwrap_or_default();
+    service.failure(operation, status, code, message)
+}
+
+impl Aws {
+    /// One attempt. Returns the reply's status and body.
+    pub(crate) async fn post(
+        &self,
+        service: Service,
+        operation: &'static str,
+        headers: &[(&str, &str)],
+        body: String,
+    ) -> Result<(u16, String), CallError> {
+        let request = http::Request::post(self.endpoint(service)).header("content-length", body.len());
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let mut request = request.body(body).map_err(|error| unsendable(service.name, operation, &error))?;
+        self.sign(&mut request, (service.name, operation), Default::default()).await?;
+        let request = HttpRequest::try_from(request.map(SdkBody::from))
+            .map_err(|error| unsendable(service.name, operation, &error))?;
+        let exchange = async {
+            let response = self.connector.call(request).await.map_err(|error| causes(&error))?;
+            let status = response.status().as_u16();
+            let body = response.into_body().collect().await.map_err(|error| error.to_string())?;
+            Ok((status, String::from_utf8_lossy(&body.to_bytes()).into_owned()))
+        };
+        let outcome =
+            tokio::time::timeout(ATTEMPT_TIMEOUT, exchange).await.unwrap_or_else(|_| Err("timed out".to_owned()));
+        outcome.map_err(|message| CallError {
+            service: service.name,
+            operation,
+            fault: Fault::Unreachable,
+            code: "NoReply".into(),
+            message,
+        })
+    }
+
+    /// In the SDK's order: an endpoint set in code, then `AWS_ENDPOINT_URL_SERVICE` or the profile, then `AWS_ENDPOINT_URL`.
+    fn endpoint(&self, Service { name, id }: Service) -> String {
+        let key =
+            ServiceConfigKey::builder().service_id(id).env("AWS_ENDPOINT_URL").profile("endpoint_url").build().ok();
+        let is_set_in_code = self.config.get_origin("endpoint_url").is_client_config();
+        let for_service = self
+            .config
+            .service_config()
+            .filter(|_| !is_set_in_code)
+            .zip(key)
+            .and_then(|(config, key)| config.load_config(key));
+        let fips =
+            if self.config.use_fips() == Some(true) && !self.region.starts_with("us-gov-") { "-fips" } else { "" };
+        let standard =
+            || format!("https://{name}{fips}.{}.{}", self.region, Partition::of_region(&self.region).dns_suffix());
+        let endpoint = for_service.or(self.config.endpoint_url().map(str::to_owned)).unwrap_or_else(standard);
+        format!("{}/", endpoint.trim_end_matches('/'))
+    }
+}

@@ -1,0 +1,104 @@
+//! Managed node groups, and what they launch from.
+
+use fitout_model::{
+    base::{call::CallError, cluster::Cluster, status::Status},
+    engine::{
+        decision::{Remains, Situation},
+        questions::Answer,
+    },
+    kinds::node_group::{
+        AwaitedGroup, DesiredGroup, DesiredTemplate, Ec2Removal, GroupReads, GroupRemains, GroupRemoval, GroupStep,
+        GroupView, LaunchView, LiveGroup, Template, TemplateVersion,
+    },
+};
+
+use crate::{
+    driver::{Asker, Clients, Driver, Perform, answer_each},
+    environment::Aws,
+};
+
+pub(super) async fn answer(asker: Asker<'_>, reads: &mut GroupReads) -> Result<usize, CallError> {
+    let Asker { aws, cluster, .. } = asker;
+    answer_each! { asker, reads,
+        tagged_in_ec2: async |kind| aws.tagged_in_ec2(*kind).await.map(Some),
+        instances: async |()| aws.instances().await.map(Some),
+        key_pairs: async |name| aws.key_pair(name).await,
+        security_groups: async |name| aws.security_group(&cluster.vpc_id, name).await,
+        instance_types: async |name| aws.instance_kind(name).await,
+        image_releases: async |name| aws.public_parameter(name).await,
+        templates: async |version| aws.template(version).await,
+    }
+}
+
+impl Driver for AwaitedGroup {
+    async fn observe(&self, aws: &Aws, _: &Clients<'_>, situation: &Situation<'_>) -> Result<GroupView, CallError> {
+        let wanted = self.0.as_ref();
+        let (name, mut view) = (&situation.id.name, GroupView::default());
+        if let Some(id) = &situation.progress.update_id {
+            view.update = aws.node_group_update(name, id).await?;
+        }
+        let live = aws.node_group(name).await?;
+        if live.as_ref().is_some_and(LiveGroup::may_be_retried) && wanted.is_some_and(|it| it.running.is_none()) {
+            view.has_instances = !aws.instances().await?.of(name).is_empty();
+        }
+        if let Some(DesiredGroup { template: Template::Generated(template), running, .. }) = wanted {
+            let may_roll = running.as_ref().is_some_and(|running| !running.keeps_template);
+            if let Some(version) = live.as_ref().and_then(|live| live.template.as_ref()).filter(|_| may_roll) {
+                view.in_use = aws.template(version).await?;
+            }
+            let is_outdated = may_roll && view.in_use.as_ref().is_none_or(|it| !it.has_content_of(template));
+            if live.as_ref().is_none_or(|live| is_outdated && live.status != Status::Deleting) {
+                view.launch = observe_launch(aws, template).await?;
+            }
+        }
+        Ok(GroupView { live, ..view })
+    }
+}
+
+async fn observe_launch(aws: &Aws, template: &DesiredTemplate) -> Result<LaunchView, CallError> {
+    let mut view =
+        LaunchView { latest: aws.template(&TemplateVersion::latest(&template.name)).await?, ..LaunchView::default() };
+    if let Some(key) = &template.key {
+        view.has_key = aws.key_pair(&key.name).await?.is_some();
+    }
+    if let Some(group) = &template.ssh_group {
+        view.ssh_group = aws.security_group(&group.vpc, &group.name).await?;
+    }
+    Ok(view)
+}
+
+impl Driver for GroupRemoval {
+    async fn observe(&self, aws: &Aws, _: &Clients<'_>, _: &Situation<'_>) -> Result<GroupRemains, CallError> {
+        let group =
+            aws.node_group(&self.name).await?.map(|it| Remains { status: it.status, issues: it.issues, tags: it.tags });
+        let detached_interfaces =
+            if group.is_none() && self.looks_for_interfaces { aws.detached_interfaces().await } else { Ok(Vec::new()) };
+        Ok(GroupRemains { group, detached_interfaces })
+    }
+}
+
+impl Driver for Ec2Removal {
+    async fn observe(&self, aws: &Aws, _: &Clients<'_>, _: &Situation<'_>) -> Result<bool, CallError> {
+        aws.is_in_ec2(self.kind, &self.id).await
+    }
+}
+
+impl Perform for GroupStep {
+    async fn perform(&self, token: &str, aws: &Aws, _: &Cluster) -> Answer<String> {
+        match self {
+            Self::ImportKey { key, tags } => aws.import_key(key, tags).await?,
+            Self::CreateSshGroup { group, tags } => aws.create_ssh_group(group, tags).await?,
+            Self::OpenSsh { group_id, sources } => aws.open_ssh(group_id, sources).await?,
+            Self::WriteTemplate { name, description, data, tags, is_new } => {
+                aws.write_template(name, description, data, is_new.then_some(tags), token).await?
+            }
+            Self::CreateNodeGroup { group, template } => aws.create_node_group(group, template, token).await?,
+            Self::Tag { arn, retag } => aws.tag_eks_resource(arn, retag).await?,
+            Self::UpdateNodeGroup(update) => return aws.update_node_group(update, token).await.map(Some),
+            Self::RollNodeGroup(roll) => return aws.roll_node_group(roll, token).await.map(Some),
+            Self::DeleteNodeGroup(name) => aws.delete_node_group(name).await?,
+            Self::DeleteInEc2 { kind, id } => aws.delete_in_ec2(*kind, id).await?,
+        }
+        Ok(None)
+    }
+}

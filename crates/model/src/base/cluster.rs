@@ -1,0 +1,114 @@
+//! The cluster that a run is about, as EKS shows it.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+use super::{
+    arn::{Partition, RoleArn},
+    ownership::Owner,
+    status::Issue,
+    text::TextMap,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cluster {
+    pub name: String,
+    pub region: String,
+    pub account: String,
+    pub partition: Partition,
+    pub arn: String,
+    pub status: ControlPlaneStatus,
+    pub version: String,
+    pub endpoint: String,
+    /// PEM, in base64.
+    pub certificate_authority: Option<String>,
+    pub issuer: Option<String>,
+    pub ipv6: bool,
+    pub auto_mode: bool,
+    pub accepts_access_entries: bool,
+    #[serde(default)]
+    pub ignores_aws_auth: bool,
+    pub vpc_id: String,
+    pub security_group: Option<String>,
+    pub service_cidr: Option<String>,
+    pub subnet_ids: Vec<String>,
+    /// The addresses that may reach the public endpoint, or `None` if there is no public endpoint.
+    pub public_cidrs: Option<Vec<String>>,
+    #[serde(default)]
+    pub role: Option<RoleArn>,
+    #[serde(default)]
+    pub tags: TextMap,
+    #[serde(default)]
+    pub deletion_protection: bool,
+    /// Unix seconds. It tells a cluster from an earlier one of the same name.
+    #[serde(default)]
+    pub created_at: Option<i64>,
+    #[serde(skip)]
+    pub issues: Vec<Issue>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum ControlPlaneStatus {
+    #[default]
+    #[serde(rename = "")]
+    Absent,
+    Pending,
+    Creating,
+    Active,
+    Updating,
+    Deleting,
+    Failed,
+    /// One that EKS has added since this release. It is waited out.
+    #[strum(serialize = "in an unrecognised status")]
+    Unrecognised,
+}
+
+impl Cluster {
+    pub fn owner(&self) -> Owner {
+        Owner::new(&self.region, &self.name)
+    }
+
+    pub fn issuer_host_and_path(&self) -> &str {
+        self.issuer.as_deref().unwrap_or_default().trim_start_matches("https://")
+    }
+
+    pub fn oidc_provider_arn(&self) -> String {
+        format!("arn:{}:iam::{}:oidc-provider/{}", self.partition, self.account, self.issuer_host_and_path())
+    }
+
+    /// Stands for a control plane that does not exist.
+    pub fn absent(name: &str, region: &str, account: &str) -> Self {
+        let partition = Partition::of_region(region);
+        let arn = format!("arn:{partition}:eks:{region}:{account}:cluster/{name}");
+        Self { name: name.into(), region: region.into(), account: account.into(), partition, arn, ..Self::default() }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.status != ControlPlaneStatus::Absent
+    }
+
+    pub fn command_to_admit(&self, principal: &str, policy: &str) -> String {
+        format!(
+            "aws eks associate-access-policy --region {} --cluster-name {} --principal-arn {principal} \
+         --access-scope type=cluster --policy-arn {}",
+            self.region,
+            self.name,
+            self.partition.access_policy(policy)
+        )
+    }
+
+    pub fn is_home_of(&self, role: &RoleArn) -> bool {
+        *role.partition() == self.partition && role.account() == self.account
+    }
+
+    #[cfg(test)]
+    pub fn example() -> Self {
+        Self {
+            issuer: Some("https://oidc.example/id/DEMO".into()),
+            ..Self::absent("demo", "us-east-1", "111122223333")
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Finding secrets in text of any language: a script, a configuration file, a line of YAML.
+
+use std::ops::Range;
+
+use super::names::is_secret;
+use crate::base::names::is_variable_name;
+
+/// A value that says whether or where, and so is worth seeing under any name.
+pub fn is_switch_or_reference(value: &str) -> bool {
+    const SWITCHES: [&str; 11] =
+        ["", "true", "false", "yes", "no", "on", "off", "enabled", "disabled", "required", "optional"];
+    SWITCHES.iter().any(|switch| switch.eq_ignore_ascii_case(value)) || value.starts_with("arn:")
+}
+
+/// The byte ranges of the secrets, in order and apart.
+pub fn spans(text: &str) -> Vec<Range<usize>> {
+    let (mut spans, mut start, mut is_in_a_key) = (Vec::new(), 0, false);
+    let mut sequel = Sequel::None;
+    for line in text.split_inclusive('\n') {
+        let (marks_a_key, content) = (line.contains("PRIVATE KEY-----"), line.trim());
+        let indent = line.len() - line.trim_start().len();
+        let shifted = |span: Range<usize>| start + span.start..start + span.end;
+        if marks_a_key || is_in_a_key {
+            is_in_a_key = !line.contains("-----END");
+            spans.extend(
+                (!content.is_empty())
+                    .then(|| shifted(line.find("-----BEGIN").unwrap_or(indent)..line.trim_end().len())),
+            );
+        } else if matches!(sequel, Sequel::Block(depth) if indent > depth || content.is_empty()) {
+            spans.extend((!content.is_empty()).then(|| shifted(indent..indent + content.len())));
+        } else {
+            spans.extend(in_line(line, sequel).into_iter().map(shifted));
+            sequel = Sequel::of(content, indent);
+        }
+        start += line.len();
+    }
+    spans
+}
+
+/// How a secret's value follows on the lines after its name.
+#[derive(Clone, Copy, PartialEq)]
+enum Sequel {
+    None,
+    /// `token: |`, at this indent.
+    Block(usize),
+    /// `--token \`, or `- --token` in a list of arguments.
+    NextWord,
+    /// `name: TOKEN`, as in a container's `env`.
+    Value,
+}
+
+impl Sequel {
+    fn of(line: &str, indent: usize) -> Self {
+        let mut words = line.split_whitespace().rev().map(|word| word.trim_matches(['"', '\'', ',']));
+        match (words.next().unwrap_or_default(), words.next().unwrap_or_default()) {
+            (last, name) if last.starts_with(['|', '>']) && name.ends_with(':') && is_secret(name) => {
+                Self::Block(indent)
+            }
+            ("\\", option) | (option, "-") if is_a_secret_option(option) => Self::NextWord,
+            (name, "name:" | "key:") if is_secret(name) => Self::Value,
+            _ => Self::None,
+        }
+    }
+}
+
+/// One whose value is the next argument.
+pub fn is_a_secret_option(word: &str) -> bool {
+    word.starts_with('-') && !word.contains(['=', ' ']) && is_secret(word)
+}
+
+fn in_line(line: &str, sequel: Sequel) -> Vec<Range<usize>> {
+    let is_in_a_name = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    let (mut spans, mut position, mut previous) = (Vec::new(), 0, "");
+    let mut value_is_secret = sequel == Sequel::Value;
+    let first_word = line.trim_start().trim_start_matches("- ").trim_start_matches(['"', '\'']);
+    if sequel == Sequel::NextWord && !first_word.starts_with(['-', '$']) {
+        let start = line.len() - first_word.len();
+        position =
+            start + first_word.find(|c: char| c.is_whitespace() || "\"'".contains(c)).unwrap_or(first_word.len());
+        spans.extend((position > start).then_some(start..position));
+    }
+    while let Some(offset) = line[position..].find(is_in_a_name) {
+        let start = position + offset;
+        position = line[start..].find(|c| !is_in_a_name(c)).map_or(line.len(), |length| start + length);
+        let (before, name, rest) = (&line[..start], &line[start..position], &line[position..]);
+        let (is_secret, is_first) = (is_secret(name), previous.is_empty() && before.trim_end().is_empty());
+        value_is_secret |= is_secret && ["name", "key"].contains(&previous);
+        let found = match rest.strip_prefix("://") {
+            Some(address) => password_in(address).map(|span| span.start + 3..span.end + 3),
+            None if name == "Bearer"
+                || (name == "Basic" && before.ends_with(": "))
+                || (previous == "Authorization" && is_secret) =>
+            {
+                value_after(rest, true, false)
+            }
+            None if is_secret && before.ends_with('<') && rest.starts_with('>') => rest.find("</").map(|end| 1..end),
+            // Fluent Bit and many others write `Name value`, one to a line.
+            None if is_secret => value_after(rest, name.starts_with('-') || is_first || previous == "set", is_first),
+            None if name == "value" && value_is_secret => value_after(rest, false, is_first),
+            None => None,
+        };
+        previous = name;
+        if let Some(span) = found {
+            let value = &rest[span.clone()];
+            let is_elsewhere = value.starts_with("${")
+                || value.starts_with("$(")
+                || value.strip_prefix('$').is_some_and(is_variable_name);
+            spans.extend(
+                (!is_elsewhere && !is_switch_or_reference(value)).then(|| position + span.start..position + span.end),
+            );
+            position += span.end;
+        }
+    }
+    spans
+}
+
+/// In `user:password@host`.
+fn password_in(address: &str) -> Option<Range<usize>> {
+    let authority = address.split(|c: char| c.is_whitespace() || c == '/').next()?;
+    let user = authority.rsplit_once('@')?.0;
+    Some(user.find(':')? + 1..user.len())
+}
+
+/// The value that follows a name, after `=` or `: ` or, if `takes_a_space`, only a space.
+fn value_after(rest: &str, takes_a_space: bool, starts_the_line: bool) -> Option<Range<usize>> {
+    const QUOTING: [char; 3] = ['"', '\'', '\\'];
+    let after_name = rest.trim_start_matches(QUOTING);
+    let mark = after_name.trim_start();
+    let (value, is_yaml) = match (mark.strip_prefix('='), mark.strip_prefix(':')) {
+        (Some(value), _) => (value, false),
+        // Not the `secret:name` of an ARN.
+        (_, Some(value)) if value.starts_with([' ', '"', '\'', '\\']) || after_name.len() < rest.len() => (value, true),
+        _ if takes_a_space && rest.starts_with([' ', '\t']) && !mark.starts_with('-') => (rest, false),
+        _ => return None,
+    };
+    let value = value.trim_start().trim_start_matches('\\');
+    let (value, length) = match value.chars().next().filter(|c| QUOTING.contains(c)) {
+        Some(quote) => (&value[1..], value[1..].find(quote)),
+        None if value.starts_with(['{', '[', '|', '>']) => return None,
+        None if is_yaml && starts_the_line && !value.starts_with("${") => (value, None),
+        None if is_yaml && !value.starts_with("${") => (value, value.find([',', '}', '"', '\''])),
+        None => (value, value.find(|c: char| c.is_whitespace() || ";&\"'".contains(c))),
+    };
+    let start = rest.len() - value.len();
+    Some(start..start + value[..length.unwrap_or(value.len())].trim_end().trim_end_matches('\\').len())
+}

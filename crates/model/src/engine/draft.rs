@@ -1,0 +1,333 @@
+//! A plan that is being made: what every kind's planner may know, and what it adds to.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{
+    decision::{Decision, Outlook, Situation, plan_changed},
+    graph::Graph,
+    options::{KubernetesUse, Options},
+    plan::{Action, PLAN_FORMAT, Plan, Task, Unhealthy},
+    progress::{State, TaskProgress},
+    resource::{Effects, Resource, Step},
+    stage::Stage,
+};
+use crate::base::{
+    arn::RoleArn,
+    call::CallError,
+    cluster::Cluster,
+    code::Code,
+    kind::TaskId,
+    ownership::{Adopted, CLUSTER_KEY, Owner},
+    problem::{Findings, Problem, did_you_mean},
+    secret::{MASK, Secrets},
+    text::{TextMap, comma_list},
+};
+
+/// EKS's limit, which counts fitout's own tags too.
+const MAX_EKS_TAGS: usize = 50;
+
+/// Who is planning.
+#[derive(Clone, Copy, Debug)]
+pub struct Actor<'a> {
+    /// As STS reports it.
+    pub caller_arn: &'a str,
+    /// The role that writes to Kubernetes. Only an installation has one apart from the role that reads.
+    pub writer_arn: Option<&'a str>,
+    /// A run tries only once to get access to the Kubernetes API.
+    pub has_asked_for_access: bool,
+}
+
+impl<'a> Actor<'a> {
+    /// The name of the role that the caller has assumed, unless it is a user.
+    pub fn role_name(&self) -> Option<&'a str> {
+        self.caller_arn.split_once(":assumed-role/")?.1.split('/').next()
+    }
+}
+
+pub struct Draft<'a> {
+    pub cluster: &'a Cluster,
+    pub options: &'a Options,
+    pub actor: Actor<'a>,
+    pub owner: Owner,
+    /// The file's `metadata.tags`.
+    pub file_tags: &'a TextMap,
+    pub secrets: Secrets,
+    pub graph: Graph,
+    pub findings: Findings,
+    pub notes: Notes<'a>,
+}
+
+/// What planners leave for the steps that end a plan.
+#[derive(Default)]
+pub struct Notes<'a> {
+    /// The names that `--adopt` could have meant.
+    pub adoptable: BTreeSet<String>,
+    pub api_needs: Vec<ApiNeed<'a>>,
+    /// The roles that steps hand to EKS, each with the name of what gets it.
+    pub passed_roles: Vec<(String, RoleArn)>,
+    /// What is deleted, or would be with `--prune`.
+    pub going: BTreeSet<TaskId>,
+    /// These three are as the fields of [`Plan`].
+    pub manifests: Vec<Value>,
+    pub own_administrator: Option<String>,
+    pub shortfalls: Vec<Problem>,
+}
+
+/// A task that cannot safely go ahead, because a read of the Kubernetes API failed.
+pub struct ApiNeed<'a> {
+    pub task: TaskId,
+    pub error: &'a CallError,
+    /// Its entry in the file, if the role that it runs with is at stake.
+    pub role_at_stake: Option<String>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(
+        cluster: &'a Cluster,
+        options: &'a Options,
+        actor: Actor<'a>,
+        file_tags: &'a TextMap,
+        secrets: Secrets,
+    ) -> Self {
+        let (graph, findings, notes) = Default::default();
+        Self { cluster, options, actor, owner: cluster.owner(), file_tags, secrets, graph, findings, notes }
+    }
+
+    /// What a run would do about `desired` now.
+    pub fn forecast<R: Resource>(
+        &self,
+        id: &TaskId,
+        desired: &R,
+        live: &R::Live,
+        outlook: Outlook,
+    ) -> Decision<R::Step> {
+        let progress = &TaskProgress::default();
+        let situation =
+            Situation { id, cluster: self.cluster, timeouts: self.options.timeouts, progress, outlook, now: 0.0 };
+        desired.decide(live, &Default::default(), &situation).decision
+    }
+
+    /// Adds a task, with its forecast.
+    pub fn plan<R: Resource>(&mut self, id: TaskId, stage: Stage, desired: &R, live: &R::Live) -> &mut Task {
+        let decision = self.forecast(&id, desired, live, Outlook::CLEAR);
+        self.add(id, stage, desired, decision)
+    }
+
+    /// Adds a task that is to show `decision`.
+    pub fn add<R: Resource>(
+        &mut self,
+        id: TaskId,
+        stage: Stage,
+        desired: &R,
+        decision: Decision<R::Step>,
+    ) -> &mut Task {
+        let (mut action, mut diff, mut changes, mut initial) = (Action::None, Vec::new(), Vec::new(), State::Waiting);
+        match decision {
+            Decision::Act(steps) => {
+                let effects: Vec<Effects> = steps.iter().map(Step::effects).collect();
+                action = if effects.iter().any(|it| it.creates) { Action::Create } else { Action::Update };
+                if let Some(count) = effects.iter().map(|it| it.eks_tags).find(|count| *count > MAX_EKS_TAGS) {
+                    let message = format!(
+                        "the {id} would have {count} tags, fitout's own included, and EKS allows {MAX_EKS_TAGS}"
+                    );
+                    self.findings.problem(Problem::new(
+                        Code::InvalidValue,
+                        &id.name,
+                        message,
+                        "Use fewer tags, here or in `metadata.tags`.",
+                    ));
+                }
+                for Effects { changes, passed_roles, .. } in effects {
+                    diff.extend(changes);
+                    self.notes.passed_roles.extend(passed_roles.into_iter().map(|role| (id.name.clone(), role)));
+                }
+                if diff.is_empty() && action == Action::Update {
+                    changes.push("bring fitout's record of it up to date".into());
+                }
+            }
+            Decision::Ready => initial = State::Ready,
+            Decision::Pending(_) => initial = State::Pending,
+            Decision::Installed(_) => {}
+            Decision::Wait(detail) => changes.push(format!("wait: it is {detail}")),
+            // The run goes ahead, since a failure blocks only what depends on it.
+            Decision::Fail(problem) => changes.push(format!("will fail: {}", problem.message)),
+        }
+        self.graph.insert(Task {
+            id,
+            stage,
+            why: None,
+            needs: Vec::new(),
+            desired: json!(desired),
+            action,
+            diff,
+            changes,
+            initial,
+            health_issue: None,
+        })
+    }
+
+    pub fn check_names(&mut self, flag: &str, given: &BTreeSet<String>, possible: &BTreeSet<String>, what: &str) {
+        for name in given.difference(possible) {
+            let fix = match did_you_mean(name, possible.iter().map(String::as_str)) {
+                Some(near) => format!("Did you mean `{near}`?"),
+                None if possible.is_empty() => format!("Remove {flag}."),
+                None => format!("Name one of {}.", comma_list(possible.iter().take(20))),
+            };
+            self.findings.problem(Problem::new(Code::InvalidInput, flag, format!("{name} is not {what}"), fix));
+        }
+    }
+
+    /// Whether this run may change something that exists.
+    pub fn is_in_charge_of(&self, name: &str, tags: &TextMap) -> bool {
+        self.owner.owns(tags) || (self.options.adopt.contains(name) && !tags.contains_key(CLUSTER_KEY))
+    }
+
+    /// As `is_in_charge_of`, for something that the file describes, and so can be adopted.
+    pub fn takes_charge_of(&mut self, name: &str, tags: &TextMap) -> bool {
+        self.notes.adoptable.insert(name.into());
+        let is_in_charge = self.is_in_charge_of(name, tags);
+        if let Some(other) = tags.get(CLUSTER_KEY).filter(|_| !is_in_charge && self.options.adopt.contains(name)) {
+            let message = format!("fitout manages {name} for the cluster {other}");
+            self.findings.problem(Problem::new(
+                Code::InvalidInput,
+                "--adopt",
+                message,
+                "Give this cluster one of its own, or name it by ARN to share it.",
+            ));
+        }
+        is_in_charge
+    }
+
+    /// The tag that keeps something from ever being deleted, if it existed before fitout had charge of it.
+    pub fn adoption_tag(&self, live: Option<&TextMap>) -> Option<(String, String)> {
+        live.filter(|tags| !self.owner.created(tags)).map(|_| Adopted::Resource.tag())
+    }
+
+    /// The tags of something that fitout creates for `entry` of the file.
+    pub fn tags_for(&self, entry: &str, own: &TextMap) -> TextMap {
+        let mut tags = self.file_tags.clone();
+        tags.extend(own.clone());
+        tags.extend(self.owner.tags(entry));
+        tags
+    }
+
+    pub fn not_checked(&mut self, resource: impl ToString, what: &str, error: Option<&CallError>) {
+        if let Some(error) = error {
+            self.findings.notice(Code::NotChecked, resource, format!("could not check {what}: {error}"));
+        }
+    }
+
+    /// For a read without which a resource cannot be managed at all.
+    pub fn must_be_readable(&mut self, resource: impl ToString, error: Option<&CallError>) {
+        if let Some(error) = error {
+            self.findings.problem(error.problem(resource));
+        }
+    }
+
+    pub fn skips_kubernetes(&self) -> bool {
+        self.options.kubernetes == KubernetesUse::Skip
+    }
+
+    pub fn may_request_access(&self) -> bool {
+        !self.actor.has_asked_for_access && self.cluster.accepts_access_entries && !self.skips_kubernetes()
+    }
+
+    pub fn needs_api_for(&mut self, task: TaskId, error: Option<&'a CallError>, role_at_stake: Option<&str>) {
+        self.notes.api_needs.extend(error.map(|error| ApiNeed {
+            task,
+            error,
+            role_at_stake: role_at_stake.map(str::to_owned),
+        }));
+    }
+
+    /// With `--kubernetes skip`, leaves `objects` for another tool and returns true.
+    pub fn hand_over(&mut self, objects: Vec<Value>) -> bool {
+        if self.skips_kubernetes() {
+            let message = "not applied: the report's `manifests` holds them. A service account that already has a role would move to the new one";
+            self.findings.notice(Code::ManifestsNotApplied, "Kubernetes objects", message);
+            self.notes.manifests.extend(objects);
+        }
+        self.skips_kubernetes()
+    }
+
+    /// Applies `--until`.
+    pub fn leave_out_later_stages(&mut self) {
+        let Some(last) = self.options.until else { return };
+        for task in self.graph.tasks_mut().filter(|task| task.stage > last && !task.initial.is_settled()) {
+            (task.initial, task.action, task.diff, task.changes) =
+                (State::Skipped, Action::None, Vec::new(), Vec::new());
+        }
+        let is_planned = |id: &TaskId| self.graph.get(id).is_some_and(|task| task.stage <= last);
+        self.notes.api_needs.retain(|need| is_planned(&need.task));
+        let message = format!("stopping after \"{}\"; run again without --until for the rest", last.title());
+        self.findings.notice(Code::StoppedEarly, &self.cluster.name, message);
+    }
+
+    /// `failed_reads` are those that no planner could do without. The plan may be carried out only with no problems.
+    pub fn finish(mut self, failed_reads: Vec<CallError>, unwell: Vec<Unhealthy>) -> (Plan, Vec<Problem>) {
+        let (cluster, options) = (self.cluster, self.options);
+        let mut seen = BTreeSet::new();
+        for error in failed_reads.iter().filter(|error| seen.insert(error.to_string())) {
+            let text = error.to_string();
+            if self.findings.problems.iter().all(|problem| !problem.message.contains(&text)) {
+                self.findings.problem(error.problem(&cluster.name));
+            }
+        }
+        let mut shortfalls = Findings { problems: std::mem::take(&mut self.notes.shortfalls), notices: Vec::new() };
+        shortfalls.allow(&options.allow);
+        self.findings.notices.append(&mut shortfalls.notices);
+        self.mask();
+
+        let Self { graph, mut findings, secrets, notes, .. } = self;
+        findings.problems.extend(graph.tasks().filter_map(|task| unconfirmed(task, options)));
+        findings.allow(&options.allow);
+        let unwell = unwell.into_iter().filter(|it| !graph.contains(&it.id)).collect();
+        // A plan that is refused anyway may lack tasks that others need.
+        let tasks = graph.finish().unwrap_or_else(|problem| {
+            findings.problems.extend(findings.problems.is_empty().then_some(problem));
+            Vec::new()
+        });
+        findings.dedup();
+        findings.notices.sort();
+        let plan = Plan {
+            format: PLAN_FORMAT,
+            cluster: cluster.clone(),
+            options: options.clone(),
+            unwell,
+            tasks,
+            notices: findings.notices,
+            manifests: notes.manifests,
+            secrets,
+            own_administrator: notes.own_administrator,
+            shortfalls: shortfalls.problems,
+        };
+        (plan, findings.problems)
+    }
+
+    /// Of a plan, only what is desired keeps its secrets, and nobody is shown that.
+    fn mask(&mut self) {
+        let Self { secrets, findings, notes: Notes { manifests, .. }, .. } = self;
+        for task in self.graph.tasks_mut() {
+            task.diff = secrets.mask_diff(&task.diff);
+            task.changes.iter_mut().chain(&mut task.health_issue).for_each(|text| *text = secrets.mask(text));
+        }
+        let mut seen = BTreeSet::new();
+        manifests.retain(|manifest| seen.insert(manifest.to_string()));
+        let masked: Vec<_> = manifests.iter().map(|manifest| secrets.mask_value(manifest)).collect();
+        if masked != *manifests {
+            let message =
+                format!("some values in the report's `manifests` read {MASK}; fill them in before you apply those");
+            findings.notice(Code::ManifestsNotApplied, "Kubernetes objects", message);
+        }
+        *manifests = masked;
+        secrets.mask_findings(findings);
+    }
+}
+
+/// The problem of a task with a destructive change that the user has not seen.
+fn unconfirmed(task: &Task, options: &Options) -> Option<Problem> {
+    let confirmed = options.confirmed.as_ref()?;
+    plan_changed(&task.id, task.destructive().filter(|change| !confirmed.contains(&change.id(&task.id))))
+}

@@ -1,0 +1,289 @@
+//! The report: the execution's output, and what `--output json` prints.
+
+mod fleet;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use super::{
+    options::Command,
+    plan::{Action, Plan, Unhealthy},
+    progress::{Progress, State, tenths},
+    stage::Stage,
+};
+use crate::base::{
+    change::Change,
+    kind::{Kind, TaskId},
+    problem::{Findings, Notice, Problem},
+    text::shorten,
+};
+
+pub use fleet::{Blueprint, ClusterOutcome, ClusterStatus, DiffGroup};
+
+pub const API_VERSION: &str = "fitout/v1";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub api_version: String,
+    pub status: Status,
+    pub cluster: String,
+    pub seconds: f64,
+    pub resources: Vec<ResourceRow>,
+    pub problems: Vec<Problem>,
+    pub notices: Vec<Notice>,
+    /// The ids of the changes that have an impact, for `options.confirmed`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub destructive: BTreeSet<String>,
+    /// Kubernetes objects for another tool to apply.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub manifests: Vec<serde_json::Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unwell: Vec<Unhealthy>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blueprint: Option<Blueprint>,
+    /// Only from a stack's run: whether the cluster had nothing of fitout's before it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_bare: bool,
+    /// Only from what concerns several clusters.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clusters: Option<Vec<ClusterOutcome>>,
+    /// In a rollout's plan, each distinct set of changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<DiffGroup>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub execution: Option<String>,
+    /// Where the whole report is stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report_uri: Option<String>,
+    /// Whether something was left out to keep the execution's output small.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub abridged: bool,
+    /// The number of states entered. Only the embedded runner counts them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transitions: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+pub enum Status {
+    Succeeded,
+    Failed,
+    /// Stopped before the first write.
+    Refused,
+    /// An event that starts no run.
+    Ignored,
+    /// Only from a CLI that has stopped following the run.
+    Running,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceRow {
+    pub kind: Kind,
+    pub name: String,
+    pub action: Action,
+    pub status: ResourceStatus,
+    pub stage: Stage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diff: Vec<Change>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+    /// What was wrong with an add-on or node group when the plan was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "ailment")]
+    pub health_issue: Option<String>,
+    /// What it waits for, besides the stages before its own.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub needs: BTreeSet<TaskId>,
+    /// From when to when the run worked on it, in seconds since the run began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub during: Option<[f64; 2]>,
+}
+
+impl Status {
+    /// The errors with which an execution that has a report fails.
+    pub const REFUSED: &str = "Fitout.Refused";
+    pub const FAILED: &str = "Fitout.Failed";
+}
+
+impl ResourceRow {
+    pub fn id(&self) -> TaskId {
+        self.kind.named(&self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+pub enum ResourceStatus {
+    Ready,
+    Pending,
+    Failed,
+    Skipped,
+}
+
+impl Report {
+    /// For a run that never began.
+    pub fn refused(problem: Problem) -> Self {
+        Self::without_plan(Status::Refused, "", problem.into(), 0.0)
+    }
+
+    /// For a run of which nothing more is known.
+    pub fn failed(problem: Problem) -> Self {
+        Self::without_plan(Status::Failed, "", problem.into(), 0.0)
+    }
+
+    /// For a run that ended with no plan.
+    pub fn without_plan(status: Status, cluster: &str, mut findings: Findings, seconds: f64) -> Self {
+        findings.dedup();
+        Self {
+            api_version: API_VERSION.into(),
+            status,
+            cluster: cluster.into(),
+            seconds: tenths(seconds),
+            resources: Vec::new(),
+            problems: findings.problems,
+            notices: findings.notices,
+            destructive: BTreeSet::new(),
+            manifests: Vec::new(),
+            unwell: Vec::new(),
+            blueprint: None,
+            was_bare: false,
+            clusters: None,
+            groups: Vec::new(),
+            execution: None,
+            report_uri: None,
+            abridged: false,
+            transitions: None,
+        }
+    }
+
+    pub fn new(plan: &Plan, progress: &Progress, command: Command, seconds: f64) -> Self {
+        let resources = plan.tasks.iter().enumerate().map(|(index, task)| {
+            let seen = progress.tasks.get(&index);
+            let status = match seen.map_or(task.initial, |seen| seen.state) {
+                State::Ready => ResourceStatus::Ready,
+                State::Failed => ResourceStatus::Failed,
+                State::Skipped => ResourceStatus::Skipped,
+                // A run that broke off never got to it.
+                State::Waiting if seen.is_none() && command.writes() => ResourceStatus::Skipped,
+                State::Waiting | State::Installed | State::Pending => ResourceStatus::Pending,
+            };
+            ResourceRow {
+                kind: task.id.kind,
+                name: task.id.name.clone(),
+                action: task.action,
+                status,
+                stage: task.stage,
+                why: task.why.clone(),
+                health_issue: task.health_issue.clone(),
+                needs: task.needs.iter().filter(|need| !need.to_finish).map(|need| need.task.clone()).collect(),
+                during: seen.and_then(|seen| Some([seen.began?, tenths(seen.at)])),
+                diff: task.diff.clone(),
+                changes: task.changes.clone(),
+                detail: seen.map(|seen| seen.detail.clone()).unwrap_or_default(),
+            }
+        });
+        let mut findings = Findings { problems: progress.problems.clone(), notices: plan.notices.clone() };
+        progress.notices.iter().cloned().for_each(|notice| findings.add_notice(notice));
+        for shortfall in plan.shortfalls.iter().cloned() {
+            match command.writes() {
+                true => findings.problem(shortfall),
+                false => findings.notice(
+                    shortfall.code,
+                    shortfall.resource,
+                    format!("the run will fail: {}", shortfall.message),
+                ),
+            }
+        }
+        let status = if findings.problems.is_empty() { Status::Succeeded } else { Status::Failed };
+        Self {
+            resources: resources.collect(),
+            destructive: plan
+                .tasks
+                .iter()
+                .flat_map(|task| task.destructive().map(|change| change.id(&task.id)))
+                .collect(),
+            manifests: plan.manifests.clone(),
+            unwell: plan.unwell.clone(),
+            ..Self::without_plan(status, &plan.cluster.name, findings, seconds)
+        }
+    }
+
+    /// How many resources the plan creates, updates or deletes.
+    pub fn changes(&self) -> usize {
+        let of_clusters: usize = self.clusters.iter().flatten().map(|cluster| cluster.changes).sum();
+        of_clusters + self.resources.iter().filter(|resource| resource.action != Action::None).count()
+    }
+
+    /// The chain that set the run's length, last first: each began as the next in the list ended.
+    pub fn critical_path(&self) -> Vec<&ResourceRow> {
+        let last_of = |is_eligible: &dyn Fn(&ResourceRow, [f64; 2]) -> bool| {
+            let eligible = self
+                .resources
+                .iter()
+                .filter_map(|it| Some((it, it.during?)))
+                .filter(|(it, during)| is_eligible(it, *during));
+            eligible.max_by(|(_, [_, one]), (_, [_, other])| one.total_cmp(other)).map(|(it, _)| it)
+        };
+        let held_up_by = |later: &&ResourceRow| {
+            let [began, _] = later.during?;
+            last_of(&|it, [start, end]| {
+                start < began && end <= began && (it.stage < later.stage || later.needs.contains(&it.id()))
+            })
+        };
+        std::iter::successors(last_of(&|_, _| true), held_up_by).collect()
+    }
+
+    /// Small enough to read in the console and to fit a payload. What matters least goes first.
+    pub fn abridged(mut self) -> Self {
+        const LARGEST: usize = 64 * 1024;
+        let cuts: [fn(&mut Self); 7] = [
+            |report| report.groups.clear(),
+            |report| {
+                report
+                    .clusters
+                    .iter_mut()
+                    .for_each(|all| *all = all.iter().filter(|it| it.has_failed()).take(5).cloned().collect())
+            },
+            |report| {
+                report
+                    .resources
+                    .iter_mut()
+                    .for_each(|it| (it.why, it.diff, it.changes, it.needs, it.during) = Default::default())
+            },
+            |report| report.notices.truncate(20),
+            |report| (report.manifests, report.unwell) = Default::default(),
+            |report| report.resources.retain(|it| it.status != ResourceStatus::Ready || it.kind.has_health()),
+            |report| {
+                report.resources.sort_by_key(|it| it.status != ResourceStatus::Failed);
+                report.resources.truncate(50);
+                report.problems.truncate(10);
+                report
+                    .problems
+                    .iter_mut()
+                    .for_each(|it| (it.message, it.fix) = (shorten(&it.message, 1500), shorten(&it.fix, 1500)));
+            },
+        ];
+        for cut in cuts {
+            if serde_json::to_vec(&self).is_ok_and(|bytes| bytes.len() > LARGEST) {
+                cut(&mut self);
+                self.abridged = true;
+            }
+        }
+        self
+    }
+
+    /// Why the execution failed, for the Step Functions console. A cause holds at most 32,768 characters.
+    pub fn cause(&self) -> String {
+        let lines = self.problems.iter().take(10).map(|Problem { code, resource, message, fix, .. }| {
+            shorten(&format!("[{code}] {resource}: {message}. Fix: {fix}"), 3000)
+        });
+        let more = self.problems.len().checked_sub(10).filter(|more| *more > 0);
+        lines.chain(more.map(|more| format!("And {more} more."))).collect::<Vec<_>>().join("\n")
+    }
+}

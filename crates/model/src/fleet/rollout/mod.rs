@@ -1,0 +1,236 @@
+//! One change across many clusters: what was asked, the batches that it comes to, and what each cluster did.
+
+mod batches;
+mod groups;
+mod outcome;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::batches::MAX_CONCURRENT;
+use super::{
+    layout::Target,
+    request::Request,
+    trigger::{Enrolment, cause},
+};
+use crate::{
+    base::{
+        arn::is_account_id,
+        code::Code,
+        problem::{Findings, Problem},
+        text::TextMap,
+    },
+    engine::{options::Command, report::Blueprint},
+    file::{
+        document::{Text, manifests},
+        syntax,
+    },
+};
+
+pub use batches::{Batch, MAX_CLUSTERS};
+pub use outcome::{BatchResult, Health};
+
+pub const DEFAULT_BAKE_SECONDS: u32 = 5 * 60;
+const MAX_PROBLEMS: usize = 50;
+const WAVE_TAG: &str = "fitout:wave";
+/// Forty runs' inputs travel in one payload.
+const MAX_INPUT: usize = 5 * 1024;
+
+/// The input of the rollout's state machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct RolloutRequest {
+    /// What each cluster's run is given, without the cluster.
+    pub run: Request,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<RolloutTarget>,
+    /// Instead of `targets`: the enrolled clusters that have all of these.
+    #[serde(skip_serializing_if = "TextMap::is_empty")]
+    pub tags: TextMap,
+    pub concurrency: usize,
+    pub tolerate: usize,
+    pub bake_seconds: u32,
+}
+
+impl Default for RolloutRequest {
+    fn default() -> Self {
+        Self {
+            run: Request::default(),
+            targets: Vec::new(),
+            tags: TextMap::new(),
+            concurrency: 10,
+            tolerate: 0,
+            bake_seconds: DEFAULT_BAKE_SECONDS,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RolloutTarget {
+    pub name: Text,
+    /// By default the installation's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<Text>,
+    /// By default the file's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    /// By default after all the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wave: Option<i64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, Text>,
+    /// As `options.confirmed`, for this cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirmed: Option<BTreeSet<String>>,
+}
+
+/// `runs/RUN/rollout.json`, format 1: a request that has been checked, with every default filled in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rollout {
+    pub format: u32,
+    pub request: RolloutRequest,
+    pub blueprint: Option<Blueprint>,
+}
+
+pub fn invalid(resource: &str, message: impl Into<String>) -> Problem {
+    Problem::new(
+        Code::InvalidInput,
+        resource,
+        message,
+        "Write `targets: [{name, account, region, wave, variables}]`, with each cluster once.",
+    )
+}
+
+pub fn read_targets(text: &str) -> Result<Vec<RolloutTarget>, Problem> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct File {
+        targets: Vec<Value>,
+    }
+    let [document] = <[Value; 1]>::try_from(manifests(text)?)
+        .map_err(|_| invalid("targets", "the targets file must hold exactly one document"))?;
+    let File { targets } = serde_json::from_value(document)
+        .map_err(|error| invalid("targets", format!("this is not a targets file: {error}")))?;
+    let read = |(index, target)| {
+        serde_json::from_value(target).map_err(|error| invalid(&format!("targets[{index}]"), error.to_string()))
+    };
+    targets.into_iter().enumerate().map(read).collect()
+}
+
+impl RolloutTarget {
+    pub fn target(&self) -> Target {
+        Target {
+            cluster: self.name.0.clone(),
+            account: self.account.clone().unwrap_or_default().0,
+            region: self.region.clone().unwrap_or_default(),
+        }
+    }
+}
+
+impl RolloutRequest {
+    pub fn is_a_plan(&self) -> bool {
+        self.run.action == Command::Plan
+    }
+
+    pub fn choose_among(&mut self, enrolled: Vec<Enrolment>) {
+        let chosen = enrolled.into_iter().filter(|it| it.has_tags(&self.tags));
+        self.targets.extend(chosen.map(|Enrolment { target, tags, .. }| RolloutTarget {
+            name: Text(target.cluster),
+            account: Some(Text(target.account)),
+            region: Some(target.region),
+            wave: tags.get(WAVE_TAG).and_then(|wave| wave.parse().ok()),
+            ..RolloutTarget::default()
+        }));
+    }
+
+    /// What one target's run is given.
+    pub fn request_for(&self, target: &RolloutTarget) -> Request {
+        let mut request =
+            Request { cluster: Some(target.name.0.clone()), cause: Some(cause::ROLLOUT.into()), ..self.run.clone() };
+        request.account = target.account.clone().map(|it| it.0).or(request.account);
+        request.region = target.region.clone().or(request.region);
+        request.variables.extend(target.variables.iter().map(|(name, value)| (name.clone(), value.0.clone())));
+        request.options.if_tagged.extend(self.tags.clone());
+        request.options.confirmed = target.confirmed.clone().or(request.options.confirmed);
+        request
+    }
+
+    /// Fills in each target's defaults, and reads the file as each will, so that the last wave cannot stumble on a typo.
+    pub fn settle(&mut self) -> Findings {
+        let mut findings = Findings::default();
+        findings.problems.extend(self.check_shape());
+        if !findings.problems.is_empty() {
+            return findings;
+        }
+        let last_wave = self.targets.iter().filter_map(|it| it.wave).max().unwrap_or(0).saturating_add(1);
+        let (mut settled, mut seen) = (Vec::new(), BTreeSet::new());
+        for (index, target) in self.targets.iter().enumerate() {
+            let (request, place) = (self.request_for(target), format!("targets[{index}]"));
+            let reading = request.read_spec();
+            let region = reading.spec.map(|spec| spec.metadata.region).or(request.region.clone());
+            let target = RolloutTarget {
+                account: request.account.clone().map(Text),
+                region,
+                wave: target.wave.or(Some(last_wave)),
+                ..target.clone()
+            };
+            let size = serde_json::json!(Request { spec: None, ..request.clone() }).to_string().len();
+            let faults = [
+                (!syntax::is_cluster_name(&target.name.0), "its `name` is missing or is not a cluster's"),
+                (request.account.as_deref().is_some_and(|id| !is_account_id(id)), "its `account` is not 12 digits"),
+                (request.region.as_deref().is_some_and(|it| !syntax::is_region(it)), "its `region` is not one"),
+                (!seen.insert(target.target()), "it repeats an earlier target"),
+                (size > MAX_INPUT, "its variables, keys and options come to more than 5 KiB"),
+            ];
+            findings
+                .problems
+                .extend(faults.into_iter().filter(|(is_so, _)| *is_so).map(|(_, what)| invalid(&place, what)));
+            for problem in reading.findings.problems {
+                // The same slip in the file would otherwise be listed once for each cluster.
+                let is_new =
+                    findings.problems.iter().all(|other| other.place != problem.place || other.code != problem.code);
+                findings.problems.extend(
+                    is_new
+                        .then(|| Problem { message: format!("for {}: {}", target.name.0, problem.message), ..problem }),
+                );
+            }
+            reading.findings.notices.into_iter().for_each(|notice| findings.add_notice(notice));
+            settled.push(target);
+            // A file that is too large, or no YAML, is so for every target.
+            if findings.problems.len() >= MAX_PROBLEMS
+                || findings.problems.iter().any(|it| it.code == Code::InvalidFile)
+            {
+                return findings;
+            }
+        }
+        self.targets = settled;
+        findings.problems.extend(self.check_size());
+        findings.problems.truncate(MAX_PROBLEMS);
+        findings
+    }
+
+    fn check_shape(&self) -> Option<Problem> {
+        let option =
+            |message: &str| Problem::new(Code::InvalidInput, "rollout", message, "See `fitout rollout --help`.");
+        match () {
+            () if self.targets.is_empty() && self.tags.is_empty() => Some(invalid("targets", "there are no targets")),
+            () if self.targets.is_empty() => Some(Problem::new(
+                Code::InvalidInput,
+                "tags",
+                "no enrolled cluster has these tags",
+                "Correct them. The schedule records a change of tags.",
+            )),
+            () if self.run.action == Command::Destroy || self.run.options.destroy => {
+                Some(option("a rollout cannot destroy"))
+            }
+            () if !(1..=MAX_CONCURRENT).contains(&self.concurrency) => {
+                Some(option("the concurrency must be from 1 to 40"))
+            }
+            () if self.targets.len() > MAX_CLUSTERS => self.check_size(),
+            () => None,
+        }
+    }
+}

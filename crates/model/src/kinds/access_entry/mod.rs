@@ -1,0 +1,20 @@
+//! Access entries: the file's, and those that let fitout itself into the Kubernetes API.
+
+mod decide;
+mod own_access;
+mod own_grants;
+mod plan;
+mod remove;
+mod spec;
+mod step;
+mod without_api;
+
+pub use decide::{EntryView, associating};
+pub use own_access::OwnAccess;
+pub use own_grants::{ADMIN_POLICY, ending_administration};
+pub use plan::{Entries, EntryReads};
+pub use remove::EntryRemoval;
+pub use spec::{
+    AccessConfig, AccessEntry, AccessPolicy, AccessScope, makes_an_admin, read_access, read_access_policies,
+};
+pub use step::{DesiredAccessEntry, EntryStep, LiveAccessEntry};

@@ -1,0 +1,134 @@
+//! The access entries that the file declares.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    decide::EntryView,
+    spec::{AccessEntry, makes_an_admin},
+    step::{DesiredAccessEntry, EntryStep, LiveAccessEntry},
+};
+use crate::{
+    base::{
+        arn::RoleArn,
+        code::Code,
+        kind::{Kind, TaskId},
+        problem::Problem,
+        text::TextMap,
+    },
+    engine::{
+        decision::Outlook,
+        draft::Draft,
+        plan::{Action, Need},
+        questions::{Questions, reads},
+        stage::Stage,
+    },
+    kinds::role::Roles,
+};
+
+reads! {
+    pub struct EntryReads {
+        /// By principal ARN.
+        pub by_principal: Questions<String, LiveAccessEntry>,
+        pub all: Questions<(), Vec<String>>,
+    }
+}
+
+pub struct Entries<'a> {
+    pub declared: &'a [AccessEntry],
+    pub seen: &'a EntryReads,
+    /// Those of the file that have a task, by principal.
+    pub(super) planned: BTreeMap<String, DesiredAccessEntry>,
+}
+
+impl<'a> Entries<'a> {
+    pub fn new(declared: &'a [AccessEntry], seen: &'a EntryReads) -> Self {
+        Self { declared, seen, planned: BTreeMap::new() }
+    }
+
+    /// Follows the roles, since an entry may name one that this run creates.
+    pub fn plan(&mut self, draft: &mut Draft, roles: &Roles, node_roles: &BTreeSet<&str>) {
+        for entry in self.declared {
+            let (principal, id) = (&entry.principal, Kind::AccessEntry.named(&entry.principal));
+            let refusal =
+                |code: Code, message: String, fix: &str| Problem::new(code, principal, message, fix).at(&entry.path);
+            if !draft.cluster.accepts_access_entries {
+                let fix = "Set the cluster's authentication mode to API_AND_CONFIG_MAP yourself, since that cannot be undone.";
+                draft.findings.problem(refusal(
+                    Code::AccessEntryUnusable,
+                    "the cluster accepts no access entries".into(),
+                    fix,
+                ));
+                continue;
+            }
+            let seen = self.seen.by_principal.ask(principal);
+            draft.must_be_readable(principal, seen.error());
+            let live = seen.present();
+            if let Some(live) = live.filter(|live| live.kind != entry.kind) {
+                let message = format!("its entry is of type {}, which cannot be changed to {}", live.kind, entry.kind);
+                draft.findings.problem(refusal(
+                    Code::AccessEntryUnusable,
+                    message,
+                    "Correct `type`, or delete the entry first.",
+                ));
+            }
+            let role = principal.parse::<RoleArn>().ok().filter(|role| draft.cluster.is_home_of(role));
+            let is_a_node_role = |role: &RoleArn| node_roles.contains(role.name());
+            if entry.kind != "EC2_LINUX" && role.as_ref().is_some_and(is_a_node_role) {
+                let message =
+                    format!("it is a node role, and nodes cannot join through an entry of type {}", entry.kind);
+                draft.findings.problem(refusal(
+                    Code::AccessEntryUnusable,
+                    message,
+                    "Remove the entry; EKS creates the one that a node group needs.",
+                ));
+            }
+            let declared =
+                role.as_ref().map(|role| Kind::Role.named(role.name())).filter(|role| draft.graph.contains(role));
+            if live.is_none() && declared.is_none() && role.is_some_and(|role| roles.if_readable(&role).is_absent()) {
+                draft.findings.problem(refusal(
+                    Code::RoleNotFound,
+                    format!("the role {principal} does not exist"),
+                    "Correct the ARN.",
+                ));
+            }
+            let mut entry = entry.clone();
+            for policy in &mut entry.access_policies {
+                let name = policy.arn.rsplit('/').next().unwrap_or_default();
+                policy.arn = draft.cluster.partition.access_policy(name);
+            }
+            let is_ours = live.is_none_or(|live| draft.owner.owns(&live.tags));
+            let mut desired = DesiredAccessEntry {
+                entry,
+                must_read: false,
+                is_from_the_file: true,
+                role_created_at: None,
+                tags: if is_ours { draft.tags_for(principal, &TextMap::new()) } else { TextMap::new() },
+            };
+            let view = EntryView { live: live.cloned(), is_admitted: true, left_to_aws_auth: None };
+            let decision = draft.forecast(&id, &desired, &view, Outlook::CLEAR);
+            if let Some(EntryStep::Tag { retag, .. }) = decision.steps().first() {
+                retag.claim_policies(&mut desired.tags);
+            }
+            draft.add(id.clone(), Stage::Roles, &desired, decision);
+            self.planned.insert(principal.clone(), desired);
+            declared.into_iter().for_each(|role| draft.graph.require(&id, Need::installed(role)));
+        }
+    }
+
+    /// The file's administrators, if the cluster is fitout's and has none of them yet. They need only the EKS API, so
+    /// they come before all that could stop the run.
+    pub fn first_administrators(&self, draft: &Draft) -> Vec<TaskId> {
+        let admins = self.declared.iter().filter(|it| makes_an_admin(&it.access_policies));
+        let is_in = |it: &AccessEntry| {
+            self.seen.by_principal.try_ask(&it.principal).present().is_some_and(|live| makes_an_admin(&live.policies))
+        };
+        if (draft.cluster.exists() && !draft.owner.created(&draft.cluster.tags)) || admins.clone().any(is_in) {
+            return Vec::new();
+        }
+        // One that this run has to create a role for must wait for that.
+        let is_free = |id: &TaskId| {
+            draft.graph.get(id).is_some_and(|task| draft.graph.needs_of(id).is_empty() && task.action != Action::None)
+        };
+        admins.map(|it| Kind::AccessEntry.named(&it.principal)).filter(is_free).collect()
+    }
+}

@@ -1,0 +1,204 @@
+//! Whether an add-on has somewhere to run, given the taints of the nodes.
+
+use serde_json::Value;
+
+use super::{
+    choose::ChosenAddon,
+    known::{METRICS_SERVER, needs_a_node, pod_labels},
+    order::Slot,
+    planner::AddonPlanner,
+    spec::Origin,
+};
+use crate::{
+    base::{
+        code::Code,
+        kind::{Kind, TaskId},
+        problem::Problem,
+        status::Status,
+        text::comma_list,
+    },
+    engine::options::Cni,
+    kinds::node_group::{Effect, Groups, Taint},
+};
+
+/// Where an add-on's pods can run.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Placement {
+    /// On compute that exists, or it needs none.
+    Anywhere,
+    /// On any one of these node groups or Fargate profiles, once it is ACTIVE.
+    On(Vec<TaskId>),
+    Nowhere,
+}
+
+/// A node group that has nodes, or is about to.
+struct Candidate {
+    name: String,
+    taints: Vec<Taint>,
+    /// Whether this run will wait for it to become ACTIVE.
+    is_coming: bool,
+}
+
+impl AddonPlanner<'_, '_> {
+    pub fn place(
+        &mut self,
+        addon: &ChosenAddon,
+        configuration: Option<&Value>,
+        slot: &Slot,
+        groups: &Groups,
+    ) -> Placement {
+        let is_deployment = needs_a_node(addon.name());
+        let runs_elsewhere = self.inputs.compute.nodes.has_unmanaged || self.draft.cluster.auto_mode;
+        // A pod that a profile selects goes to Fargate, whatever nodes there are.
+        if self.inputs.runs_on_fargate(addon) {
+            let coming = self
+                .inputs
+                .compute
+                .fargate
+                .profiles_for(&addon.namespace, &pod_labels(addon.name()))
+                .into_iter()
+                .map(|name| Some(Kind::FargateProfile.named(name?)));
+            return coming.collect::<Option<_>>().map_or(Placement::Anywhere, Placement::On);
+        }
+        if runs_elsewhere || (!is_deployment && slot.before_nodes) {
+            return Placement::Anywhere;
+        }
+        let candidates = candidates(groups);
+        let blocks = |taint: &Taint| {
+            is_deployment && !self.is_lifted_at_start_up(taint) && !tolerates(addon, configuration, taint)
+        };
+        let (fitting, tainted): (Vec<_>, Vec<_>) =
+            candidates.iter().partition(|group| !group.taints.iter().any(blocks));
+        if fitting.iter().any(|group| !group.is_coming) || (!is_deployment && fitting.is_empty()) {
+            return Placement::Anywhere;
+        }
+        if !fitting.is_empty() {
+            // Where the tolerations are not known, a group with no taints is the safe one to wait for.
+            let is_plain =
+                |group: &&&Candidate| group.taints.iter().all(|taint| taint.effect == Effect::PreferNoSchedule);
+            let is_guess = addon.known.is_none_or(|known| known.tolerates.is_none())
+                && fitting.iter().any(|group| is_plain(&group));
+            let chosen = fitting.iter().filter(|group| !is_guess || is_plain(group));
+            return Placement::On(chosen.map(|group| Kind::NodeGroup.named(&group.name)).collect());
+        }
+        let taints = tainted
+            .iter()
+            .map(|group| format!("{} ({})", group.name, comma_list(group.taints.iter().filter(|taint| blocks(taint)))));
+        let taints = comma_list(taints);
+        // That it runs now proves nothing about nodes that this run taints or removes.
+        let loses_fargate = self.inputs.compute.fargate.lets_go_of(&addon.namespace, &pod_labels(addon.name()));
+        let is_running =
+            addon.live.is_some_and(|live| live.status == Status::Active) && !groups.are_reshaped() && !loses_fargate;
+        if !tainted.is_empty() && !is_running {
+            let message =
+                format!("{} has nowhere to run: it tolerates the taints of no node group: {taints}", addon.name());
+            // eksctl does not wait for the metrics-server that it adds, so such files are in use.
+            let is_optional = addon.entry.origin == Origin::Default && addon.name() == METRICS_SERVER;
+            if self.inputs.compute.may_be_foreign() || is_optional {
+                self.draft.findings.notice(Code::NowhereToRun, addon.name(), message);
+            } else {
+                let fix = "Add a node group without taints, or give the add-on matching `tolerations` in its `configurationValues`.";
+                self.draft
+                    .findings
+                    .problem(Problem::new(Code::NowhereToRun, addon.name(), message, fix).at(&addon.entry.path));
+            }
+        }
+        if tainted.is_empty() && (loses_fargate || (self.inputs.compute.nodes.any_is_up && groups.are_reshaped())) {
+            self.draft.findings.notice(
+                Code::NowhereToRun,
+                addon.name(),
+                "will have nowhere to run: this run removes the last nodes or Fargate profile that it can run on",
+            );
+        }
+        if is_running && self.inputs.compute.may_run_pods() { Placement::Anywhere } else { Placement::Nowhere }
+    }
+
+    /// Taints that a node agent removes once it is running.
+    fn is_lifted_at_start_up(&self, taint: &Taint) -> bool {
+        let has = |name: &str| {
+            self.inputs.live.contains_key(name) || self.inputs.entries.iter().any(|addon| addon.name == name)
+        };
+        match taint.key.as_str() {
+            key if self.draft.options.cni == Cni::External
+                && (key.ends_with("not-ready") || key == "node.kubernetes.io/network-unavailable") =>
+            {
+                true
+            }
+            "node.cilium.io/agent-not-ready" => self.inputs.other_cni().is_some(),
+            "ebs.csi.aws.com/agent-not-ready" => has("aws-ebs-csi-driver"),
+            "efs.csi.aws.com/agent-not-ready" => has("aws-efs-csi-driver"),
+            _ => false,
+        }
+    }
+}
+
+fn candidates(groups: &Groups) -> Vec<Candidate> {
+    let declared = groups.chosen.iter().filter_map(|group| {
+        let (desired, live) = (group.desired.as_ref(), group.live);
+        let size = match (desired, live) {
+            (Some(desired), Some(live)) => live.sizes.desired.max(desired.sizes.min),
+            _ => desired.map(|it| it.sizes).or(live.map(|it| it.sizes))?.desired,
+        };
+        let is_coming = !live.is_some_and(|live| groups.nodes.is_up(&group.name, live));
+        (size > 0).then(|| Candidate { name: group.name.clone(), taints: group.taints_afterwards(), is_coming })
+    });
+    let others = groups
+        .others()
+        .filter(|(_, live)| live.has_nodes() || (live.sizes.desired > 0 && live.status == Status::Creating));
+    declared
+        .chain(others.map(|(name, live)| Candidate {
+            name: name.clone(),
+            taints: live.taints.clone(),
+            is_coming: false,
+        }))
+        .collect()
+}
+
+/// Configured tolerations replace the shipped ones. An add-on whose tolerations are not known gets the benefit
+/// of the doubt.
+fn tolerates(addon: &ChosenAddon, configuration: Option<&Value>, taint: &Taint) -> bool {
+    let configured = ["/tolerations", "/controller/tolerations", "/manager/tolerations"]
+        .into_iter()
+        .find_map(|pointer| configuration?.pointer(pointer)?.as_array());
+    let shipped = addon.known.and_then(|known| known.tolerates);
+    taint.effect == Effect::PreferNoSchedule
+        || match configured {
+            Some(tolerations) => tolerations.iter().any(|toleration| matches(toleration, taint)),
+            None => shipped.is_none_or(|keys| keys.contains(&taint.key.as_str())),
+        }
+}
+
+fn matches(toleration: &Value, taint: &Taint) -> bool {
+    let text = |key: &str| match &toleration[key] {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    };
+    let (key, effect, exists) = (text("key"), text("effect"), text("operator") == "Exists");
+    (effect.is_empty() || effect == taint.effect.to_string())
+        && if exists { key.is_empty() || key == taint.key } else { key == taint.key && text("value") == taint.value }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn tolerations_match_as_in_kubernetes() {
+        let taint = Taint { key: "pool".into(), value: "gpu".into(), effect: Effect::NoSchedule };
+        for (toleration, expected) in [
+            (json!({"operator": "Exists"}), true),
+            (json!({"key": "pool", "operator": "Exists"}), true),
+            (json!({"key": "pool", "value": "gpu", "effect": "NoSchedule"}), true),
+            (json!({"key": "pool"}), false),
+            (json!({"key": "pool", "value": "cpu"}), false),
+            (json!({"key": "other", "operator": "Exists"}), false),
+            (json!({"operator": "Exists", "effect": "NoExecute"}), false),
+            (json!("nonsense"), false),
+        ] {
+            assert_eq!(matches(&toleration, &taint), expected, "{toleration}");
+        }
+    }
+}

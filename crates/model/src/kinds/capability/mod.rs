@@ -1,0 +1,13 @@
+//! EKS capabilities: ACK, kro and Argo CD, which EKS runs outside the cluster.
+
+mod decide;
+mod grants;
+mod plan;
+mod spec;
+mod step;
+
+pub use decide::{AwaitedCapability, CapabilityRemoval, CapabilityView};
+pub use grants::LiveCapability;
+pub use plan::{Capabilities, CapabilityReads, plan, sweep, sweep_entries};
+pub use spec::{ArgoCd, Capability, RoleMapping, read_capabilities};
+pub use step::{CapabilityStep, CapabilityUpdate, DesiredCapability};

@@ -1,0 +1,159 @@
+//! When a plan creates the control plane, and when it deletes it.
+
+use serde_json::json;
+
+use super::{
+    decide::{ClusterRemoval, DesiredCluster},
+    spec::ControlPlane,
+};
+use crate::{
+    base::{
+        code::Code,
+        kind::{Kind, TaskId},
+        ownership::BLUEPRINT_TAG,
+        policy::{self, trust::Trustee},
+        problem::Problem,
+        text::TextMap,
+    },
+    engine::{draft::Draft, plan::Need, stage::Stage},
+    kinds::{
+        access_entry::{AccessEntry, makes_an_admin},
+        role::{Grants, RoleRequest, RoleUse, Roles},
+        workload::Aftermath,
+    },
+};
+
+/// `blueprint` is the name of the one that the file came from.
+pub fn plan(
+    draft: &mut Draft,
+    roles: &mut Roles,
+    settings: &ControlPlane,
+    entries: &[AccessEntry],
+    blueprint: Option<&str>,
+) {
+    let cluster = draft.cluster;
+    if cluster.exists() {
+        if !draft.owner.created(&cluster.tags) {
+            draft.findings.notice(
+                Code::SectionIgnored,
+                &cluster.name,
+                "the cluster exists, and fitout changes no setting of a control plane",
+            );
+        }
+        return;
+    }
+    check_admin(draft, settings, entries);
+    for key in &settings.unsupported {
+        let message =
+            format!("fitout does not support `{key}`, so it would create another cluster than the file describes");
+        let fix =
+            "Create the control plane with eksctl, or pass --allow unsupported-field to go on without that section.";
+        draft.findings.problem(Problem::new(Code::UnsupportedField, key, message, fix).at(key));
+    }
+    let id = Kind::Cluster.named(&cluster.name);
+    let role = settings.role.clone().unwrap_or_else(|| {
+            let controller = (!settings.lacks_vpc_controller_policy).then_some("AmazonEKSVPCResourceController");
+            let attached = controller.into_iter().chain(["AmazonEKSClusterPolicy"]).map(|name| cluster.partition.managed_policy(name)).collect();
+            let use_key = |key| policy::document(vec![json!({"Effect": "Allow", "Action": ["kms:Encrypt", "kms:Decrypt", "kms:ListGrants", "kms:DescribeKey"], "Resource": key})]);
+            let inline = settings.key_arn.iter().map(|key| ("fitout-secrets".to_owned(), use_key(key))).collect();
+            let grants = Grants { attached, inline, boundary: settings.boundary.clone() };
+            let request = RoleRequest { entry: "control-plane/cluster".into(), name: None, trustees: vec![Trustee::ControlPlane], grants, tags: TextMap::new(), path: "iam".into() };
+            roles.role_for(draft, request, None)
+        });
+    roles.use_role(RoleUse {
+        arn: role.clone(),
+        trustee: Some(Trustee::ControlPlane),
+        user: id.clone(),
+        is_new: true,
+        path: "iam.serviceRoleARN".into(),
+    });
+    let mut tags = draft.tags_for(&cluster.name, &TextMap::new());
+    // That enrols it, as a cluster that someone else created from the same blueprint would be.
+    tags.extend(blueprint.map(|name| (BLUEPRINT_TAG.to_owned(), name.to_owned())));
+    let desired = DesiredCluster {
+        version: cluster.version.clone(),
+        role,
+        subnets: cluster.subnet_ids.clone(),
+        settings: settings.clone(),
+        tags,
+    };
+    draft.plan(id, Stage::ControlPlane, &desired, &None).why = Some("the plan is made again once it is ACTIVE".into());
+}
+
+/// In an installation the creator is a role that only fitout can assume.
+fn check_admin(draft: &mut Draft, settings: &ControlPlane, entries: &[AccessEntry]) {
+    let is_admin = |entry: &AccessEntry| makes_an_admin(&entry.access_policies);
+    if !entries.iter().any(is_admin) && (!settings.creator_is_admin || draft.actor.writer_arn.is_some()) {
+        let fix = "Under `accessConfig.accessEntries`, give a person or role AmazonEKSClusterAdminPolicy with an `accessScope` of type cluster.";
+        draft.findings.problem(
+            Problem::new(
+                Code::NoAdmin,
+                &draft.cluster.name,
+                "nobody would be an administrator of the new cluster",
+                fix,
+            )
+            .at("accessConfig"),
+        );
+    }
+}
+
+/// Nothing else of a plan that was made against a stand-in may run. A cluster gets its `administrators` first too.
+pub fn put_first(draft: &mut Draft, administrators: &[TaskId]) {
+    let (graph, id) = (&mut draft.graph, Kind::Cluster.named(&draft.cluster.name));
+    for task in graph.tasks_mut().filter(|task| administrators.contains(&task.id) && task.stage != Stage::Access) {
+        task.stage = Stage::ControlPlane;
+    }
+    if graph.get(&id).is_none_or(|task| task.stage != Stage::ControlPlane) {
+        return;
+    }
+    let own: Vec<TaskId> = graph.needs_of(&id).into_iter().map(|need| need.task).chain([id.clone()]).collect();
+    graph.tasks_mut().filter(|task| own.contains(&task.id)).for_each(|task| task.stage = Stage::ControlPlane);
+    for other in graph.select(|task| !own.contains(&task.id)) {
+        graph.require(&other, Need::ready(id.clone()));
+    }
+}
+
+/// The control plane goes only if fitout created it, a flag says so, and nothing runs on it any more.
+pub fn sweep(draft: &mut Draft, roles: &mut Roles, aftermath: &mut Aftermath) {
+    let (cluster, id) = (draft.cluster, Kind::Cluster.named(&draft.cluster.name));
+    let is_ours = draft.owner.created(&cluster.tags);
+    if draft.options.destroy && (is_ours || draft.options.delete_cluster) {
+        let needed_because = match (is_ours, draft.options.delete_cluster) {
+            (false, _) => Some("fitout did not create it".into()),
+            (true, false) => Some("only --delete-cluster deletes a control plane".into()),
+            (true, true) => aftermath.compute_left.clone(),
+        };
+
+        aftermath.deletes_cluster = draft.dispose(&id, Stage::RemoveControlPlane, &ClusterRemoval {}, needed_because);
+        draft.after_removing(&id, &[Kind::NodeGroup, Kind::FargateProfile]);
+        // EKS would say so only once the nodes have gone.
+        if aftermath.deletes_cluster && cluster.deletion_protection {
+            let fix = format!(
+                "Turn it off with `aws eks update-cluster-config --region {} --name {} --no-deletion-protection`, or leave out --delete-cluster.",
+                cluster.region, cluster.name
+            );
+            draft.findings.problem(Problem::new(
+                Code::DeletionProtected,
+                &cluster.name,
+                "the cluster has deletion protection",
+                fix,
+            ));
+        }
+    }
+    roles.note_user(cluster.role.as_ref(), &id, false);
+    // Whatever others put in the cluster goes with it.
+    if aftermath.deletes_cluster {
+        roles.release_all(&id);
+    }
+}
+
+pub fn compare_version(draft: &mut Draft, stated: Option<&str>) {
+    let cluster = draft.cluster;
+    if let Some(version) = stated.filter(|version| *version != cluster.version) {
+        let message = format!(
+            "the file says Kubernetes {version} and the cluster runs {}; fitout follows the cluster",
+            cluster.version
+        );
+        draft.findings.notice(Code::ClusterVersionDiffers, &cluster.name, message);
+    }
+}

@@ -1,0 +1,194 @@
+//! What the file says of the control plane. It is read only for a run that may create one.
+
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    base::{
+        arn::{PolicyArn, RoleArn},
+        code::Code,
+        text::{TextMap, comma_list},
+    },
+    file::{
+        fields::{Fields, parse_flag},
+        variables,
+    },
+};
+
+/// Outside the job in any other run.
+pub const CONTROL_PLANE_PATHS: &[&str] = &[
+    "accessConfig.authenticationMode",
+    "accessConfig.bootstrapClusterCreatorAdminPermissions",
+    "availabilityZones",
+    "iam.vpcResourceControllerPolicy",
+    "cloudWatch",
+    "iam.serviceRoleARN",
+    "iam.serviceRolePermissionsBoundary",
+    "kubernetesNetworkConfig",
+    "privateCluster",
+    "secretsEncryption",
+    "upgradePolicy",
+    "vpc",
+];
+
+/// With one of these eksctl would create another kind of cluster than fitout can.
+const UNSUPPORTED: [&str; 9] = [
+    "autoModeConfig",
+    "controlPlaneScalingConfig",
+    "kubeAPIServerConfig",
+    "kubeControllerManagerConfig",
+    "kubeSchedulerConfig",
+    "localZones",
+    "outpost",
+    "remoteNetworkConfig",
+    "zonalShiftConfig",
+];
+
+const LOG_TYPES: [&str; 5] = ["api", "audit", "authenticator", "controllerManager", "scheduler"];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ControlPlane {
+    pub vpc_id: Option<String>,
+    /// Where it is empty, those of `vpc.subnets` are taken.
+    pub subnet_ids: Vec<String>,
+    /// An empty value matches any.
+    pub subnet_tags: TextMap,
+    /// Limits the subnets that are found by their tags.
+    pub zones: Vec<String>,
+    pub security_groups: Vec<String>,
+    pub public_access: bool,
+    pub private_access: bool,
+    pub public_cidrs: Vec<String>,
+    pub log_types: Vec<String>,
+    pub key_arn: Option<String>,
+    pub authentication_mode: String,
+    pub creator_is_admin: bool,
+    pub ipv6: bool,
+    pub service_cidr: Option<String>,
+    pub support_type: Option<String>,
+    pub role: Option<RoleArn>,
+    pub boundary: Option<PolicyArn>,
+    pub lacks_vpc_controller_policy: bool,
+    /// The file's sections that a new cluster would lack.
+    #[serde(skip)]
+    pub unsupported: Vec<&'static str>,
+}
+
+pub fn read_control_plane(fields: &Fields) -> ControlPlane {
+    let mut it = ControlPlane {
+        public_access: true,
+        authentication_mode: "API_AND_CONFIG_MAP".into(),
+        zones: fields.list("availabilityZones", "Write a list of zones."),
+        unsupported: UNSUPPORTED.into_iter().filter(|key| asks_for(fields, key)).collect(),
+        ..ControlPlane::default()
+    };
+    // With no other compute, the cluster would be left with none.
+    if fields.has("nodeGroups") && !fields.has("managedNodeGroups") && !fields.has("fargateProfiles") {
+        it.unsupported.push("nodeGroups");
+    }
+    fields.section("vpc", |vpc| {
+        read_vpc(vpc, &mut it);
+        Some(())
+    });
+    fields.section("privateCluster", |private| {
+        private.outside_the_job(&["additionalEndpointServices"]);
+        private.flag("skipEndpointCreation");
+        private.is_on("enabled").then(|| (it.public_access, it.private_access) = (false, true))
+    });
+    if !it.public_access && !it.private_access {
+        fields.reader.problem(
+            Code::InvalidValue,
+            "vpc.clusterEndpoints",
+            "the cluster would have no endpoint",
+            "Turn on `privateAccess`.",
+        );
+    }
+    it.log_types =
+        fields.section("cloudWatch", |section| section.section("clusterLogging", read_log_types)).unwrap_or_default();
+    it.key_arn = fields.section("secretsEncryption", |section| {
+        section.checked("keyARN", "KMS key ARN", "Write arn:aws:kms:REGION:ACCOUNT:key/ID.", |text| {
+            text.starts_with("arn:") && text.contains(":kms:")
+        })
+    });
+    it.support_type = fields
+        .section("upgradePolicy", |section| {
+            section.choice("supportType", &["STANDARD", "EXTENDED"].map(|name| (name, name)))
+        })
+        .map(Into::into);
+    fields.section("kubernetesNetworkConfig", |network| {
+        network.unsupported(&["serviceIPv6CIDR"]);
+        let fix = "Write a private range from /12 to /24, such as 172.20.0.0/16.";
+        it.service_cidr = network.checked("serviceIPv4CIDR", "range for services", fix, is_service_range);
+        it.ipv6 = network.choice("ipFamily", &[("IPv4", false), ("IPv6", true)])?;
+        it.ipv6.then(|| network.excludes("ipFamily", &["serviceIPv4CIDR"]))
+    });
+    fields.part_of("accessConfig", |access| {
+        let modes = ["API", "API_AND_CONFIG_MAP", "CONFIG_MAP"].map(|mode| (mode, mode));
+        it.authentication_mode =
+            access.choice("authenticationMode", &modes).map_or(it.authentication_mode.clone(), Into::into);
+        it.creator_is_admin = access.is_on("bootstrapClusterCreatorAdminPermissions");
+    });
+    fields.part_of("iam", |iam| {
+        iam.excludes("serviceRoleARN", &["serviceRolePermissionsBoundary"]);
+        it.role = iam.role_arn("serviceRoleARN");
+        it.lacks_vpc_controller_policy = iam.flag("vpcResourceControllerPolicy") == Some(false);
+        it.boundary = iam.parsed("serviceRolePermissionsBoundary", "Write a policy ARN.", str::parse);
+    });
+    it
+}
+
+fn asks_for(fields: &Fields, key: &'static str) -> bool {
+    let switch = fields.node(key).and_then(|section| section.get("enabled")?.text());
+    fields.has(key)
+        && switch.is_none_or(|text| parse_flag(&variables::fill(text, fields.reader.variables).0) != Ok(false))
+}
+
+fn is_service_range(text: &str) -> bool {
+    let Some((address, length)) = text.split_once('/') else { return false };
+    let (Ok(first), Ok(length @ 12..=24)) = (address.parse::<Ipv4Addr>(), length.parse::<u32>()) else { return false };
+    let hosts = u32::MAX >> length;
+    first.to_bits() & hosts == 0 && first.is_private() && Ipv4Addr::from_bits(first.to_bits() | hosts).is_private()
+}
+
+fn read_vpc(vpc: &Fields, it: &mut ControlPlane) {
+    vpc.node("subnets");
+    vpc.outside_the_job(&[
+        "autoAllocateIPv6",
+        "cidr",
+        "extraCIDRs",
+        "extraIPv6CIDRs",
+        "hostnameType",
+        "ipv6Cidr",
+        "ipv6Pool",
+        "manageSharedNodeSecurityGroupRules",
+        "nat",
+        "sharedNodeSecurityGroup",
+    ]);
+    vpc.unsupported(&["controlPlaneEgressMode", "controlPlaneOnPrivateSubnets"]);
+    it.vpc_id = vpc.text("id");
+    it.subnet_ids = vpc.list("controlPlaneSubnetIDs", "Write a list of subnet ids.");
+    it.subnet_tags = vpc.text_map("subnetTags", "", |_, _| Ok(()));
+    it.security_groups = vpc.list("controlPlaneSecurityGroupIDs", "Write a list of security group ids.");
+    it.security_groups.extend(vpc.text("securityGroup"));
+    it.public_cidrs = vpc.list("publicAccessCIDRs", "Write a list of address ranges.");
+    vpc.section("clusterEndpoints", |endpoints| {
+        (it.public_access, it.private_access) =
+            (endpoints.flag("publicAccess").unwrap_or(true), endpoints.is_on("privateAccess"));
+        Some(())
+    });
+}
+
+fn read_log_types(logging: &Fields) -> Option<Vec<String>> {
+    logging.unsupported(&["logRetentionInDays"]);
+    let fix = format!("List any of {}, or `all`.", comma_list(LOG_TYPES));
+    let types: Vec<String> = logging.list("enableTypes", &fix);
+    if types.iter().any(|name| name == "all" || name == "*") {
+        return Some(LOG_TYPES.map(String::from).into());
+    }
+    for name in types.iter().filter(|name| !LOG_TYPES.contains(&name.as_str())) {
+        logging.problem(Code::InvalidValue, "enableTypes", format!("`{name}` is not a type of log"), &fix);
+    }
+    Some(types)
+}

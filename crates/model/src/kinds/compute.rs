@@ -1,0 +1,53 @@
+//! All that runs pods on a cluster: nodes, Fargate and Auto Mode. Whatever fitout did not create is foreign.
+
+use crate::{
+    base::{call::CallError, kind::TaskId, text::comma_list},
+    kinds::{fargate::Coverage, node_group::Nodes},
+};
+
+pub struct Compute<'a> {
+    pub nodes: Nodes<'a>,
+    pub fargate: Coverage<'a>,
+    pub auto_mode: bool,
+}
+
+impl<'a> Compute<'a> {
+    /// Why some kind of compute could not be looked for.
+    pub fn unreadable(&self) -> Option<&'a CallError> {
+        self.nodes.instances.error().or(self.fargate.error)
+    }
+
+    /// What foreign compute there is, in words.
+    pub fn foreign(&self) -> Option<String> {
+        let kinds = [
+            (!self.nodes.foreign_groups.is_empty())
+                .then(|| format!("node group {}", comma_list(&self.nodes.foreign_groups))),
+            (self.nodes.has_unmanaged && !self.auto_mode).then(|| "instances outside any node group".to_owned()),
+            self.fargate.has_foreign.then(|| "Fargate".to_owned()),
+            self.auto_mode.then(|| "Auto Mode".to_owned()),
+        ];
+        Some(comma_list(kinds.into_iter().flatten())).filter(|words| !words.is_empty())
+    }
+
+    /// Whether workloads that fitout knows nothing of may be running.
+    pub fn may_be_foreign(&self) -> bool {
+        self.foreign().is_some() || self.unreadable().is_some()
+    }
+
+    pub fn may_run_pods(&self) -> bool {
+        self.nodes.any_is_up || self.may_be_foreign()
+    }
+
+    pub fn is_only_auto_mode_foreign(&self) -> bool {
+        self.auto_mode && self.nodes.foreign_groups.is_empty() && !self.fargate.has_foreign
+    }
+
+    /// Why pods may still be running once the run is over, if they may.
+    pub fn why_pods_remain(&self, is_a_destroy: bool, staying_groups: &[TaskId]) -> Option<String> {
+        match self.foreign() {
+            _ if !is_a_destroy => Some("the cluster is live".into()),
+            Some(foreign) => Some(format!("the cluster has compute that fitout did not create ({foreign})")),
+            None => (!staying_groups.is_empty()).then(|| format!("{} stays", comma_list(staying_groups))),
+        }
+    }
+}

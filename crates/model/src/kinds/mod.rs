@@ -1,0 +1,262 @@
+//! Every kind of resource, each in its own folder, and the order in which they are planned.
+//!
+//! A folder imports only from those above it in this list.
+
+// rustfmt keeps modules apart, and so in this order, only where a comment or a blank line divides them.
+pub mod network;
+pub mod object;
+pub mod workload;
+
+pub mod role;
+
+pub mod fargate;
+pub mod node_group;
+pub mod oidc_provider;
+
+pub mod compute;
+
+pub mod association;
+
+pub mod service_account;
+
+pub mod addon;
+
+pub mod access_entry;
+pub mod eni_config;
+
+pub mod capability;
+pub mod cluster;
+
+pub mod inventory;
+pub mod spec;
+
+pub mod reading;
+
+use self::{
+    access_entry::{Entries, EntryReads, OwnAccess},
+    addon::{AddonInputs, AddonReads, PlannedAddons},
+    association::{Association, AssociationReads, Associations},
+    capability::{Capabilities, CapabilityReads},
+    compute::Compute,
+    eni_config::EniConfigs,
+    fargate::{Coverage, ProfileReads},
+    inventory::Inventory,
+    network::{Network, NetworkReads},
+    node_group::{GroupChooser, GroupReads, Groups, Nodes},
+    object::ObjectReads,
+    oidc_provider::ProviderReads,
+    role::{RoleReads, Roles},
+    service_account::{Accounts, Identities, why_still_trusted},
+    spec::Spec,
+    workload::{Aftermath, Workloads},
+};
+use crate::{
+    base::{code::Code, problem::Problem, secret::Secrets, text::TextMap},
+    engine::{
+        draft::{Actor, Draft},
+        options::Options,
+        plan::Plan,
+        questions::reads,
+        stage::Stage,
+    },
+};
+
+reads! {
+    /// Everything that planning has asked, by kind.
+    pub struct Lookups {
+        pub network: NetworkReads,
+        pub objects: ObjectReads,
+        pub roles: RoleReads,
+        pub providers: ProviderReads,
+        pub profiles: ProfileReads,
+        pub groups: GroupReads,
+        pub associations: AssociationReads,
+        pub addons: AddonReads,
+        pub entries: EntryReads,
+        pub capabilities: CapabilityReads,
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub spec: &'a Spec,
+    pub options: &'a Options,
+    pub public_keys: &'a TextMap,
+    pub blueprint: Option<&'a str>,
+    pub actor: Actor<'a>,
+    pub inventory: &'a Inventory,
+    pub lookups: &'a Lookups,
+    pub secrets: &'a Secrets,
+}
+
+/// What planning the file's entries has settled, for the removals that follow.
+struct Planned<'a> {
+    groups: Groups<'a>,
+    addons: PlannedAddons,
+    eni_configs: EniConfigs<'a>,
+    workloads: Workloads<'a>,
+}
+
+/// The plan may be carried out only if there are no problems, and only if it left no question open in `lookups`.
+pub fn make_plan(inputs: Inputs) -> (Plan, Vec<Problem>) {
+    let Inputs { spec, options, inventory, lookups, .. } = inputs;
+    let cluster = &inventory.cluster;
+    let compute = &Compute {
+        nodes: Nodes::survey(cluster, &inventory.groups, &lookups.groups),
+        fargate: Coverage::survey(cluster, &spec.fargate_profiles, &lookups.profiles, options.prune),
+        auto_mode: cluster.auto_mode,
+    };
+    let addons = &AddonInputs {
+        entries: &spec.addons,
+        config: spec.addons_config,
+        with_oidc: spec.iam.with_oidc,
+        group_entries: &spec.managed_node_groups,
+        live: &inventory.addons,
+        seen: &lookups.addons,
+        objects: &lookups.objects,
+        compute,
+    };
+    let mut iam = Identities {
+        roles: Roles::new(cluster, &lookups.roles, spec.named_roles()),
+        associations: Associations::new(&spec.iam.pod_identity_associations, &lookups.associations, compute),
+        accounts: Accounts::new(&spec.iam.service_accounts, &lookups.objects, spec.roles_of_addons()),
+    };
+    let mut entries = Entries::new(&spec.access_config.access_entries, &lookups.entries);
+    let mut draft = Draft::new(cluster, options, inputs.actor, &spec.metadata.tags, inputs.secrets.clone());
+
+    let planned = match options.destroy {
+        true => Planned::new(inputs, addons, Groups::new(&draft, &compute.nodes, Vec::new()), PlannedAddons::default()),
+        false => plan_the_file(&mut draft, inputs, addons, &mut iam, &mut entries),
+    };
+    if options.destroy || cluster.exists() {
+        plan_removals(&mut draft, inputs, addons, &mut iam, &entries, &planned);
+    }
+    draft.leave_out_later_stages();
+    let creator_is_admin = spec.control_plane.as_ref().is_some_and(|it| it.creator_is_admin);
+    OwnAccess { draft: &mut draft, entries: &entries, roles: &iam.roles, creator_is_admin }.plan();
+    let administrators = entries.first_administrators(&draft);
+    cluster::put_first(&mut draft, &administrators);
+    iam.roles.check_passed(&mut draft);
+    draft.finish(lookups.take_failures(), inventory.unwell().collect())
+}
+
+impl<'a> Planned<'a> {
+    fn new(
+        Inputs { spec, inventory, lookups, .. }: Inputs<'a>,
+        inputs: &AddonInputs<'a>,
+        groups: Groups<'a>,
+        addons: PlannedAddons,
+    ) -> Self {
+        let (network, objects) = (Network { declared: &spec.vpc.subnets, seen: &lookups.network }, &lookups.objects);
+        let workloads = Workloads {
+            addons: inputs.workloads(&inventory.cluster.owner(), &addons),
+            irsa_accounts: spec.iam.service_accounts.iter().map(|it| (it.account(), it.role_only)).collect(),
+            associated_accounts: spec.iam.pod_identity_associations.iter().map(Association::account).collect(),
+            objects,
+        };
+        Self {
+            eni_configs: EniConfigs { entries: &spec.eni_configs, objects, network, cni: inputs.cni_settings(&addons) },
+            groups,
+            addons,
+            workloads,
+        }
+    }
+}
+
+/// Each kind says which roles it wants, so the roles come after all of them.
+fn plan_the_file<'a>(
+    draft: &mut Draft<'a>,
+    inputs: Inputs<'a>,
+    addons: &'a AddonInputs<'a>,
+    iam: &mut Identities<'a>,
+    entries: &mut Entries,
+) -> Planned<'a> {
+    let Inputs { spec, options, public_keys, lookups, .. } = inputs;
+    let network = Network { declared: &spec.vpc.subnets, seen: &lookups.network };
+    cluster::compare_version(draft, spec.metadata.version.as_deref());
+    if let Some(settings) = &spec.control_plane {
+        cluster::plan(draft, &mut iam.roles, settings, entries.declared, inputs.blueprint);
+    }
+
+    let mut chosen = addons.planner(draft, iam).choose();
+    iam.plan_applications(draft, &chosen.iter().flat_map(|addon| &addon.accounts).collect());
+    addons.planner(draft, iam).add_agent(&mut chosen);
+    let (cni, nodes) = (addons.planner(draft, iam).cni_outlook(&chosen), &addons.compute.nodes);
+    let groups = GroupChooser { draft, roles: &mut iam.roles, nodes, network, public_keys, cni }
+        .choose(&spec.managed_node_groups);
+    let planned_addons = addons.planner(draft, iam).plan(chosen, &groups);
+    let mut planned = Planned::new(inputs, addons, groups, planned_addons);
+    planned.eni_configs.plan(draft, &planned.groups);
+    node_group::plan(draft, &mut iam.roles, &planned.groups);
+    addons.planner(draft, iam).fit_around_nodes(&mut planned.addons, &planned.groups);
+    fargate::plan(draft, &mut iam.roles, network, &lookups.profiles, &spec.fargate_profiles, &spec.iam.fargate_role);
+    capability::plan(
+        draft,
+        &mut iam.roles,
+        Capabilities { declared: &spec.capabilities, seen: &lookups.capabilities, entries },
+    );
+
+    let needs_provider = iam.roles.link(draft);
+    oidc_provider::plan(draft, &lookups.providers, spec.iam.with_oidc, needs_provider);
+    iam.roles.plan(draft, &planned.workloads, |draft, dropped| {
+        why_still_trusted(draft, &planned.workloads, &iam.associations, dropped)
+    });
+    entries.plan(draft, &iam.roles, &planned.groups.role_names());
+
+    let groups = spec.managed_node_groups.iter().map(|group| group.name.clone()).collect();
+    draft.check_names("--replace", &options.replace, &groups, "a node group of the file");
+    draft.check_names(
+        "--adopt",
+        &options.adopt,
+        &draft.notes.adoptable.clone(),
+        "an existing role, node group or capability that the file describes",
+    );
+    planned
+}
+
+/// Each kind is looked at after those that can depend on it, so that whatever stays keeps what it needs.
+fn plan_removals<'a>(
+    draft: &mut Draft<'a>,
+    Inputs { spec, lookups, .. }: Inputs<'a>,
+    addons: &'a AddonInputs<'a>,
+    iam: &mut Identities<'a>,
+    entries: &Entries<'a>,
+    planned: &Planned<'a>,
+) {
+    let (Planned { groups, workloads, .. }, mut aftermath) = (planned, Aftermath::default());
+    if draft.cluster.exists() {
+        // Pods get somewhere new to run, and credentials of their own, before they lose their nodes.
+        let successors = draft.graph.select(|task| task.stage == Stage::NodeGroups);
+        let prerequisites = [
+            draft.graph.select(|task| task.stage == Stage::FailedNodeGroups),
+            successors.clone(),
+            planned.addons.movers.clone(),
+        ]
+        .concat();
+        let staying = node_group::sweep(draft, &mut iam.roles, groups, &prerequisites);
+        fargate::sweep(draft, &mut iam.roles, &lookups.profiles, &successors);
+        aftermath.compute_left = addons.compute.why_pods_remain(draft.options.destroy, &staying);
+
+        iam.associations.sweep(draft, &mut iam.roles, workloads, &mut aftermath);
+        addons.planner(draft, iam).sweep(&planned.addons, &mut aftermath);
+        let has_objects_in_file = !spec.eni_configs.is_empty() || iam.has_accounts_in_file(workloads);
+        if iam.sweep_accounts(draft, workloads, &mut aftermath, has_objects_in_file) {
+            planned.eni_configs.sweep(draft, &aftermath);
+        }
+        cluster::sweep(draft, &mut iam.roles, &mut aftermath);
+        let capabilities = Capabilities { declared: &spec.capabilities, seen: &lookups.capabilities, entries };
+        capability::sweep(draft, &mut iam.roles, capabilities, &aftermath);
+        if !aftermath.deletes_cluster {
+            let has_signs_of_objects = has_objects_in_file || entries.has_written_objects(draft);
+            let objects_stay = iam.weigh_unseen_objects(draft, workloads, &aftermath, has_signs_of_objects);
+            entries.sweep(draft, groups.nodes.may_have_unmanaged(), objects_stay);
+        }
+    } else {
+        let message = "the cluster does not exist, so only what fitout made for it in IAM and EC2 is left to remove";
+        draft.findings.notice(Code::ClusterGone, &draft.cluster.name, message);
+    }
+    node_group::sweep_ec2(draft, groups);
+    iam.roles.sweep(draft, workloads, &aftermath);
+    capability::sweep_entries(draft, &iam.roles, &lookups.entries, &aftermath);
+    oidc_provider::sweep(draft, &lookups.providers, &lookups.roles, &aftermath);
+}

@@ -1,0 +1,192 @@
+//! How a group that exists differs from the file, and which of that EKS can change.
+
+use std::collections::BTreeSet;
+
+use super::{
+    choose::GroupChooser,
+    desired::{DesiredGroup, DesiredTemplate, Running, Template},
+    live::{LiveGroup, TemplateVersion},
+    spec::{Launch, NodeGroup},
+};
+use crate::{
+    base::{
+        change::Change,
+        code::Code,
+        problem::Findings,
+        status::Status,
+        text::{comma_list, missing_entries},
+    },
+    engine::options::Versions,
+};
+
+fn as_set(items: &[String]) -> String {
+    comma_list(items.iter().collect::<BTreeSet<_>>())
+}
+
+impl GroupChooser<'_, '_> {
+    /// What only a new group can have. `checks` are those of creating `desired`.
+    pub fn fixed_differences(
+        &self,
+        entry: &NodeGroup,
+        desired: &DesiredGroup,
+        live: &LiveGroup,
+        checks: &Findings,
+    ) -> Vec<Change> {
+        let mut changes = [
+            Change::between("capacityType", &live.capacity_type, &desired.capacity_type),
+            Change::between("nodeRole", live.role.as_ref().map(|role| role.name()), desired.role.name()),
+        ]
+        .concat();
+        // A group whose launch template sets the instance type reports none.
+        if !live.instance_types.is_empty() && !desired.instance_types.is_empty() {
+            changes.extend(Change::between(
+                "instanceTypes",
+                as_set(&live.instance_types),
+                as_set(&desired.instance_types),
+            ));
+        }
+        // A subnet that the control plane has gained since is no reason to replace a group.
+        let are_named = !entry.subnets.is_empty() || !entry.availability_zones.is_empty();
+        if !desired.subnets.is_empty() && (are_named || live.subnets.iter().any(|id| !desired.subnets.contains(id))) {
+            changes.extend(Change::between("subnets", as_set(&live.subnets), as_set(&desired.subnets)));
+        }
+
+        let template = desired.template.name();
+        let keeps_its_own = !self.draft.owner.created(&live.tags)
+            && !self.draft.options.replace.contains(&entry.name)
+            && entry.instances().is_some();
+        if !live.uses(template) && !keeps_its_own {
+            changes.extend(Change::between("launchTemplate", live.template.as_ref().map(|it| &it.name), template));
+        }
+        // A group is bound to its template's id, so another of the same name is no use to it.
+        let bound_to = live
+            .template_id
+            .as_ref()
+            .map_or(TemplateVersion::latest(template), |id| TemplateVersion::by_id(id, "$Latest"));
+        if live.uses(template) && entry.instances().is_some() && self.nodes.seen.templates.ask(bound_to).is_absent() {
+            changes.extend(Change::between("launchTemplate", "deleted", template));
+        }
+        if live.status == Status::Degraded && self.draft.options.replace.contains(&entry.name) {
+            changes.extend(Change::between("status", "DEGRADED", "ACTIVE"));
+        }
+        let is_image_known = !checks.problems.iter().any(|it| {
+            it.code.is_a_failed_call() || matches!(it.code, Code::LaunchTemplateUnusable | Code::UnknownInstanceType)
+        });
+        if is_image_known && (live.uses(template) || !keeps_its_own) {
+            changes.extend(Change::between("amiType", &live.ami_type, desired.ami_type.as_deref().unwrap_or("CUSTOM")));
+        }
+        changes
+    }
+
+    /// Makes `desired` the target of a group that stays, and keeps those of `checks` that concern such a group.
+    pub fn keep_running(
+        &mut self,
+        entry: &NodeGroup,
+        desired: &mut DesiredGroup,
+        live: &LiveGroup,
+        checks: Findings,
+        needs_replacing: bool,
+    ) {
+        let versions = self.draft.options.versions;
+        let mut keeps_template = needs_replacing || versions == Versions::Hold;
+        if !live.uses(desired.template.name()) && !needs_replacing {
+            let message = format!(
+                "EKS cannot give it another launch template, so its image, volumes and user data stay; --replace {} applies the file's",
+                entry.name
+            );
+            self.draft.findings.notice(Code::NotChangeable, &entry.name, message);
+            keeps_template = true;
+        }
+        if let (Launch::Existing { version, .. }, Template::Existing(resolved)) = (&entry.launch, &desired.template) {
+            keeps_template |=
+                resolved.version.starts_with('$') || (version.starts_with('$') && versions == Versions::Pinned);
+        }
+        checks
+            .notices
+            .into_iter()
+            .filter(|it| it.code == Code::NotChecked)
+            .for_each(|it| self.draft.findings.add_notice(it));
+        for problem in checks.problems {
+            match problem.code {
+                Code::NoSubnet | Code::LaunchTemplateUnusable | Code::BootstrapUnusable => {
+                    self.draft.findings.problem(problem)
+                }
+                Code::SshOpenToTheWorld if self.has_its_ssh_group(desired, live) => {
+                    let message = "port 22 of its nodes is open to the world; `ssh.sourceSecurityGroupIds` narrows that, and replaces them";
+                    self.draft.findings.notice(problem.code, &entry.name, message);
+                }
+                Code::SshOpenToTheWorld if !keeps_template => self.draft.findings.problem(problem),
+                code if code == Code::SshKeyUnavailable || code.is_a_failed_call() => {
+                    self.draft.findings.notice(
+                        Code::NotChecked,
+                        &entry.name,
+                        format!("its launch template is left as it is: {}", problem.message),
+                    );
+                    keeps_template = true;
+                }
+                _ => {}
+            }
+        }
+        if versions == Versions::Hold && self.would_roll(desired, live) {
+            self.draft.findings.notice(
+                Code::VersionHeld,
+                &entry.name,
+                "its nodes are not replaced, although the file's launch template or release differs",
+            );
+        }
+        desired.release_version.take_if(|_| needs_replacing || versions == Versions::Hold || live.has_custom_image());
+        let version = if needs_replacing { None } else { self.version_for(entry, desired, live) };
+        if version.is_some() {
+            self.fix_image_release(desired);
+        }
+        desired.running = Some(Running { version, keeps_template, force: self.draft.options.force });
+    }
+
+    fn has_its_ssh_group(&self, desired: &DesiredGroup, live: &LiveGroup) -> bool {
+        let Template::Generated(DesiredTemplate { ssh_group: Some(wanted), .. }) = &desired.template else {
+            return false;
+        };
+        let in_use = live.template.clone().and_then(|version| self.nodes.seen.templates.ask(version).present());
+        let group = self.nodes.seen.security_groups.ask(&wanted.name).present();
+        in_use.zip(group).is_some_and(|(template, group)| template.data.values().any(|id| *id == group.id))
+    }
+
+    fn would_roll(&self, desired: &DesiredGroup, live: &LiveGroup) -> bool {
+        let in_use = live.template.clone().and_then(|version| self.nodes.seen.templates.ask(version).present());
+        let has_other_template = matches!(&desired.template, Template::Generated(it) if live.uses(&it.name) && in_use.is_some_and(|has| !has.has_content_of(it)));
+        has_other_template || desired.release_version.as_ref().is_some_and(|release| *release != live.release_version)
+    }
+
+    /// The desired size is left out: once a group exists, it belongs to the autoscaler.
+    pub fn report_foreign_group(&mut self, entry: &NodeGroup, live: &LiveGroup) {
+        let has_types = !live.instance_types.is_empty() && !entry.instance_types.is_empty();
+        let mut labels = missing_entries(&entry.labels, &live.labels);
+        labels.retain(|key, _| !key.starts_with("alpha.eksctl.io/"));
+        let taints = entry.taints.iter().filter(|taint| !live.taints.contains(taint));
+        let sizes = entry.sizes.over(live.sizes, entry.implied_sizes);
+        let differences = [
+            if has_types {
+                Change::between("instanceTypes", as_set(&live.instance_types), as_set(&entry.instance_types))
+            } else {
+                Vec::new()
+            },
+            Change::between("capacityType", &live.capacity_type, entry.capacity_type()),
+            Change::between("minSize", live.sizes.min, sizes.min),
+            Change::between("maxSize", live.sizes.max, sizes.max),
+            labels
+                .iter()
+                .flat_map(|(key, value)| Change::between(&format!("labels.{key}"), live.labels.get(key), value))
+                .collect(),
+            taints.flat_map(|taint| Change::added("taints", taint.to_string())).collect(),
+        ]
+        .concat();
+        if !differences.is_empty() {
+            let message = format!(
+                "not changed, since fitout did not create it; --adopt {} takes it over. The file differs: {}",
+                entry.name,
+                comma_list(differences)
+            );
+            self.draft.findings.notice(Code::ForeignDiffers, &entry.name, message);
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Node groups, their instances and their launch templates, as EKS and EC2 show them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use super::{
+    desired::DesiredTemplate,
+    spec::{Repair, Sizes, Taint, UpdateConfig},
+};
+use crate::{
+    base::{
+        arn::RoleArn,
+        kind::Kind,
+        status::{Issue, Status},
+        text::TextMap,
+    },
+    engine::questions::{Questions, reads},
+};
+
+/// Health codes that EKS can get past by itself. Any other means that the group will not come up.
+pub const TRANSIENT_ISSUES: [&str; 5] =
+    ["InternalFailure", "ClusterUnreachable", "IamThrottling", "AutoScalingGroupRateLimitExceeded", "Unknown"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveGroup {
+    pub arn: String,
+    pub status: Status,
+    pub issues: Vec<Issue>,
+    /// The ids that its issues name.
+    pub failed_instances: Vec<String>,
+    pub sizes: Sizes,
+    pub instance_types: Vec<String>,
+    pub capacity_type: String,
+    pub ami_type: String,
+    pub subnets: Vec<String>,
+    /// Of Kubernetes.
+    pub version: String,
+    pub release_version: String,
+    pub update_config: Option<UpdateConfig>,
+    /// A part of `updateConfig` that no file can state.
+    pub update_strategy: Option<String>,
+    pub repair: Option<Repair>,
+    pub labels: TextMap,
+    pub taints: Vec<Taint>,
+    pub tags: TextMap,
+    pub role: Option<RoleArn>,
+    pub template: Option<TemplateVersion>,
+    pub template_id: Option<String>,
+}
+
+impl LiveGroup {
+    /// `template` is a name or an id.
+    pub fn uses(&self, template: &str) -> bool {
+        self.template.as_ref().is_some_and(|it| it.name == template) || self.template_id.as_deref() == Some(template)
+    }
+
+    /// Whether it has never been ACTIVE and never will be. EKS does not look at a failed group again.
+    pub fn failed_to_create(&self) -> bool {
+        self.status == Status::CreateFailed || (self.status == Status::Creating && self.fatal_issue().is_some())
+    }
+
+    /// Whether it failed for a transient cause, so that one run may try again.
+    pub fn may_be_retried(&self) -> bool {
+        self.failed_to_create() && self.fatal_issue().is_none()
+    }
+
+    pub fn fatal_issue(&self) -> Option<&Issue> {
+        self.issues.iter().find(|issue| !TRANSIENT_ISSUES.contains(&issue.code.as_str()))
+    }
+
+    pub fn has_custom_image(&self) -> bool {
+        self.ami_type == "CUSTOM"
+    }
+
+    pub fn has_nodes(&self) -> bool {
+        self.sizes.desired > 0 && matches!(self.status, Status::Active | Status::Updating | Status::Degraded)
+    }
+}
+
+/// The cluster's instances that are starting or running.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LiveInstances {
+    /// How many are in no managed node group.
+    pub unmanaged: usize,
+    /// The ids of the others.
+    pub by_group: BTreeMap<String, Vec<String>>,
+}
+
+impl LiveInstances {
+    pub fn of(&self, group: &str) -> &[String] {
+        self.by_group.get(group).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a group has an instance that EKS finds no fault with.
+    pub fn has_a_healthy_instance(&self, name: &str, group: &LiveGroup) -> bool {
+        self.of(name).iter().any(|id| !group.failed_instances.contains(id))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TemplateVersion {
+    /// Or its id.
+    pub name: String,
+    /// A name may look like an id.
+    pub is_by_id: bool,
+    /// A number, or `$Latest`.
+    pub version: String,
+}
+
+impl TemplateVersion {
+    pub fn by_id(id: &str, version: &str) -> Self {
+        Self { name: id.into(), is_by_id: true, version: version.into() }
+    }
+
+    pub fn by_name(name: &str, version: &str) -> Self {
+        Self { is_by_id: false, ..Self::by_id(name, version) }
+    }
+
+    pub fn latest(name: &str) -> Self {
+        Self::by_name(name, "$Latest")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LiveTemplate {
+    pub number: String,
+    pub description: String,
+    pub has_image: bool,
+    pub instance_type: Option<String>,
+    /// Settings that EKS does not allow in a node group's template.
+    pub refused_by_eks: Vec<&'static str>,
+    /// Spelt as in a request.
+    pub data: TextMap,
+}
+
+/// In the description of a template version of fitout's, what comes before the numbers of its secret lines.
+pub const SECRET_LINES: &str = " secret lines:";
+
+impl LiveTemplate {
+    pub fn has_content_of(&self, wanted: &DesiredTemplate) -> bool {
+        self.description.split(SECRET_LINES).next() == Some(&wanted.description())
+    }
+
+    pub fn is_secret_line(&self, index: usize) -> bool {
+        let numbers = self.description.split_once(SECRET_LINES).into_iter().flat_map(|(_, numbers)| numbers.split(','));
+        numbers.into_iter().any(|number| number == "all" || number.parse() == Ok(index))
+    }
+}
+
+/// A launch template, key pair or security group with the cluster's ownership tag.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ec2Item {
+    pub id: String,
+    pub name: String,
+    pub tags: TextMap,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveSecurityGroup {
+    pub id: String,
+    pub has_rules: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct InstanceKind {
+    pub arm: bool,
+    pub accelerator: Option<Accelerator>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Accelerator {
+    Nvidia,
+    Neuron,
+}
+
+/// What a generated launch template consists of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, VariantArray)]
+pub enum Ec2Kind {
+    LaunchTemplate,
+    KeyPair,
+    SecurityGroup,
+}
+
+impl Ec2Kind {
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::LaunchTemplate => Kind::LaunchTemplate,
+            Self::KeyPair => Kind::KeyPair,
+            Self::SecurityGroup => Kind::SecurityGroup,
+        }
+    }
+}
+
+reads! {
+    pub struct GroupReads {
+        pub instances: Questions<(), LiveInstances>,
+        pub templates: Questions<TemplateVersion, LiveTemplate>,
+        pub key_pairs: Questions<String, ()>,
+        /// By name.
+        pub security_groups: Questions<String, LiveSecurityGroup>,
+        pub instance_types: Questions<String, InstanceKind>,
+        /// The newest release of a node image, by the name of the public parameter that holds it.
+        pub image_releases: Questions<String, String>,
+        pub tagged_in_ec2: Questions<Ec2Kind, Vec<Ec2Item>>,
+    }
+}

@@ -1,0 +1,47 @@
+//! Managed node groups, with the launch templates, key pairs and SSH security groups that fitout makes for them.
+
+mod choose;
+mod decide;
+mod desired;
+mod differences;
+mod failures;
+mod groups;
+mod images;
+mod launch;
+mod live;
+mod node_role;
+mod nodes;
+mod plan;
+mod remove;
+mod remove_ec2;
+mod spec;
+mod step;
+mod template;
+mod template_data;
+#[cfg(test)]
+mod tests;
+mod update;
+mod user_data;
+mod versions;
+
+pub use choose::{CniOutlook, GroupChooser};
+pub use decide::GroupView;
+pub use desired::{AwaitedGroup, DesiredGroup, DesiredKey, DesiredSshGroup, DesiredTemplate, Template};
+pub use groups::{ChosenGroup, Groups};
+pub use live::{
+    Accelerator, Ec2Item, Ec2Kind, GroupReads, InstanceKind, LiveGroup, LiveInstances, LiveSecurityGroup, LiveTemplate,
+    TemplateVersion,
+};
+pub use node_role::{CniCredentials, DEFAULT_POLICIES};
+pub use nodes::Nodes;
+pub use plan::plan;
+pub use remove::{GroupRemains, GroupRemoval, sweep};
+pub use remove_ec2::{Ec2Removal, sweep_ec2};
+pub use spec::{
+    AmiFamily, Effect, Launch, NodeGroup, Repair, RepairOverride, Sizes, Taint, UpdateConfig, is_public_key,
+    read_node_group,
+};
+pub use step::{GroupRoll, GroupStep, GroupUpdate};
+pub use template::LaunchView;
+pub use template_data::tag_specification;
+pub use versions::minor;

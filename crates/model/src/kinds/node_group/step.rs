@@ -1,0 +1,164 @@
+//! The writes to a node group and to what it launches from, and what the plan shows of each.
+
+use serde::Serialize;
+use serde_json::json;
+use strum::AsRefStr;
+
+use super::{
+    desired::{DesiredGroup, DesiredKey, DesiredSshGroup},
+    live::{Ec2Kind, TemplateVersion},
+    spec::{Repair, Taint, UpdateConfig},
+    template_data::readable,
+};
+use crate::{
+    base::{
+        call::{CallError, Fault},
+        change::{Change, Impact},
+        code::Code,
+        ownership::{Retag, users_own},
+        status::Status,
+        text::TextMap,
+    },
+    engine::{
+        errors::Diagnosis,
+        resource::{Effects, Step},
+    },
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, AsRefStr)]
+pub enum GroupStep {
+    ImportKey {
+        key: DesiredKey,
+        tags: TextMap,
+    },
+    CreateSshGroup {
+        group: DesiredSshGroup,
+        tags: TextMap,
+    },
+    OpenSsh {
+        group_id: String,
+        sources: Vec<String>,
+    },
+    /// `data` is the template's, with the SSH group's id added.
+    WriteTemplate {
+        name: String,
+        description: String,
+        data: TextMap,
+        tags: TextMap,
+        is_new: bool,
+    },
+    CreateNodeGroup {
+        group: Box<DesiredGroup>,
+        template: TemplateVersion,
+    },
+    Tag {
+        arn: String,
+        retag: Retag,
+    },
+    UpdateNodeGroup(GroupUpdate),
+    RollNodeGroup(GroupRoll),
+    DeleteNodeGroup(String),
+    DeleteInEc2 {
+        kind: Ec2Kind,
+        id: String,
+    },
+}
+
+/// What EKS changes on a group's nodes where they stand.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct GroupUpdate {
+    pub name: String,
+    pub labels: TextMap,
+    pub removed_labels: Vec<String>,
+    pub taints: Vec<Taint>,
+    pub removed_taints: Vec<Taint>,
+    /// The least and the most.
+    pub range: Option<(i32, i32)>,
+    /// Only to bring the autoscaler's choice into a new range.
+    pub desired_size: Option<i32>,
+    pub update_config: Option<UpdateConfig>,
+    /// The live one, sent along with `update_config` so that it stays.
+    pub update_strategy: Option<String>,
+    pub repair: Option<Repair>,
+    pub changes: Vec<Change>,
+}
+
+/// What EKS changes by replacing a group's nodes.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct GroupRoll {
+    pub name: String,
+    pub version: Option<String>,
+    pub release_version: Option<String>,
+    pub template: Option<TemplateVersion>,
+    pub force: bool,
+    pub changes: Vec<Change>,
+}
+
+impl Step for GroupStep {
+    fn effects(&self) -> Effects {
+        match self {
+            Self::ImportKey { key, .. } => Effects::of(Change::added("keyPair", &key.name)),
+            Self::CreateSshGroup { group, .. } => {
+                Effects { yields_an_id: true, ..Effects::of(Change::added("sshSecurityGroup", &group.name)) }
+            }
+            Self::OpenSsh { sources, .. } => Effects::of(Change::added("sshFrom", sources)),
+            // Of a new version, the roll that follows shows how it differs.
+            Self::WriteTemplate { data, is_new, .. } => Effects {
+                yields_an_id: true,
+                ..Effects::of(Change::added("launchTemplate", is_new.then(|| readable(data))))
+            },
+            Self::CreateNodeGroup { group, .. } => Effects {
+                leads_to: Some(Status::Creating),
+                is_slow: true,
+                passed_roles: vec![group.role.clone()],
+                eks_tags: group.tags.len(),
+                ..shown_at_creation(group)
+            },
+            Self::Tag { retag, .. } => Effects::eks_retag(retag),
+            Self::UpdateNodeGroup(GroupUpdate { changes, .. }) | Self::RollNodeGroup(GroupRoll { changes, .. }) => {
+                Effects { leads_to: Some(Status::Updating), ..Effects::of(changes.clone()) }
+            }
+            Self::DeleteNodeGroup(_) => Effects { is_slow: true, ..Effects::slow_deletion(Impact::RemovesNodes) },
+            Self::DeleteInEc2 { .. } => Effects::deletion(Impact::Deletes),
+        }
+    }
+}
+
+impl GroupStep {
+    pub fn diagnose(&self, error: &CallError) -> Option<Diagnosis> {
+        let new_template = || error.says(&["template"]).then_some(Diagnosis::NotVisible);
+        match self {
+            Self::CreateNodeGroup { .. } => Diagnosis::of_a_services_role(error).or_else(new_template),
+            // EKS replaces the nodes of a DEGRADED group only for a few kinds of issue.
+            Self::RollNodeGroup(_) if error.says(&["health"]) => {
+                let fix = "Repair what `aws eks describe-nodegroup` shows under `health`, or pass --replace with the group's name in the file.";
+                Some(Diagnosis::Fatal(Code::NodeGroupUpdateFailed, fix))
+            }
+            Self::RollNodeGroup(_) => new_template(),
+            Self::OpenSsh { .. } => (error.fault == Fault::NotFound).then_some(Diagnosis::NotVisible),
+            Self::ImportKey { .. }
+            | Self::CreateSshGroup { .. }
+            | Self::WriteTemplate { .. }
+            | Self::Tag { .. }
+            | Self::UpdateNodeGroup(_)
+            | Self::DeleteNodeGroup(_)
+            | Self::DeleteInEc2 { .. } => None,
+        }
+    }
+}
+
+fn shown_at_creation(group: &DesiredGroup) -> Effects {
+    let taints: Vec<String> = group.taints.iter().map(ToString::to_string).collect();
+    Effects::creation([
+        ("instanceTypes", json!(group.instance_types)),
+        ("capacityType", json!(group.capacity_type)),
+        ("amiType", json!(group.ami_type)),
+        ("releaseVersion", json!(group.release_version)),
+        ("size", json!(format!("{} ({} to {})", group.sizes.desired, group.sizes.min, group.sizes.max))),
+        ("subnets", json!(group.subnets)),
+        ("nodeRole", json!(group.role)),
+        ("labels", json!(group.labels)),
+        ("taints", json!(taints)),
+        ("tags", json!(users_own(&group.tags))),
+    ])
+}

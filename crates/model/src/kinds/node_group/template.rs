@@ -1,0 +1,71 @@
+//! Getting a group's launch template, and what it names, into place.
+
+use super::{
+    desired::{DesiredTemplate, Template},
+    live::{LiveSecurityGroup, LiveTemplate, TemplateVersion},
+    step::GroupStep,
+    template_data::add_security_group,
+};
+use crate::base::text::TextMap;
+
+/// What exists of the things that a group launches from.
+#[derive(Clone, Debug, Default)]
+pub struct LaunchView {
+    /// The generated template's newest version.
+    pub latest: Option<LiveTemplate>,
+    pub has_key: bool,
+    pub ssh_group: Option<LiveSecurityGroup>,
+}
+
+impl LaunchView {
+    /// The template's data. Until the SSH group exists, its name stands in for its id.
+    pub fn data(&self, template: &DesiredTemplate) -> TextMap {
+        let mut data = template.data.clone();
+        if let Some(group) = &template.ssh_group {
+            add_security_group(&mut data, self.ssh_group.as_ref().map_or(&group.name, |live| &live.id));
+        }
+        data
+    }
+
+    /// The steps that are still needed, and the version that they lead to. What follows a step that yields an id
+    /// is only a forecast.
+    pub fn prepare(&self, template: &Template) -> (Vec<GroupStep>, TemplateVersion) {
+        let template = match template {
+            Template::Existing(existing) => return (Vec::new(), existing.clone()),
+            Template::Generated(template) => template,
+        };
+        let (name, tags, description) = (template.name.clone(), &template.tags, template.full_description());
+        let key = template.key.clone().filter(|_| !self.has_key);
+        let mut steps = Vec::from_iter(key.map(|key| GroupStep::ImportKey { key, tags: tags.clone() }));
+        if let Some(group) = &template.ssh_group {
+            steps.extend(
+                self.ssh_group
+                    .is_none()
+                    .then(|| GroupStep::CreateSshGroup { group: group.clone(), tags: tags.clone() }),
+            );
+            if !group.sources.is_empty() && self.ssh_group.as_ref().is_none_or(|live| !live.has_rules) {
+                let group_id = self.ssh_group.as_ref().map(|live| live.id.clone()).unwrap_or_default();
+                steps.push(GroupStep::OpenSsh { group_id, sources: group.sources.clone() });
+            }
+        }
+        // A security group that was deleted and made again has a new id.
+        let names_the_group = |live: &LiveTemplate| {
+            template.ssh_group.is_none()
+                || self.ssh_group.as_ref().is_some_and(|group| live.data.values().any(|id| *id == group.id))
+        };
+        match self.latest.as_ref().filter(|live| live.has_content_of(template) && names_the_group(live)) {
+            Some(live) => (steps, TemplateVersion::by_name(&name, &live.number)),
+            None => {
+                let (data, is_new) = (self.data(template), self.latest.is_none());
+                steps.push(GroupStep::WriteTemplate {
+                    name: name.clone(),
+                    description,
+                    data,
+                    tags: tags.clone(),
+                    is_new,
+                });
+                (steps, TemplateVersion::latest(&name))
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The tasks of the roles that fitout manages.
+
+use std::collections::BTreeMap;
+
+use super::{
+    decide::dropped_policies,
+    limits::check_iam_limits,
+    requests::Roles,
+    step::RoleStep,
+    trust::{DroppedTrust, keep_trust},
+    uses::RoleUse,
+};
+use crate::{
+    base::{kind::Kind, policy::trust::Trustee},
+    engine::{decision::Outlook, draft::Draft, plan::Need, stage::Stage},
+    kinds::workload::Workloads,
+};
+
+impl<'a> Roles<'a> {
+    /// Follows every kind that asks for a role. `why_trusted` says why a subject that the file has dropped must stay.
+    pub fn plan(
+        &mut self,
+        draft: &mut Draft,
+        workloads: &Workloads,
+        why_trusted: impl Fn(&Draft, &DroppedTrust) -> Option<String>,
+    ) {
+        let provider = Kind::OidcProvider.named(&self.cluster.name);
+        // Pods may be using a node role's policies until they have moved to roles of their own.
+        let movers = draft.graph.select(|task| {
+            matches!(task.id.kind, Kind::Addon | Kind::PodIdentityAssociation | Kind::ServiceAccount)
+                && !task.initial.is_settled()
+        });
+        let mut ids = BTreeMap::new();
+        for (key, (mut role, path)) in std::mem::take(&mut self.ours) {
+            let (id, live) = (Kind::Role.named(role.arn.name()), self.seen.by_name.ask(role.arn.name()).present());
+            if role.trustees.iter().any(Trustee::is_irsa) {
+                draft.graph.order(&id, Need::ready(provider.clone()));
+            }
+            self.apply_required_boundary(draft, &mut role, &path);
+            self.verify_policies(draft, &mut role.grants, live, &id.name, &path);
+            keep_trust(draft, workloads, &mut role, live, &why_trusted);
+            check_iam_limits(draft, &role, live, &path);
+            if role.trustees.contains(&Trustee::Nodes)
+                && live.is_some_and(|live| !dropped_policies(&role.grants, live).is_empty())
+            {
+                movers.iter().for_each(|mover| draft.graph.require(&id, Need::ready(mover.clone()).only_to_finish()));
+            }
+
+            let decision = draft.forecast(&id, &role, &live.cloned(), Outlook::CLEAR);
+            self.check_member_boundary(draft, &role, live, decision.steps(), &path);
+            if let Some(RoleStep::TagRole { retag, .. }) = decision.steps().first().map(|it| &it.step) {
+                retag.claim_policies(&mut role.tags);
+            }
+            draft.add(id.clone(), Stage::Roles, &role, decision);
+            ids.insert(key, id);
+        }
+        for RoleUse { arn, trustee, user, .. } in std::mem::take(&mut self.uses) {
+            if let Some(role) = ids.get(&arn.name().to_lowercase()).filter(|_| self.cluster.is_home_of(&arn)) {
+                draft.graph.order(&user, Need::installed(role.clone()));
+            }
+            if trustee.as_ref().is_none_or(Trustee::is_irsa) {
+                draft.graph.order(&user, Need::ready(provider.clone()));
+            }
+        }
+    }
+}

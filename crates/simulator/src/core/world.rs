@@ -1,0 +1,502 @@
+//! A world: what exists. It is both the file format and the simulator's state, so that saving loses nothing.
+//! Times are seconds on the world's clock.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub type TextMap = BTreeMap<String, String>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct WorldError(pub(crate) String);
+
+pub const VPC: &str = "vpc-0123456789abcdef0";
+
+/// Every key is optional, an unknown key is an error, and a field's default follows its `=`.
+macro_rules! records {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty $(= $default:expr)?,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+        pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: records!(@default $($default)?),)* }
+            }
+        }
+    )*};
+    (@default) => { Default::default() };
+    (@default $default:expr) => { $default.into() };
+}
+
+records! {
+    World {
+        format: u32 = 1_u32,
+        clock: f64,
+        account: String = "111122223333",
+        cluster: Cluster,
+        foreign_nodes: u32,
+        oidc_provider: bool,
+        oidc_audiences: Vec<String> = vec!["sts.amazonaws.com".to_owned()],
+        oidc_tags: TextMap,
+        roles: Vec<Role>,
+        /// Policies that exist besides AWS's well-known ones.
+        policies: Vec<String>,
+        self_managed: Vec<SelfManaged>,
+        namespaces: Vec<String>,
+        service_accounts: Vec<ServiceAccount>,
+        /// Applications' pods, which nothing here ever restarts.
+        pods: Vec<Pod>,
+        addons: Vec<Addon>,
+        updates: Vec<Update>,
+        pod_identity_associations: Vec<Association>,
+        access_entries: Vec<AccessEntry>,
+        /// Subnets of the VPC besides the control plane's.
+        subnets: Vec<Subnet>,
+        /// Such as `ecr.api`.
+        vpc_endpoints: Vec<String>,
+        key_pairs: Vec<KeyPair>,
+        security_groups: Vec<SecurityGroup>,
+        eni_configs: BTreeMap<String, Value>,
+        eni_config_labels: BTreeMap<String, TextMap>,
+        /// Network interfaces that the CNI never released.
+        leaked_interfaces: u32,
+        launch_templates: Vec<LaunchTemplate>,
+        node_groups: Vec<NodeGroup>,
+        fargate_profiles: Vec<FargateProfile>,
+        capabilities: Vec<Capability>,
+        catalogue: BTreeMap<String, Offer>,
+        /// The date in the release of the newest Amazon Linux images.
+        newest_image: String = "20260601",
+        /// Parameter Store's, by name.
+        parameters: TextMap,
+        /// The status of CloudFormation stacks, by name. Any other is being deleted.
+        stacks: TextMap,
+        member_stack: MemberStack,
+        /// What an installation keeps of this cluster, by its key in the bucket. The simulator only carries it.
+        records: BTreeMap<String, Value>,
+        behaviour: Behaviour,
+    }
+    Cluster {
+        name: Option<String>,
+        region: Option<String>,
+        version: Option<String>,
+        status: String = "ACTIVE",
+        active_after_seconds: Option<f64>,
+        /// By default, long before the clock began.
+        created_at: Option<f64>,
+        ip_family: String = "ipv4",
+        tags: TextMap,
+        kubernetes_api: String = "open",
+        authentication_mode: String = "API_AND_CONFIG_MAP",
+        /// Roles by name, with what aws-auth lets each do: admin, view or nothing.
+        aws_auth: TextMap,
+        auto_mode: bool,
+        subnets: String = "both",
+        private_route: String = "nat",
+        issuer: Option<String>,
+        vpc_id: String = VPC,
+        /// The control plane's subnets, where another server is EC2.
+        subnet_ids: Option<Vec<String>>,
+        /// A real Kubernetes API server to use instead of the simulated one.
+        endpoint: Option<String>,
+        certificate_authority: Option<String>,
+        role_arn: Option<String>,
+        deletion_protection: bool,
+        /// It ends after `activeAfterSeconds`.
+        update: Option<ClusterUpdate>,
+    }
+    /// For a simulated installation.
+    MemberStack {
+        parameters: TextMap,
+        created_at: Option<f64>,
+    }
+    ClusterUpdate {
+        id: String,
+        version: String,
+        fails: bool,
+    }
+    Pod {
+        namespace: String = "default",
+        service_account: String,
+        role_arn: Option<String>,
+        pod_identity: bool,
+    }
+    Role {
+        name: String,
+        path: String = "/",
+        trusts: Vec<String>,
+        /// Wins over `trusts`, unless that has been edited since the two were saved together.
+        trust_policy: Option<Value>,
+        policies: Vec<String>,
+        inline_policies: BTreeMap<String, Value>,
+        permissions_boundary: Option<String>,
+        tags: TextMap,
+        created_at: Option<f64>,
+        description: String,
+        /// Besides the one that EKS keeps for each managed group.
+        instance_profiles: Vec<String>,
+    }
+    SelfManaged {
+        name: String,
+        outdated: bool,
+        version: Option<String>,
+        edited_fields: Vec<String>,
+        managed_by: Option<String>,
+    }
+    ServiceAccount {
+        namespace: String = "default",
+        name: String,
+        labels: TextMap,
+        annotations: TextMap,
+        /// Field managers by `labels/KEY` or `annotations/KEY`. Any other key is kubectl's.
+        managers: TextMap,
+    }
+    Addon {
+        name: String,
+        version: String,
+        status: String = "ACTIVE",
+        namespace: String,
+        service_account_role_arn: Option<String>,
+        configuration_values: Option<String>,
+        /// Only for writing a world: they are moved to the world's own list.
+        pod_identity_associations: Vec<Association>,
+        tags: TextMap,
+        edited_fields: Vec<String>,
+        health_issues: Vec<Issue>,
+        modified_at: f64,
+        pending: Option<Pending>,
+    }
+    /// What EKS is doing to an add-on.
+    Pending {
+        due: f64,
+        resolve_conflicts: String,
+        /// Whether its pods had a node when the work began.
+        had_node: bool,
+        preserve: bool,
+        update_id: String,
+        degrades: bool,
+    }
+    Update {
+        id: String,
+        addon: String,
+        node_group: String,
+        capability: String,
+        status: String,
+        errors: Vec<Issue>,
+    }
+    Issue {
+        code: String,
+        message: String,
+    }
+    Association {
+        id: String,
+        namespace: String,
+        service_account: String,
+        role_arn: String,
+        target_role_arn: Option<String>,
+        disable_session_tags: bool,
+        policy: Option<String>,
+        /// The add-on that owns it.
+        owner: Option<String>,
+        tags: TextMap,
+    }
+    AccessEntry {
+        principal_arn: String,
+        r#type: String = "STANDARD",
+        kubernetes_groups: Vec<String>,
+        username: Option<String>,
+        policies: Vec<String>,
+        /// The namespaces of those policies that do not cover the whole cluster.
+        scopes: BTreeMap<String, Vec<String>>,
+        tags: TextMap,
+        changed_at: Option<f64>,
+        created_at: Option<f64>,
+    }
+    Subnet {
+        id: String,
+        name: String,
+        zone: String,
+        zone_id: String,
+        cidr: String,
+        /// Where its default route leads: internet, nat or none.
+        route: String = "nat",
+        /// By default, whether the route is to the internet.
+        map_public_ip: Option<bool>,
+        tags: TextMap,
+    }
+    KeyPair {
+        name: String,
+        tags: TextMap,
+    }
+    SecurityGroup {
+        id: String,
+        name: String,
+        ssh_from: Vec<String>,
+        tags: TextMap,
+    }
+    LaunchTemplate {
+        id: Option<String>,
+        name: String,
+        tags: TextMap,
+        versions: Vec<TemplateVersion>,
+    }
+    TemplateVersion {
+        description: String,
+        data: Value,
+    }
+    NodeGroup {
+        name: String,
+        status: String = "ACTIVE",
+        min_size: i64 = 1,
+        desired_size: i64 = 2,
+        max_size: i64 = 3,
+        instance_types: Vec<String> = vec!["m5.large".to_owned()],
+        capacity_type: String = "ON_DEMAND",
+        ami_type: String = "AL2023_x86_64_STANDARD",
+        /// By default a role that is not listed, with the worker, registry and CNI policies.
+        node_role: Option<String>,
+        subnets: Vec<String>,
+        labels: TextMap,
+        taints: Vec<Taint>,
+        tags: TextMap,
+        launch_template: Option<TemplateChoice>,
+        health_issues: Vec<Issue>,
+        launch: Option<Launch>,
+        /// Of a group that failed, how many nodes came up all the same.
+        working_nodes: Option<i64>,
+        /// Of Kubernetes; by default the cluster's.
+        version: String,
+        release_version: String,
+        update_config: Option<Value>,
+        node_repair_config: Option<Value>,
+        update: Option<GroupUpdate>,
+    }
+    /// An update under way. The group shows `result` only once it has succeeded.
+    GroupUpdate {
+        id: String,
+        due: f64,
+        replaces_nodes: bool,
+        force: bool,
+        result: Box<NodeGroup>,
+    }
+    Taint {
+        key: String,
+        value: String,
+        effect: String,
+    }
+    TemplateChoice {
+        name: String,
+        version: String,
+    }
+    /// The moments at which a new group's fate is looked at.
+    Launch {
+        booted_at: f64,
+        issue_at: Option<f64>,
+        issue: Option<Issue>,
+        gives_up_at: f64,
+    }
+    FargateProfile {
+        name: String,
+        /// Short for selectors with no labels.
+        namespaces: Vec<String>,
+        selectors: Vec<Selector>,
+        tags: TextMap,
+        /// When it becomes ACTIVE, if it is still CREATING.
+        active_at: Option<f64>,
+        /// When it is gone, if it is DELETING.
+        gone_at: Option<f64>,
+        pod_execution_role_arn: Option<String>,
+        subnets: Vec<String>,
+    }
+    Capability {
+        name: String,
+        r#type: String = "KRO",
+        role_arn: String,
+        status: String = "ACTIVE",
+        health_issues: Vec<Issue>,
+        /// As the API has it.
+        argo_cd: Value,
+        tags: TextMap,
+        /// When it stops being CREATING, UPDATING or DELETING.
+        due: Option<f64>,
+        /// When its role gets an access entry.
+        entry_at: Option<f64>,
+        /// The id and the request of the update in progress.
+        update: Option<(String, Value)>,
+    }
+Selector {
+        namespace: String,
+        labels: TextMap,
+    }
+    Offer {
+        default: Option<String>,
+        versions: Vec<String>,
+    }
+    Behaviour {
+        page_size: usize = 100_usize,
+        iam_delay_seconds: f64 = 8,
+        throttle_rate: f64,
+        /// For the whole account, with a burst of five seconds' worth. 0 is no limit.
+        iam_calls_per_second: f64,
+        /// As in a new account, on the world's clock.
+        member_roles_after_seconds: f64,
+        subnets_after_seconds: f64,
+        has_no_users: bool,
+        /// The capabilities that EKS fails to create or update, by name.
+        failing_capabilities: Vec<String>,
+        degraded_lag_seconds: f64 = 900,
+        call_seconds: f64 = 0.06,
+        update_accepted_in: Vec<String> = vec!["DEGRADED".to_owned(), "UPDATE_FAILED".to_owned()],
+        recreate_in_place: bool = true,
+        create_addon_checks_role: bool = true,
+        node_group_checks_role: bool = true,
+        preserve_on_create: bool,
+        one_minor_at_a_time: bool,
+        refuse_while_cluster_updating: bool = true,
+        unscheduled_status: String = "DEGRADED",
+        service_linked_role_race: bool,
+        /// Off where another server is EC2, and so holds the templates.
+        check_launch_templates: bool = true,
+        faults: Vec<InjectedFault>,
+        addons: BTreeMap<String, AddonFate>,
+        node_groups: BTreeMap<String, GroupFate>,
+    }
+    InjectedFault {
+        operation: String,
+        /// Text that the request's JSON must hold.
+        matching: String,
+        /// How many more times; always, if absent.
+        times: Option<u32>,
+        status: u16 = 500_u16,
+        code: String = "InternalFailure",
+        message: String = "An injected fault",
+        /// The call takes effect, and no reply arrives.
+        lose_reply: bool,
+    }
+    AddonFate {
+        seconds: Option<f64>,
+        /// It turns DEGRADED this long after its create or update has succeeded.
+        degrades_after_seconds: Option<f64>,
+        fail_creates: u32,
+        fail_updates: u32,
+        issue: Option<Issue>,
+    }
+    GroupFate {
+        create_seconds: Option<f64>,
+        issue: Option<Issue>,
+        issue_after_seconds: f64 = 60,
+        /// How many more groups of this name meet `issue`; all, if absent.
+        times: Option<u32>,
+        /// A disruption budget allows no pod on its nodes to be evicted.
+        blocks_eviction: bool,
+        fail_deletes: u32,
+    }
+}
+
+pub(crate) fn issue(code: &str, message: &str) -> Issue {
+    Issue { code: code.into(), message: message.into() }
+}
+
+impl World {
+    /// Reads YAML or JSON.
+    pub fn parse(text: &str) -> Result<Self, WorldError> {
+        let world: Option<Self> =
+            serde_saphyr::from_str(text).map_err(|error| WorldError(error.without_snippet().to_string()))?;
+        let world = world.unwrap_or_default();
+        world.check().map_err(WorldError)?;
+        Ok(world)
+    }
+
+    /// Reads `worlds`, by any key, or else one world for all, which gets the key `*`.
+    pub fn parse_many(text: &str) -> Result<BTreeMap<String, Self>, WorldError> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Many {
+            worlds: BTreeMap<String, World>,
+        }
+        if !Self::states(text, "/worlds") {
+            return Ok([("*".into(), Self::parse(text)?)].into());
+        }
+        // A saved fleet is JSON, and too large for the YAML reader's limits.
+        let Many { worlds } = serde_json::from_str(text)
+            .or_else(|_| serde_saphyr::from_str(text))
+            .map_err(|error| WorldError(error.without_snippet().to_string()))?;
+        worlds.values().try_for_each(Self::check).map_err(WorldError).map(|()| worlds)
+    }
+
+    /// `pointer` is such as `/cluster/tags`.
+    pub fn states(text: &str, pointer: &str) -> bool {
+        let document = serde_json::from_str::<Value>(text).ok().or_else(|| serde_saphyr::from_str(text).ok());
+        document.is_some_and(|it| it.pointer(pointer).is_some())
+    }
+
+    pub fn to_value(&self) -> Value {
+        let mut value = serde_json::to_value(self).unwrap_or_default();
+        drop_nulls(&mut value);
+        value
+    }
+
+    pub fn to_json(&self) -> String {
+        format!("{:#}\n", self.to_value())
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let one_of = |key: &str, value: &str, choices: &str| match choices.split(", ").any(|choice| choice == value) {
+            true => Ok(()),
+            false => Err(format!("{key} is `{value}`, which is not one of {choices}")),
+        };
+        let Self { cluster, behaviour, .. } = self;
+        one_of("format", &self.format.to_string(), "1")?;
+        one_of("cluster.status", &cluster.status, "ACTIVE, CREATING, UPDATING, DELETING, FAILED, absent")?;
+        one_of("cluster.ipFamily", &cluster.ip_family, "ipv4, ipv6")?;
+        one_of("cluster.kubernetesApi", &cluster.kubernetes_api, "open, needsAccessEntry, unreachable")?;
+        one_of("cluster.authenticationMode", &cluster.authentication_mode, "API, API_AND_CONFIG_MAP, CONFIG_MAP")?;
+        cluster
+            .aws_auth
+            .values()
+            .try_for_each(|rights| one_of("a role in cluster.awsAuth", rights, "admin, view, nothing"))?;
+        one_of("cluster.subnets", &cluster.subnets, "both, public, private")?;
+        [&cluster.private_route]
+            .into_iter()
+            .chain(self.subnets.iter().map(|it| &it.route))
+            .try_for_each(|it| one_of("a route", it, "internet, nat, none"))?;
+        one_of("behaviour.unscheduledStatus", &behaviour.unscheduled_status, "DEGRADED, CREATING")?;
+        let statuses = "CREATING, ACTIVE, DEGRADED, CREATE_FAILED, UPDATING, DELETING, DELETE_FAILED";
+        self.node_groups.iter().try_for_each(|group| one_of("a node group's status", &group.status, statuses))?;
+        self.addons
+            .iter()
+            .try_for_each(|addon| one_of("an add-on's status", &addon.status, &format!("{statuses}, UPDATE_FAILED")))?;
+        self.self_managed
+            .iter()
+            .flat_map(|copy| &copy.managed_by)
+            .try_for_each(|tool| one_of("managedBy", tool, "helm, argocd, flux"))?;
+        let is_irsa = |trust: &&String| trust.strip_prefix("irsa:").is_some_and(|account| account.contains('/'));
+        let mut trusts = self.roles.iter().flat_map(|role| &role.trusts).filter(|trust| !is_irsa(trust));
+        trusts.try_for_each(|trust| one_of("a role's trust", trust, "ec2, pod-identity, irsa:NAMESPACE/NAME"))?;
+        if self.account.len() != 12 || !self.account.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Err(format!("account is `{}`, which is not 12 digits", self.account));
+        }
+        let in_range = behaviour.page_size > 0
+            && (0.0..=1.0).contains(&behaviour.throttle_rate)
+            && (0.0..=60.0).contains(&behaviour.call_seconds)
+            && (0.0..1e10).contains(&self.clock);
+        in_range
+            .then_some(())
+            .ok_or("pageSize, throttleRate (0 to 1), callSeconds (0 to 60) or clock is out of range".into())
+    }
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

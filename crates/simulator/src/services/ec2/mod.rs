@@ -1,0 +1,227 @@
+//! EC2: instances, instance types and launch templates.
+
+pub mod instance_types;
+pub mod network;
+
+use serde_json::{Value, json};
+use wildmatch::WildMatch;
+
+use crate::core::{
+    instances::instances_of,
+    state::{State, hash},
+    wire::{Call, Fault, Reply, fault, list, not_simulated, text_map, texts},
+    world::{LaunchTemplate, NodeGroup, TemplateVersion, TextMap},
+};
+
+pub fn tag_set(tags: &TextMap) -> Vec<Value> {
+    tags.iter().map(|(key, value)| json!({"key": key, "value": value})).collect()
+}
+
+/// The values of the request's filter with this name, if it has one.
+pub fn filter<'a>(call: &'a Call, name: &str) -> Option<Vec<&'a str>> {
+    list(&call.request["Filters"]).iter().find(|filter| filter["Name"] == name).map(|filter| texts(&filter["Values"]))
+}
+
+pub fn has_asked_tags(call: &Call, tags: &TextMap) -> bool {
+    let asked = list(&call.request["Filters"])
+        .iter()
+        .filter_map(|it| Some((it["Name"].as_str()?.strip_prefix("tag:")?, texts(&it["Values"]))));
+    asked.into_iter().all(|(key, values)| {
+        tags.get(key).is_some_and(|value| values.iter().any(|pattern| WildMatch::new(pattern).matches(value)))
+    })
+}
+
+/// An id that does not exist is an error, where a filter would only find nothing.
+fn by_id(call: &Call, mut items: Vec<Value>) -> Result<Vec<Value>, Fault> {
+    for (asked, member, code) in [
+        ("LaunchTemplateIds", "launchTemplateId", "InvalidLaunchTemplateId.NotFound"),
+        ("KeyPairIds", "keyPairId", "InvalidKeyPair.NotFound"),
+        ("GroupIds", "groupId", "InvalidGroup.NotFound"),
+    ] {
+        let ids = list(&call.request[asked]);
+        items.retain(|item| ids.is_empty() || ids.contains(&item[member]));
+        if items.len() < ids.len() {
+            return fault(400, code, "The specified id does not exist");
+        }
+    }
+    Ok(items)
+}
+
+/// A reply spells a request's `SecurityGroupIds` as `securityGroupIdSet`.
+fn as_in_a_reply(value: &Value) -> Value {
+    let member = |(key, value): (&String, &Value)| {
+        let name: String =
+            key.char_indices().map(|(index, c)| if index == 0 { c.to_ascii_lowercase() } else { c }).collect();
+        (
+            if value.is_array() { format!("{}Set", name.strip_suffix('s').unwrap_or(&name)) } else { name },
+            as_in_a_reply(value),
+        )
+    };
+    match value {
+        Value::Object(members) => members.iter().map(member).collect(),
+        Value::Array(items) => items.iter().map(as_in_a_reply).collect(),
+        other => other.clone(),
+    }
+}
+
+impl LaunchTemplate {
+    pub(crate) fn id(&self) -> String {
+        self.id.clone().unwrap_or(format!("lt-{:017x}", hash(&self.name)))
+    }
+
+    /// With its number.
+    pub(crate) fn version(&self, wanted: &str) -> Option<(usize, &TemplateVersion)> {
+        let number = match wanted {
+            "$Latest" => self.versions.len(),
+            "$Default" => 1,
+            number => number.parse().ok()?,
+        };
+        Some((number, self.versions.get(number.checked_sub(1)?)?))
+    }
+}
+
+impl State {
+    pub fn template(&self, name: Option<&str>, id: Option<&str>) -> Option<&LaunchTemplate> {
+        self.world.launch_templates.iter().find(|it| name == Some(&it.name) || id.is_some_and(|id| id == it.id()))
+    }
+
+    pub fn ec2(&mut self, call: &Call) -> Reply {
+        let (member, items) = match call.operation.as_str() {
+            "DescribeInstances" => ("reservationSet", self.describe_instances(call)),
+            "DescribeInstanceTypes" => ("instanceTypeSet", describe_instance_types(call)),
+            "DescribeLaunchTemplateVersions" => ("launchTemplateVersionSet", self.describe_template_versions(call)?),
+            "DescribeLaunchTemplates" => {
+                let templates = self.world.launch_templates.iter().filter(|it| has_asked_tags(call, &it.tags));
+                ("launchTemplates", templates.map(|it| json!({"launchTemplateId": it.id(), "launchTemplateName": it.name, "tagSet": tag_set(&it.tags)})).collect())
+            }
+            "DeleteLaunchTemplate" => {
+                let id = self.named_template(call)?.id();
+                self.world.launch_templates.retain(|it| it.id() != id);
+                return Ok(json!({}));
+            }
+            "DeleteKeyPair" => {
+                self.world.key_pairs.retain(|it| it.id() != call.text("KeyPairId"));
+                return Ok(json!({}));
+            }
+            "DeleteSecurityGroup" => return self.delete_security_group(call.text("GroupId")),
+            "CreateLaunchTemplate" | "CreateLaunchTemplateVersion" => return self.write_template(call),
+            "ImportKeyPair" | "CreateSecurityGroup" | "AuthorizeSecurityGroupIngress" => {
+                return self.change_network(call);
+            }
+            _ => self.describe_network(call).map_or_else(|| not_simulated(call), Ok)?,
+        };
+        let items = by_id(call, items)?;
+        let (page, next) = self.page(items, &call.request["NextToken"], &call.request["MaxResults"]);
+        Ok(json!({member: page, "nextToken": next}))
+    }
+
+    fn describe_instances(&self, call: &Call) -> Vec<Value> {
+        const MOST: usize = 1000;
+        let tags = |key: &str, value: &str| {
+            TextMap::from([
+                (format!("kubernetes.io/cluster/{}", self.cluster_name()), "owned".into()),
+                (key.into(), value.into()),
+            ])
+        };
+        let foreign = (0..self.world.foreign_nodes)
+            .map(|index| (format!("i-{index:017x}"), tags("karpenter.sh/nodepool", "default")));
+        let of_group = |group: &NodeGroup| {
+            instances_of(group).into_iter().zip(std::iter::repeat(tags("eks:nodegroup-name", &group.name)))
+        };
+        let managed = self.world.node_groups.iter().flat_map(of_group);
+        let fits = |(_, tags): &(String, TextMap)| {
+            filter(call, "tag-key").is_none_or(|keys| keys.iter().any(|key| tags.contains_key(*key)))
+                && filter(call, "instance-state-name").is_none_or(|states| states.contains(&"running"))
+        };
+        let instance = |(id, tags): (String, TextMap)| json!({"instancesSet": [{"instanceId": id, "instanceState": {"name": "running"}, "tagSet": tag_set(&tags)}]});
+        managed.chain(foreign.take(MOST)).filter(fits).map(instance).collect()
+    }
+
+    fn named_template(&self, call: &Call) -> Result<&LaunchTemplate, Fault> {
+        let template =
+            self.template(call.request["LaunchTemplateName"].as_str(), call.request["LaunchTemplateId"].as_str());
+        template.map_or_else(
+            || {
+                fault(
+                    400,
+                    "InvalidLaunchTemplateName.NotFoundException",
+                    "The specified launch template does not exist.",
+                )
+            },
+            Ok,
+        )
+    }
+
+    fn describe_template_versions(&self, call: &Call) -> Result<Vec<Value>, Fault> {
+        let template = self.named_template(call)?;
+        let describe = |wanted: &str| match template.version(wanted) {
+            Some((number, version)) => Ok(json!({
+                "launchTemplateId": template.id(), "launchTemplateName": template.name,
+                "versionNumber": number, "versionDescription": version.description, "defaultVersion": number == 1,
+                "launchTemplateData": as_in_a_reply(&version.data),
+            })),
+            None => fault(
+                400,
+                "InvalidLaunchTemplateId.VersionNotFound",
+                format!("Could not find launch template version {wanted}"),
+            ),
+        };
+        match call.request.get("LaunchTemplateVersions") {
+            Some(wanted) => texts(wanted).into_iter().map(describe).collect(),
+            None => (1..=template.versions.len()).map(|number| describe(&number.to_string())).collect(),
+        }
+    }
+
+    fn write_template(&mut self, call: &Call) -> Reply {
+        let version = TemplateVersion {
+            description: call.text("VersionDescription").into(),
+            data: call.request["LaunchTemplateData"].clone(),
+        };
+        if call.operation == "CreateLaunchTemplate" {
+            if self.named_template(call).is_ok() {
+                return fault(
+                    400,
+                    "InvalidLaunchTemplateName.AlreadyExistsException",
+                    "Launch template name already in use.",
+                );
+            }
+            let tags = text_map(&call.request["TagSpecifications"][0]["Tags"]);
+            self.world.launch_templates.push(LaunchTemplate {
+                id: None,
+                name: call.text("LaunchTemplateName").into(),
+                tags,
+                versions: Vec::new(),
+            });
+        }
+        let template = self.named_template(call)?;
+        let (id, name, number) = (template.id(), template.name.clone(), template.versions.len() + 1);
+        self.world
+            .launch_templates
+            .iter_mut()
+            .filter(|it| it.name == name)
+            .for_each(|it| it.versions.push(version.clone()));
+        let (member, number_member) = if number == 1 {
+            ("launchTemplate", "latestVersionNumber")
+        } else {
+            ("launchTemplateVersion", "versionNumber")
+        };
+        Ok(json!({member: {"launchTemplateId": id, "launchTemplateName": name, number_member: number}}))
+    }
+}
+
+fn describe_instance_types(call: &Call) -> Vec<Value> {
+    let describe = |name: &str| {
+        let found = instance_types::find(name)?;
+        Some(json!({
+            "instanceType": name,
+            "processorInfo": {"supportedArchitectures": [if found.is_arm { "arm64" } else { "x86_64" }]},
+            "gpuInfo": found.gpu_maker.map(|maker| json!({"gpus": [{"manufacturer": maker, "count": 1}]})),
+            "neuronInfo": found.has_neuron.then(|| json!({"neuronDevices": [{"count": 1}]})),
+        }))
+    };
+    filter(call, "instance-type")
+        .unwrap_or(texts(&call.request["InstanceTypes"]))
+        .into_iter()
+        .filter_map(describe)
+        .collect()
+}

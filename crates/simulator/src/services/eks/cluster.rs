@@ -1,0 +1,132 @@
+//! The control plane.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{in_use, invalid, tags};
+use crate::{
+    core::{
+        state::{State, creation_time},
+        wire::{Call, Reply, fault, texts},
+        world::{SelfManaged, issue},
+    },
+    services::{ec2::network::CLUSTER_GROUP, eks::credentials::trusts},
+};
+
+impl State {
+    pub(super) fn describe_cluster(&self, call: &Call) -> Value {
+        let cluster = &self.world.cluster;
+        let (is_up, is_public) = (cluster.status != "CREATING", cluster.kubernetes_api != "unreachable");
+        json!({"cluster": {
+            "name": cluster.name, "arn": self.eks_arn("cluster", ""), "status": cluster.status, "version": self.version(),
+            "createdAt": creation_time(cluster.created_at), "tags": cluster.tags, "roleArn": cluster.role_arn.clone().unwrap_or(self.iam_arn("role/cluster-role")),
+            "endpoint": is_up.then(|| cluster.endpoint.clone().unwrap_or(format!("{}/kubernetes/{}", call.origin, self.cluster_name()))),
+            "certificateAuthority": {"data": cluster.certificate_authority},
+            "identity": is_up.then(|| json!({"oidc": {"issuer": cluster.issuer}})),
+            "resourcesVpcConfig": {
+                "vpcId": cluster.vpc_id, "clusterSecurityGroupId": CLUSTER_GROUP,
+                "subnetIds": self.control_plane_subnets(),
+                "endpointPublicAccess": is_public, "endpointPrivateAccess": !is_public, "publicAccessCidrs": ["0.0.0.0/0"],
+            },
+            "kubernetesNetworkConfig": {"ipFamily": cluster.ip_family, "serviceIpv4Cidr": "172.20.0.0/16"},
+            "accessConfig": {"authenticationMode": cluster.authentication_mode},
+            "computeConfig": {"enabled": cluster.auto_mode}, "deletionProtection": cluster.deletion_protection,
+        }})
+    }
+
+    pub(super) fn create_cluster(&mut self, call: &Call) -> Reply {
+        let (request, role) = (&call.request, call.text("roleArn"));
+        if self.world.cluster.status != "absent" {
+            return in_use(format!("Cluster already exists with name: {}", self.cluster_name()));
+        }
+        if !(33..=126).contains(&call.text("clientRequestToken").len()) {
+            return invalid("The client request token parameter must be between 33 and 126 characters.");
+        }
+        if !self.visible_role(role).is_some_and(|role| trusts(role, "eks.amazonaws.com", &["sts:AssumeRole"], None)) {
+            return invalid(format!(
+                "Role with arn: {role}, could not be assumed because it does not exist or the trusted entity is not correct"
+            ));
+        }
+        let ids = texts(&request["resourcesVpcConfig"]["subnetIds"]);
+        let subnets: Vec<_> = self.subnets().into_iter().filter(|subnet| ids.contains(&subnet.id.as_str())).collect();
+        if subnets.len() < ids.len() || subnets.iter().map(|subnet| &subnet.zone).collect::<BTreeSet<_>>().len() < 2 {
+            return invalid("Subnets specified must exist and be in at least two different AZs");
+        }
+
+        if let Some(subnet) =
+            subnets.iter().find(|it| ["use1-az3", "usw1-az2", "cac1-az3"].contains(&it.zone_id.as_str()))
+        {
+            return fault(
+                400,
+                "UnsupportedAvailabilityZoneException",
+                format!("EKS does not support creating control plane instances in {}", subnet.zone),
+            );
+        }
+
+        let active_after = self.world.clock - self.began + self.draw("cluster", (480.0, 600.0));
+        let cluster = &mut self.world.cluster;
+        (cluster.name, cluster.tags, cluster.role_arn) = (call.optional("name"), tags(call)?, Some(role.into()));
+        (cluster.status, cluster.active_after_seconds) = ("CREATING".into(), Some(active_after));
+        cluster.created_at = Some(self.world.clock);
+        cluster.version = call.optional("version").or(cluster.version.take());
+        cluster.subnet_ids = Some(subnets.into_iter().map(|subnet| subnet.id).collect());
+        cluster.ip_family = request["kubernetesNetworkConfig"]["ipFamily"].as_str().unwrap_or("ipv4").into();
+        cluster.authentication_mode =
+            request["accessConfig"]["authenticationMode"].as_str().unwrap_or("CONFIG_MAP").into();
+        if request["accessConfig"]["bootstrapClusterCreatorAdminPermissions"] == false
+            && cluster.kubernetes_api == "open"
+        {
+            cluster.kubernetes_api = "needsAccessEntry".into();
+        }
+        if request["bootstrapSelfManagedAddons"] != false {
+            self.world.self_managed.extend(
+                ["vpc-cni", "kube-proxy", "coredns"]
+                    .map(|name| SelfManaged { name: name.into(), ..SelfManaged::default() }),
+            );
+        }
+        self.became("Cluster", call.text("name"), "CREATING");
+        Ok(self.describe_cluster(call))
+    }
+
+    pub(super) fn delete_cluster(&mut self, call: &Call) -> Reply {
+        if self.world.cluster.deletion_protection {
+            return invalid("The cluster has deletion protection enabled");
+        }
+        if !self.world.node_groups.is_empty() || !self.world.fargate_profiles.is_empty() {
+            return in_use("Cluster has nodegroups attached");
+        }
+        if !self.world.capabilities.is_empty() {
+            return in_use("Cluster has capabilities attached");
+        }
+        let gone_after = self.world.clock - self.began + self.draw("cluster", (120.0, 300.0));
+        (self.world.cluster.status, self.world.cluster.active_after_seconds) = ("DELETING".into(), Some(gone_after));
+        Ok(self.describe_cluster(call))
+    }
+
+    pub fn finish_cluster_work(&mut self) {
+        let (name, world) = (self.cluster_name().to_owned(), &mut self.world);
+        world.cluster.active_after_seconds = None;
+        if world.cluster.status == "DELETING" {
+            (world.cluster.status, world.cluster.tags, world.cluster.role_arn) =
+                ("absent".into(), Default::default(), None);
+            (
+                world.addons,
+                world.access_entries,
+                world.pod_identity_associations,
+                world.service_accounts,
+                world.self_managed,
+            ) = Default::default();
+            return self.became("Cluster", &name, "DELETED");
+        }
+        world.cluster.status = "ACTIVE".into();
+        if let Some(update) = world.cluster.update.take() {
+            world.cluster.version = if update.fails { world.cluster.version.take() } else { Some(update.version) };
+            self.end_update(
+                &update.id,
+                update.fails.then(|| issue("IpNotAvailable", "The subnets have no free addresses")),
+            );
+        }
+        self.became("Cluster", &name, "ACTIVE");
+    }
+}

@@ -1,0 +1,197 @@
+//! The stages of a run, in order, and the functions that serve them.
+//!
+//! The scheduler reads this table. After a change to it, `cargo run -p fitout-statemachine` writes the definitions in
+//! this folder, and the functions and their roles in infra/hub.yaml.
+
+use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
+
+use super::{Ends, StageRow, Then, Urgency, WorkerRow};
+use crate::base::member_role::MemberRole;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, VariantArray)]
+pub enum Stage {
+    ControlPlane,
+    Access,
+    Roles,
+    ServiceAccounts,
+    FailedNodeGroups,
+    AddonsBeforeNodes,
+    NodeNetworking,
+    NodeGroups,
+    AddonsAfterNodes,
+    Rest,
+    RemoveAddonsAfterNodes,
+    RemoveNodes,
+    RemoveAddonsBeforeNodes,
+    RemoveObjects,
+    RemoveTemplates,
+    RemoveControlPlane,
+    RemoveRoles,
+    RemoveOidcProvider,
+}
+
+const fn stage(title: &'static str, worker: Worker, comment: &'static str) -> StageRow {
+    StageRow {
+        title,
+        comment,
+        worker,
+        until: None,
+        ends: Ends::WhenDone,
+        urgency: Urgency::Inherited,
+        also_serves: &[],
+        then: Then::Continue,
+        is_entry: false,
+    }
+}
+
+const fn removal(title: &'static str, comment: &'static str) -> StageRow {
+    StageRow { urgency: Urgency::Low, ..stage(title, Worker::Remove, comment) }
+}
+
+impl Stage {
+    pub fn row(self) -> StageRow {
+        match self {
+            Self::ControlPlane => StageRow {
+                is_entry: true,
+                then: Then::PlanAgainOrFinish,
+                ..stage(
+                    "Control plane",
+                    Worker::ControlPlane,
+                    "Only with createCluster: the cluster's role, the cluster, and its administrators.",
+                )
+            },
+            Self::Access => StageRow {
+                is_entry: true,
+                then: Then::PlanAgainOrContinue,
+                ..stage(
+                    "Kubernetes access",
+                    Worker::Access,
+                    "Only when the plan needs the Kubernetes API and is not admitted to it.",
+                )
+            },
+            Self::Roles => StageRow {
+                is_entry: true,
+                until: Some("roles"),
+                ends: Ends::WhenUnblocked,
+                ..stage("Roles", Worker::Roles, "The OIDC provider, IAM roles, and what needs only a role.")
+            },
+            Self::ServiceAccounts => StageRow {
+                until: Some("service-accounts"),
+                ends: Ends::WhenUnblocked,
+                ..stage(
+                    "Service accounts",
+                    Worker::ServiceAccounts,
+                    "Service accounts that no add-on owns, and their namespaces.",
+                )
+            },
+            Self::FailedNodeGroups => removal(
+                "Failed node groups",
+                "Groups that never became ACTIVE go first, since their broken nodes would keep vpc-cni from it.",
+            ),
+            Self::AddonsBeforeNodes => StageRow {
+                until: Some("addons-before-nodes"),
+                ends: Ends::WhenInstalled,
+                urgency: Urgency::Critical,
+                ..stage(
+                    "Add-ons before nodes",
+                    Worker::AddonsBeforeNodes,
+                    "What a node needs in order to become Ready.",
+                )
+            },
+            Self::NodeNetworking => StageRow {
+                until: Some("node-networking"),
+                ends: Ends::WhenUnblocked,
+                ..stage(
+                    "Node networking",
+                    Worker::NodeNetworking,
+                    "ENIConfig objects, whose definition comes with vpc-cni.",
+                )
+            },
+            Self::NodeGroups => StageRow {
+                until: Some("node-groups"),
+                ends: Ends::WhenUnblocked,
+                urgency: Urgency::Critical,
+                ..stage(
+                    "Node groups",
+                    Worker::NodeGroups,
+                    "Node groups and Fargate profiles. Over once every later add-on has somewhere to run.",
+                )
+            },
+            Self::AddonsAfterNodes => StageRow {
+                until: Some("addons-after-nodes"),
+                ends: Ends::WhenInstalled,
+                urgency: Urgency::Low,
+                also_serves: &[Self::AddonsBeforeNodes],
+                ..stage("Add-ons after nodes", Worker::AddonsAfterNodes, "Every other add-on, until it is ACTIVE.")
+            },
+            Self::Rest => StageRow {
+                also_serves: &[
+                    Self::Roles,
+                    Self::ServiceAccounts,
+                    Self::AddonsBeforeNodes,
+                    Self::NodeNetworking,
+                    Self::NodeGroups,
+                    Self::AddonsAfterNodes,
+                ],
+                ..stage("The rest", Worker::Rest, "Whatever no stage had to wait for, such as a slow GPU group.")
+            },
+            Self::RemoveAddonsAfterNodes => StageRow {
+                is_entry: true,
+                ..removal(
+                    "Remove later add-ons",
+                    "First, since their disruption budgets would hold up the draining of the last nodes.",
+                )
+            },
+            Self::RemoveNodes => removal("Remove nodes", "Node groups and Fargate profiles, until they are gone."),
+            Self::RemoveAddonsBeforeNodes => removal(
+                "Remove early add-ons",
+                "After the nodes, since only the CNI can release their network interfaces.",
+            ),
+            Self::RemoveObjects => {
+                removal("Remove Kubernetes objects", "Service accounts, ENIConfigs and Pod Identity associations.")
+            }
+            Self::RemoveTemplates => {
+                removal("Remove templates", "Launch templates, key pairs and SSH security groups.")
+            }
+            Self::RemoveControlPlane => {
+                removal("Remove the control plane", "Only with deleteCluster, and only if fitout created it.")
+            }
+            Self::RemoveRoles => removal("Remove roles", "Roles and access entries."),
+            Self::RemoveOidcProvider => removal("Remove the OIDC provider", "Once no role trusts it."),
+        }
+    }
+}
+
+/// Its name is that of its binary in functions/src/bin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Worker {
+    ControlPlane,
+    Access,
+    Roles,
+    ServiceAccounts,
+    AddonsBeforeNodes,
+    NodeNetworking,
+    NodeGroups,
+    AddonsAfterNodes,
+    Rest,
+    Remove,
+}
+
+impl Worker {
+    pub fn row(self) -> WorkerRow {
+        use MemberRole::{Access, Addons, Clusters, NodeGroups, Read, Roles, ServiceAccounts};
+        let (assumes, calls_kubernetes): (&[MemberRole], bool) = match self {
+            Self::ControlPlane => (&[Roles, Clusters], false),
+            Self::Access => (&[Access, Read], true),
+            Self::Roles => (&[Roles], false),
+            Self::ServiceAccounts | Self::NodeNetworking => (&[ServiceAccounts], true),
+            Self::AddonsBeforeNodes | Self::AddonsAfterNodes => (&[Addons], false),
+            Self::NodeGroups => (&[NodeGroups], false),
+            Self::Rest => (&[Roles, ServiceAccounts, Addons, NodeGroups], true),
+            Self::Remove => (&[Roles, ServiceAccounts, Addons, NodeGroups, Clusters], true),
+        };
+        WorkerRow { assumes, calls_kubernetes }
+    }
+}

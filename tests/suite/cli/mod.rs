@@ -1,0 +1,5 @@
+//! What the user sees.
+
+pub mod commands;
+mod manual;
+mod pictures;

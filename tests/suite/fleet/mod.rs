@@ -1,0 +1,11 @@
+//! What only an installation does.
+
+mod guardrails;
+pub mod hub;
+mod locking;
+pub mod privileges;
+pub mod rollouts;
+pub mod stacks;
+pub mod triggers;
+mod unattended;
+mod vending;

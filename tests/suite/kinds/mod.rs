@@ -1,0 +1,11 @@
+//! What is particular to one kind of resource.
+
+mod access_entry;
+mod addon;
+pub mod capability;
+mod launch_template;
+pub mod networking;
+mod node_group;
+mod node_group_changes;
+mod role;
+mod service_account;
