@@ -679,7 +679,11 @@ Resources:
             Action: [states:DescribeExecution, states:GetExecutionHistory]
             Resource: {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-plan:*"}
           - {Effect: Allow, Action: s3:PutObject, Resource: {Fn::Sub: "${Bucket.Arn}/specs/plans/*"}}
-          - {Effect: Allow, Action: s3:GetObject, Resource: {Fn::Sub: "${Bucket.Arn}/runs/plans/*/report.json"}}
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource:
+              - {Fn::Sub: "${Bucket.Arn}/runs/plans/*/report.json"}
+              - {Fn::Sub: "${Bucket.Arn}/runs/plans/*/approval.json"}
 
   # Triggers. Every account, this one included, forwards its events to this bus with member.yaml.
   Bus:
@@ -946,6 +950,7 @@ Resources:
                   - {Fn::Sub: "${Bucket.Arn}/specs/*"}
                   - {Fn::Sub: "${Bucket.Arn}/blueprints/*"}
                   - {Fn::Sub: "${Bucket.Arn}/enrolled/*"}
+                  - {Fn::Sub: "${Bucket.Arn}/applied/*"}
 
   RolloutMachine:
     Type: AWS::Serverless::StateMachine

@@ -40,3 +40,12 @@ use_opentofu() {
   export TF_CLI_CONFIG_FILE="$fitout_cache/opentofu-1.11/tofurc"
   printf 'provider_installation {\n  filesystem_mirror { path = "%s" }\n}\n' "$fitout_cache/opentofu-1.11/plugins" >"$TF_CLI_CONFIG_FILE"
 }
+
+# A browser is a system package, so only CI installs one.
+use_browser() {
+  if command -v chromium google-chrome >/dev/null; then return; fi
+  local as_root=()
+  [ "$(id -u)" = 0 ] || as_root=(sudo --non-interactive)
+  [ "${CI:-}" = true ] && "${as_root[@]}" apt-get -qq update &&
+    "${as_root[@]}" apt-get -qq install --no-install-recommends chromium >/dev/null
+}

@@ -1,5 +1,5 @@
 AWSTemplateFormatVersion: "2010-09-09"
-Description: A pipeline, in the hub's account, that plans and then applies run.json of a repository, and fails if either does.
+Description: A pipeline, in the hub's account, that plans run.json of a repository, waits for approval, and applies that plan.
 
 Parameters:
   ConnectionArn: {Type: String}
@@ -45,7 +45,6 @@ Resources:
               ActionTypeId: {Category: Source, Owner: AWS, Provider: CodeStarSourceConnection, Version: "1"}
               Configuration: {ConnectionArn: {Ref: ConnectionArn}, FullRepositoryId: {Ref: Repository}, BranchName: main}
               OutputArtifacts: [{Name: source}]
-        # With no `action` in run.json, this state machine plans and the next applies.
         - Name: Plan
           Actions:
             - Name: fitout
@@ -56,13 +55,18 @@ Resources:
                 Input: run.json
               InputArtifacts: [{Name: source}]
               OutputArtifacts: [{Name: plan}]
+              Namespace: Plan
+        - Name: Approve
+          Actions:
+            - Name: Review
+              ActionTypeId: {Category: Approval, Owner: AWS, Provider: Manual, Version: "1"}
+              Configuration: {CustomData: "Read the plan with: fitout watch #{Plan.ExecutionArn}"}
         - Name: Apply
           Actions:
             - Name: fitout
               ActionTypeId: {Category: Invoke, Owner: AWS, Provider: StepFunctions, Version: "1"}
               Configuration:
                 StateMachineArn: {Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${HubName}"}
-                InputType: FilePath
-                Input: run.json
-              InputArtifacts: [{Name: source}]
+                InputType: Literal
+                Input: '{"plan": "#{Plan.ExecutionArn}"}'
               OutputArtifacts: [{Name: report}]

@@ -13,7 +13,7 @@ use fitout_model::{
         schedule::Schedule,
     },
     fleet::{
-        layout::{StoredRequest, Target},
+        layout::{StoredRequest, Target, run_name},
         trigger::{Applied, Enrolment, cause},
     },
 };
@@ -67,6 +67,7 @@ pub(crate) async fn finish(environment: &Environment, mut run: Run) -> Result<En
     }
     report.report_uri = Some(environment.store.uri_of(&run.key(REPORT)));
     report.execution = environment.hub.as_ref().map(|_| run.execution.clone());
+    report.plan = (has_succeeded && !run.command.writes()).then(|| run_name(&run.execution).into());
     (report.blueprint, report.was_bare) = (run.blueprint.clone(), run.was_bare);
     // The events point to the report, so it has to be there first.
     save(&environment.store, &run.key(REPORT), &report).await?;
@@ -93,7 +94,7 @@ pub async fn after_interruption(environment: &Environment, run: &Run) -> Vec<Pro
 fn has_drifted(run: &Run, report: &Report) -> bool {
     let says = |code: Code| report.notices.iter().any(|notice| notice.code == code);
     let is_a_comparison = run.cause.as_deref() == Some(cause::DRIFT) || says(Code::OnlyPlanned);
-    (is_a_comparison && (report.changes() > 0 || says(Code::VersionHeld))) || says(Code::BlueprintChanged)
+    (is_a_comparison && report.finds_anything()) || says(Code::BlueprintChanged)
 }
 
 async fn record_what_was_applied(environment: &Environment, run: &Run) -> Result<(), FunctionError> {
@@ -144,11 +145,16 @@ fn event_detail(run: &Run, report: &Report) -> Value {
     let changed = report.resources.iter().filter(|it| it.action != Action::None).take(50);
     let changed: Vec<Value> =
         changed.map(|it| json!({"kind": it.kind, "name": it.name, "action": it.action})).collect();
+    let differing = report.differences.iter().take(50);
+    let differing: Vec<Value> =
+        differing.map(|it| json!({"code": it.code, "resource": it.resource, "field": it.field})).collect();
     json!({
         "cause": run.cause, "blueprint": run.blueprint, "changed": changed,
         "apiVersion": report.api_version, "status": report.status, "action": run.command,
         "cluster": run.target.cluster, "account": run.target.account, "region": run.target.region,
         "execution": run.execution, "seconds": report.seconds, "changes": report.changes(),
+        "differences": report.differences.len(),
+        "differing": differing,
         "problems": problems, "reportUri": report.report_uri,
     })
 }

@@ -21,6 +21,7 @@ use serde_json::Value;
 use crate::{
     FunctionError, Run,
     run::{REQUEST, load, save},
+    saved::{fetch_approval, planned_run},
 };
 
 /// Also notes in `run` what it is about, as far as the input says.
@@ -36,9 +37,7 @@ pub(crate) async fn take_in(
         reading.findings.notices.extend(blueprint_change(environment, run, &request).await?);
         return Ok((request, reading));
     }
-    let mut request = match Request::parse(input)
-        .and_then(|request| if run.plan_only { only_a_plan(input, request) } else { Ok(request) })
-    {
+    let mut request = match request_in(environment, run, input).await? {
         Ok(request) => request,
         Err(problem) => return Ok((Request::default(), Reading { findings: problem.into(), ..Reading::default() })),
     };
@@ -78,13 +77,29 @@ pub(crate) async fn take_in(
     Ok((request, reading))
 }
 
+async fn request_in(
+    environment: &Environment,
+    run: &Run,
+    input: &Value,
+) -> Result<Result<Request, Problem>, FunctionError> {
+    Ok(match Request::parse(input) {
+        Ok(request) if run.plan_only => only_a_plan(input, request),
+        Ok(given) => match &given.plan {
+            Some(name) => planned_run(&environment.store, name).await?.and_then(|planned| planned.carrying_out(&given)),
+            None => Ok(given),
+        },
+        refusal => refusal,
+    })
+}
+
 /// An input that names no action is a plan here. `options.rollout` would let it choose the versions of a real rollout.
 fn only_a_plan(input: &Value, request: Request) -> Result<Request, Problem> {
     if (request.action.writes() && !input["action"].is_null()) || request.options.rollout.is_some() {
         let fix = "Give the action `plan`, and no `options.rollout`. To change a cluster, start the installation's main state machine.";
         return Err(Problem::new(Code::InvalidInput, "input", "this state machine can only plan", fix));
     }
-    if let Some(uri) = request.spec_uri.iter().chain(&request.variables_uri).find(|uri| uri.contains("/runs/")) {
+    let mut uris = request.spec_uri.iter().chain(&request.variables_uri).chain(&request.approval_uri);
+    if let Some(uri) = uris.find(|uri| uri.contains("/runs/")).or(request.plan.as_ref()) {
         let message = format!("{uri} belongs to another run, and this state machine may not read it");
         return Err(Problem::new(Code::InvalidInput, "input", message, "Put the file under specs/plans/."));
     }
@@ -115,6 +130,9 @@ pub(crate) async fn fetch_spec(
     environment: &Environment,
     request: &mut Request,
 ) -> Result<Result<Option<Blueprint>, Problem>, FunctionError> {
+    if let Some(problem) = fetch_approval(environment, request).await? {
+        return Ok(Err(problem));
+    }
     if let Some(uri) = request.variables_uri.take() {
         let malformed = |_| unusable(environment, "variablesUri", &uri, "is not a JSON object of texts");
         let text = fetch(environment, "variablesUri", &uri, None).await?;

@@ -6,6 +6,7 @@ mod error;
 mod finish;
 mod health;
 mod intake;
+mod inventory;
 mod lambda;
 mod lock;
 
@@ -17,6 +18,7 @@ mod progress;
 mod readiness;
 mod rollout;
 mod run;
+mod saved;
 mod senders;
 mod stack;
 mod task;
@@ -38,6 +40,7 @@ pub use lambda::{serve_finish, serve_plan, serve_rollout, serve_stage, serve_tri
 
 pub use rollout::{Gate, Standing};
 pub use run::{Next, Run, load};
+pub use saved::whole_rollout;
 pub use trigger::Triggered;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -35,6 +35,7 @@ pub(crate) async fn pass(environment: &Environment, stage: Stage, mut run: Run) 
 
     let now = run.elapsed(environment);
     let next = match stage.row().then {
+        _ if has_left_its_plan(&schedule) => Next::Finish,
         _ if !schedule.stage_is_over(stage, now) => Next::Wait,
         Then::PlanAgainOrContinue | Then::PlanAgainOrFinish if schedule.all_went_well(stage) => Next::PlanAgain,
         Then::Continue | Then::PlanAgainOrContinue if !schedule.is_finished() => Next::Continue,
@@ -46,6 +47,11 @@ pub(crate) async fn pass(environment: &Environment, stage: Stage, mut run: Run) 
     run.count_pass(next, schedule.next_look(stage, now));
     run.save_progress(environment, schedule.progress).await?;
     Ok(run)
+}
+
+/// Any other failure holds back only what depends on it. This one puts all of the approved plan in doubt.
+fn has_left_its_plan(schedule: &Schedule) -> bool {
+    schedule.plan.approval.is_some() && schedule.progress.problems.iter().any(|it| it.code == Code::PlanChanged)
 }
 
 fn why_it_cannot_go_on(plan: &Plan, run: &Run) -> Option<Problem> {
@@ -69,6 +75,7 @@ async fn work(environment: &Environment, stage: Stage, run: &Run, schedule: &mut
         let now = run.elapsed(environment);
         while running.len() < CONCURRENCY
             && now - began < BUDGET_SECONDS
+            && !has_left_its_plan(schedule)
             && let Some(index) = waiting.pop_first()
         {
             if schedule.is_runnable(stage, index) && visited.insert(index) {

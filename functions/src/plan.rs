@@ -24,6 +24,7 @@ use fitout_model::{
         stage::Stage,
     },
     fleet::{
+        layout::APPROVAL,
         request::Request,
         trigger::{cause, only_planned},
     },
@@ -108,7 +109,9 @@ async fn observe_and_plan(
 ) -> Result<Plan, Halt> {
     let (target, options) = (&run.target.clone(), request.effective_options());
     let aws = enter_account(environment, run).await?;
-    let (cluster, caller_arn) = find_cluster(&aws, target, spec, &options).await?;
+    let approval = request.approval.as_deref();
+    let (cluster, caller_arn) = find_cluster(&aws, target, spec, &options, approval).await?;
+    approval.and_then(|it| it.mismatch(&request.digest(), &cluster)).map_or(Ok(()), Err)?;
     let note = Box::pin(take_turn(environment, run, request, &aws, &cluster, &caller_arn)).await?;
     let (addons, groups) = match cluster.exists() {
         true => futures::try_join!(aws.addons(), aws.node_groups())?,
@@ -122,6 +125,7 @@ async fn observe_and_plan(
         caller_arn: &caller_arn,
         writer_arn: writer_arn.as_deref(),
         has_asked_for_access: run.planned_after.contains(&Stage::Access),
+        approval,
     };
     let inventory = Inventory { cluster, addons, groups };
     let may_wait = run.waited_for(Wait::Kubernetes, environment) < f64::from(options.timeouts.kubernetes);
@@ -137,7 +141,7 @@ async fn observe_and_plan(
             blueprint: run.blueprint.as_ref().map(|it| it.name.as_str()),
             actor,
         };
-        let (plan, problems) = make_plan(inputs);
+        let (mut plan, problems) = make_plan(inputs);
         let asker = Asker { aws: &aws, cluster: &inventory.cluster, may_wait };
         if answer_open_questions(&mut lookups, asker, options.kubernetes).await? == 0 {
             findings.notices.extend(plan.notices.iter().cloned());
@@ -154,9 +158,13 @@ async fn observe_and_plan(
                     && !lookups.roles.by_name.present_mut().any(|(_, role)| owner.owns(&role.tags));
             }
             Box::pin(leave_note(environment, run, request, &aws, &plan, note)).await?;
+            plan.approval.take_if(|_| run.command.writes() && approval.is_none());
+            plan.approval.iter_mut().for_each(|it| it.request = request.digest());
             return Ok(plan);
         }
-        if let Some(rollout) = &options.rollout {
+        if let Some(approval) = approval {
+            lookups.narrow_to(&approval.versions);
+        } else if let Some(rollout) = &options.rollout {
             agree_on_versions(&environment.store, rollout, &inventory.cluster.version, &mut lookups, &mut agreed)
                 .await
                 .map_err(Halt::Function)?;
@@ -172,6 +180,9 @@ async fn proceed(environment: &Environment, mut run: Run, mut plan: Plan) -> Res
     run.plans += 1;
     let key = run.key(&format!("plan-{}.json", run.plans));
     save(&environment.store, &key, &plan).await?;
+    if let Some(approval) = plan.approval.as_ref().filter(|_| !run.command.writes()) {
+        save(&environment.store, &run.key(APPROVAL), approval).await?;
+    }
     tracing::info!(resources = plan.tasks.len(), "planned");
     let schedule = Schedule::new(&plan, progress);
     let stage = schedule.first_stage().filter(|_| run.command.writes());

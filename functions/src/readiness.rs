@@ -11,7 +11,7 @@ use fitout_model::{
         status::{LiveUpdate, describe_issues},
         timeouts::Wait,
     },
-    engine::options::Options,
+    engine::{approval::Approval, options::Options},
     fleet::{layout::Target, trigger::guard},
     kinds::{cluster::SubnetQuery, spec::Spec},
 };
@@ -71,8 +71,9 @@ pub(crate) async fn find_cluster(
     target: &Target,
     spec: &Spec,
     options: &Options,
+    approval: Option<&Approval>,
 ) -> Result<(Cluster, String), Halt> {
-    let Target { cluster: name, account: wanted, region } = target;
+    let Target { cluster: name, region, .. } = target;
     // The update is read first, so that the cluster is never older than its verdict.
     if let Some(id) = &options.after_update {
         follow_update(aws, name, id).await?;
@@ -80,16 +81,7 @@ pub(crate) async fn find_cluster(
     let (cluster, caller_arn) = futures::try_join!(aws.cluster(), aws.caller_arn())?;
     let account = caller_arn.split(':').nth(4).unwrap_or_default();
     let reached = [Some(account), cluster.as_ref().map(|cluster| cluster.account.as_str())];
-    if let Some(other) = reached.into_iter().flatten().find(|reached| !wanted.is_empty() && reached != wanted) {
-        let message = format!("the run is for account {wanted}, but its credentials lead to {other}");
-        return Err(Problem::new(
-            Code::AccountMismatch,
-            name,
-            message,
-            "Correct the account, or use credentials for it.",
-        )
-        .into());
-    }
+    reached.into_iter().flatten().find_map(|reached| wrong_account(target, reached)).map_or(Ok(()), Err)?;
     if let Some(why) = guard::cluster_has_changed(options, cluster.as_ref()) {
         return Err(Halt::NotChosen(why));
     }
@@ -99,10 +91,11 @@ pub(crate) async fn find_cluster(
         (None, _) if options.destroy => absent,
         (None, Some(settings)) => {
             let query = SubnetQuery::of(&spec.vpc, settings)?;
-            let version = match &spec.metadata.version {
-                Some(version) => version.clone(),
-                None => aws.default_kubernetes_version().await?,
-            };
+            let version =
+                match spec.metadata.version.as_ref().or(approval.and_then(|it| it.versions.kubernetes.as_ref())) {
+                    Some(version) => version.clone(),
+                    None => aws.default_kubernetes_version().await?,
+                };
             let foreseen = query.foresee(absent, version, settings, &aws.find_subnets(&query).await?);
             foreseen.map_err(|problem| unless_network_is_coming(vec![problem], options))?
         }
@@ -116,6 +109,12 @@ pub(crate) async fn find_cluster(
         }
     };
     Ok((cluster, caller_arn))
+}
+
+pub(crate) fn wrong_account(Target { cluster, account, .. }: &Target, reached: &str) -> Option<Problem> {
+    let message = format!("the run is for account {account}, but its credentials lead to {reached}");
+    let fix = "Correct the account, or use credentials for it.";
+    (!account.is_empty() && account != reached).then(|| Problem::new(Code::AccountMismatch, cluster, message, fix))
 }
 
 fn usable(cluster: Cluster, options: &Options) -> Result<Cluster, Halt> {

@@ -10,8 +10,8 @@ use fitout_model::{
     },
     engine::report::{ClusterStatus, Report, Status},
     fleet::{
-        layout::{run_key, run_name},
-        request::{Request, not_valid},
+        layout::{ROLLOUT, run_key, run_name},
+        request::{Request, invalid_input, not_valid},
         rollout::{Batch, BatchResult, Rollout, RolloutRequest},
         trigger::Enrolment,
     },
@@ -25,11 +25,12 @@ use crate::{
     finish::problem_of,
     health::health_of,
     intake::{fetch_spec, version_of},
+    inventory::{recall_what_was_applied, survey},
     pins::agree_on_blueprint,
     run::{Caught, REPORT, load, read, save, seconds_since},
+    saved::planned_rollout,
 };
 
-const ROLLOUT: &str = "rollout.json";
 const NOTICES: &str = "notices.json";
 
 /// The payload that passes from state to state.
@@ -95,6 +96,16 @@ impl Gate {
         self.key(&format!("batch-{batch}.json"))
     }
 
+    /// The run of the target at `index`, unless it has no file, as in an inventory.
+    fn nested(&self, request: &RolloutRequest, index: usize) -> Option<NestedRun> {
+        let input = Some(request.request_for(request.targets.get(index)?)).filter(Request::has_a_file)?;
+        let hash = digest(&[&self.execution, &index.to_string()], 16);
+        Some(NestedRun {
+            name: format!("{:.40}-rollout-{}-{hash}", input.cluster.as_ref()?, input.action.name()),
+            input,
+        })
+    }
+
     /// With the secret variables of its runs in the store.
     async fn stowed(mut self, store: &Store) -> Result<Self, FunctionError> {
         for run in &mut self.runs {
@@ -111,17 +122,7 @@ impl Gate {
         else {
             return Self { next: Next::Finish, runs: Vec::new(), batch: index, ..self };
         };
-        let nested = |target: &usize| {
-            let (input, hash) = (
-                request.request_for(request.targets.get(*target)?),
-                digest(&[&self.execution, &target.to_string()], 16),
-            );
-
-            Some(NestedRun {
-                name: format!("{:.40}-rollout-{}-{hash}", input.cluster.as_ref()?, input.action.name()),
-                input,
-            })
-        };
+        let nested = |index: &usize| self.nested(request, *index);
         let count = |batches: &[Batch]| {
             batches
                 .iter()
@@ -149,7 +150,10 @@ impl Gate {
     }
 }
 
-async fn read_all<T: DeserializeOwned>(store: &Store, keys: Vec<String>) -> Result<Vec<Option<T>>, FunctionError> {
+pub(crate) async fn read_all<T: DeserializeOwned>(
+    store: &Store,
+    keys: Vec<String>,
+) -> Result<Vec<Option<T>>, FunctionError> {
     stream::iter(keys).map(async |key| Box::pin(read(store, &key)).await).buffered(4 * CONCURRENCY).try_collect().await
 }
 
@@ -164,15 +168,48 @@ async fn prepare(environment: &Environment, gate: Gate, input: Value) -> Result<
             return Ok(Gate { next: Next::Finish, ..gate });
         }
     };
-    // Every wave gets this text, whatever happens to the blueprint meanwhile.
     let run = &mut rollout.request.run;
-    let text = run.spec.take().map(|spec| spec.as_str().map_or(spec.to_string(), str::to_owned)).unwrap_or_default();
-    store.put(&gate.key("spec.yaml"), text.into()).await?;
-    run.spec_uri = Some(store.uri_of(&gate.key("spec.yaml")));
-    run.copy_of = run.blueprint.take().or(run.copy_of.take());
+    match run.spec.take() {
+        // Every wave gets this text, whatever happens to the blueprint meanwhile.
+        Some(spec) => {
+            store.put(&gate.key("spec.yaml"), spec.as_str().map_or(spec.to_string(), str::to_owned).into()).await?;
+            run.spec_uri = Some(store.uri_of(&gate.key("spec.yaml")));
+            run.copy_of = run.blueprint.take().or(run.copy_of.take());
+        }
+        None => recall_what_was_applied(environment, &gate.execution, &mut rollout.request).await?,
+    }
+    // Every gate reads the rollout, and needs none of these.
+    let approved = rollout.request.targets.iter_mut().enumerate();
+    let approved = approved.filter_map(|(index, target)| Some((index, target.approval.take()?, target)));
+    let put_aside = stream::iter(approved).map(async |(index, approval, target)| {
+        let key = gate.key(&format!("approvals/{index}.json"));
+        target.approval_uri = Some(store.uri_of(&key));
+        Box::pin(save(store, &key, &approval)).await
+    });
+    put_aside.buffer_unordered(4 * CONCURRENCY).try_collect::<()>().await?;
     save(store, &gate.key(ROLLOUT), &rollout).await?;
     save(store, &gate.key(NOTICES), &findings.notices).await?;
     Ok(gate.open(&rollout, &rollout.request.batches(), 0))
+}
+
+async fn request_in(
+    environment: &Environment,
+    input: &Value,
+) -> Result<Result<RolloutRequest, Problem>, FunctionError> {
+    Ok(match RolloutRequest::deserialize(input) {
+        Err(error) => Err(not_valid("rollout", input, &error)),
+        Ok(RolloutRequest { plan: Some(name), run, .. }) => {
+            planned_rollout(&environment.store, &name).await?.and_then(|planned| planned.carrying_out(&run))
+        }
+        Ok(request) if request.inventory && !request.run.has_a_file() => {
+            let region = request.run.region.clone().or(environment.config.region().map(ToString::to_string));
+            Ok(RolloutRequest { run: Request { region, ..request.run }, ..request })
+        }
+        Ok(request) => Request::parse(&input["run"]).and_then(|run| match run.plan {
+            Some(_) => Err(invalid_input("a rollout's `plan` stands beside `run`, not in it")),
+            None => Ok(RolloutRequest { run, ..request }),
+        }),
+    })
 }
 
 async fn accept(
@@ -184,12 +221,10 @@ async fn accept(
         Some(uri) => load(environment, uri).await?,
         None => input,
     };
-    let parsed = RolloutRequest::deserialize(&input).map_err(|error| not_valid("rollout", &input, &error));
-    let mut request =
-        match parsed.and_then(|request| Ok(RolloutRequest { run: Request::parse(&input["run"])?, ..request })) {
-            Ok(request) => request,
-            Err(problem) => return Ok(Err(problem.into())),
-        };
+    let mut request = match request_in(environment, &input).await? {
+        Ok(request) => request,
+        Err(problem) => return Ok(Err(problem.into())),
+    };
     if let Err(problem) = fetch_spec(environment, &mut request.run).await? {
         return Ok(Err(problem.into()));
     }
@@ -202,7 +237,9 @@ async fn accept(
     }
     request.run.account = request.run.account.or(environment.hub.as_ref().map(|hub| hub.account.clone()));
     let mut findings = request.settle();
-    let accounts: BTreeSet<String> = request.targets.iter().map(|it| it.target().account).collect();
+    // An inventory lists a cluster of such an account as one that it cannot read.
+    let accounts = request.targets.iter().filter(|_| !request.inventory);
+    let accounts: BTreeSet<String> = accounts.map(|it| it.target().account).collect();
     findings
         .problems
         .extend(environment.hub.iter().flat_map(|hub| accounts.iter().filter_map(|account| hub.admit(account).err())));
@@ -223,7 +260,7 @@ async fn pass_gate(environment: &Environment, mut gate: Gate) -> Result<Gate, Fu
     let batch = batches.get(gate.batch).ok_or_else(|| FunctionError::BadPayload("there is no such batch".into()))?;
     let result = match batch.checks_health {
         true => check_health(environment, &gate, &rollout, &batches, batch).await?,
-        false => read_reports(store, &gate, &rollout, batch).await?,
+        false => read_reports(environment, &gate, &rollout, batch).await?,
     };
     save(store, &gate.result_key(gate.batch), &result).await?;
     gate.failures += result.failures();
@@ -234,15 +271,26 @@ async fn pass_gate(environment: &Environment, mut gate: Gate) -> Result<Gate, Fu
 
 /// A nested run's output would not fit the payload forty times over, so its report is read from the store.
 async fn read_reports(
-    store: &Store,
+    environment: &Environment,
     gate: &Gate,
     rollout: &Rollout,
     batch: &Batch,
 ) -> Result<BatchResult, FunctionError> {
-    let mut result = BatchResult { format: 1, ..BatchResult::default() };
-    let reports = read_all::<Report>(store, gate.runs.iter().map(|run| run_key(&run.name, REPORT)).collect()).await?;
-    for ((target, run), report) in batch.targets.iter().zip(&gate.runs).zip(reports) {
-        result.add(rollout, batch, *target, &run.name, report.as_ref());
+    let (request, mut result) = (&rollout.request, BatchResult { format: 1, ..BatchResult::default() });
+    let runs: Vec<_> =
+        batch.targets.iter().filter_map(|index| Some((*index, gate.nested(request, *index)?.name))).collect();
+    let keys = runs.iter().map(|(_, name)| run_key(name, REPORT)).collect();
+    let reports = read_all::<Report>(&environment.store, keys).await?;
+    if request.inventory {
+        let targets: Vec<_> = batch.targets.iter().filter_map(|it| Some(request.targets.get(*it)?.target())).collect();
+        result.inventory =
+            batch.targets.iter().copied().zip(survey(environment, &targets, &gate.execution).await).collect();
+    }
+    for ((index, name), report) in runs.iter().zip(reports) {
+        match result.inventory.get_mut(index) {
+            Some(facts) => facts.take_in(report.as_ref()),
+            None => result.add(rollout, batch, *index, name, report.as_ref()),
+        }
     }
     Ok(result)
 }
@@ -291,11 +339,13 @@ async fn finish(environment: &Environment, gate: Gate) -> Result<Ending, Functio
                 .into_iter()
                 .flatten()
             {
-                all.clusters.extend(result.clusters);
-                result.groups.into_iter().for_each(|group| group.join(&mut all.groups));
+                all.append(result);
             }
             let notices: Vec<Notice> = read(store, &gate.key(NOTICES)).await?.unwrap_or_default();
-            all.report(&load_rollout(environment, &gate).await?, Findings { problems, notices }, seconds)
+            let rollout = load_rollout(environment, &gate).await?;
+            let (request, report) = (&rollout.request, all.report(&rollout, Findings { problems, notices }, seconds));
+            let may_be_applied = request.is_a_plan() && !request.inventory && request.tolerates(&report);
+            Report { plan: may_be_applied.then(|| run_name(&gate.execution).into()), ..report }
         }
     };
     report.report_uri = Some(store.uri_of(&gate.key(REPORT)));

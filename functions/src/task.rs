@@ -1,15 +1,18 @@
 //! One task's share of a pass: observe, decide, act.
 
-use fitout_access::{Clients, Driver, Environment, Perform, Work};
+use fitout_access::{Aws, Clients, Driver, Environment, Perform, Work};
 use fitout_model::{
     base::{
         names::request_token,
         problem::{Findings, Problem, internal_problem},
+        status::Status,
         text::is_default,
     },
     engine::{
+        approval::{creation, not_approved},
         decision::{Decision, Outlook, Situation, Verdict, plan_changed},
         errors::after_error,
+        options::KubernetesUse,
         plan::{Action, Plan, Task},
         progress::{State, TaskProgress},
         resource::{Effects, Step},
@@ -22,6 +25,7 @@ use crate::Run;
 
 /// Enough for a security group, a launch template and the node group, or for a change and its record.
 const MAX_ROUNDS: usize = 4;
+const RECOUNT_SECONDS: f64 = 30.0;
 
 pub(crate) struct Turn<'a> {
     pub environment: &'a Environment,
@@ -80,17 +84,21 @@ impl Turn<'_> {
         let mut taken = Vec::new();
         for _ in 0..MAX_ROUNDS {
             let situation = self.situation();
-            let Verdict { decision, notices } = match Box::pin(desired.observe(aws, clients, &situation)).await {
-                Ok(live) => desired.decide(&live, memory, &situation),
+            let live = match Box::pin(desired.observe(aws, clients, &situation)).await {
+                Ok(live) => live,
                 Err(error) => return after_error::<R>(None, &error, memory, &self.situation()),
             };
+            let Verdict { decision, notices } = desired.decide(&live, memory, &situation);
             findings.notices.extend(notices);
+            if matches!(decision, Decision::Wait(_)) {
+                self.count_nodes::<R>(&live, aws).await;
+            }
             let Decision::Act(steps) = decision else { return decision };
             if steps.iter().any(|step| taken.contains(step)) {
                 break;
             }
             let effects: Vec<Effects> = steps.iter().map(Step::effects).collect();
-            if let Some(problem) = self.unconfirmed(&effects) {
+            if let Some(problem) = self.unapproved(&effects).or_else(|| self.unconfirmed(&effects)) {
                 return Decision::Fail(problem);
             }
             for (step, effects) in steps.into_iter().zip(effects) {
@@ -117,6 +125,33 @@ impl Turn<'_> {
             }
         }
         Decision::Act(taken)
+    }
+
+    async fn count_nodes<R: Driver>(&mut self, live: &R::Live, aws: &Aws) {
+        let (situation, last) = (self.situation(), self.progress.nodes);
+        if situation.now - last.map_or(self.progress.since, |it| it.at) < RECOUNT_SECONDS {
+            return;
+        }
+        // No role of an installation's may list nodes, and a private endpoint would only be waited for.
+        let may_call_kubernetes = self.environment.hub.is_none()
+            && self.plan.options.kubernetes != KubernetesUse::Skip
+            && self.plan.cluster.public_cidrs.is_some()
+            && last.is_none_or(|it| it.are_ready);
+        self.progress.nodes = Box::pin(R::count_nodes(live, aws, &situation, may_call_kubernetes)).await.or(last);
+    }
+
+    /// What the run has created is its own to put right, and what is to be deleted is approved with all that it holds.
+    fn unapproved(&self, effects: &[Effects]) -> Option<Problem> {
+        let (Task { id, action, .. }, cluster) = (self.task, &self.plan.cluster);
+        let approval = self.plan.approval.as_ref().filter(|_| !self.progress.is_new && *action != Action::Delete)?;
+        // The reply to its creation may have been lost, and the creation may then have failed.
+        let is_a_retry = |it: &&Effects| *action == Action::Create && it.leads_to == Some(Status::Deleting);
+        let changes = effects
+            .iter()
+            .filter(|it| !is_a_retry(it))
+            .flat_map(|it| it.creates.then(creation).into_iter().chain(it.changes.clone()));
+        // Without the values, since this reaches the logs.
+        not_approved(id, changes.filter(|it| !approval.covers(id, it, cluster)).map(|it| it.field).collect())
     }
 
     /// What others change after the plan was made must not lead to a kind of harm that nobody agreed to.
@@ -154,6 +189,10 @@ impl Turn<'_> {
         let (situation, detail) = (self.situation(), self.plan.secrets.mask(detail));
         if let Some(problem) = situation.deadline_problem(&detail, on_timeout).filter(|_| state == State::Waiting) {
             return self.fail(problem, findings);
+        }
+        if state == State::Waiting {
+            let particulars = self.progress.particulars().join("; ");
+            tracing::info!(resource = %self.task.id, seconds = situation.waited().round(), particulars, "waiting: {detail}");
         }
         self.plan.secrets.mask_findings(&mut findings);
         (self.progress.in_state(state, &detail, situation.now), findings)

@@ -201,4 +201,4 @@ def test_a_rollout_applies_after_a_yes_and_not_after_an_empty_plan(hub, blueprin
         first, second = [fitout(*command, answer="yes\n", **hub.environment) for _ in range(2)]
     assert (first.returncode, "Apply this" in first.stdout) == (0, True), first
     assert (second.returncode, "Apply this" in second.stdout) == (0, False), second
-    assert sorted(it["name"].split("-")[2] for it in hub.executions("asked")) == ["apply", "plan", "plan"]
+    assert sorted(it["name"].split("-")[2] for it in hub.executions("asked")) == ["apply", "plan", "plan", "plan"]

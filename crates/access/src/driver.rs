@@ -8,6 +8,7 @@ use fitout_model::{
     },
     engine::{
         decision::Situation,
+        progress::NodeCount,
         questions::{Answer, Questions},
         resource::Resource,
     },
@@ -31,6 +32,16 @@ pub trait Driver: Resource<Step: Perform> {
         clients: &Clients,
         situation: &Situation,
     ) -> impl Future<Output = Result<Self::Live, CallError>>;
+
+    /// For a kind that has nodes. It is only shown, so a read that fails gives `None`.
+    fn count_nodes(
+        _: &Self::Live,
+        _: &Aws,
+        _: &Situation,
+        _may_call_kubernetes: bool,
+    ) -> impl Future<Output = Option<NodeCount>> {
+        async { None }
+    }
 }
 
 pub trait Perform {

@@ -1,6 +1,6 @@
 //! Runs the state machines in this process, against real or simulated AWS.
 
-use std::{cell::RefCell, collections::BTreeMap, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, convert::Infallible, time::Duration};
 
 use fitout_access::Environment;
 use fitout_functions::{Ending, Function, Gate, Run, after_interruption};
@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub struct Embedded {
-    environment: Environment,
+    pub environment: Environment,
     /// In a simulation, the worlds that the runs take place in.
     fleet: Option<Fleet>,
     /// The runs that have a plan and have not ended, by execution.
@@ -58,8 +58,18 @@ impl Embedded {
             Ok(machines) => machines,
             Err(error) => return Report::failed(internal_problem("fitout", error.to_string())),
         };
-        let observer = Observer { embedded: self, id, screen: screen.map(Mutex::new), ending: RefCell::new(None) };
-        let Finished { outcome, transitions, .. } = machines.execute(machine, id, input, &observer).await;
+        let observer = Observer {
+            embedded: self,
+            id,
+            screen: screen.map(Mutex::new),
+            ending: RefCell::new(None),
+            began: self.environment.seconds(),
+        };
+        let Finished { outcome, transitions, .. } = tokio::select! {
+            biased;
+            finished = machines.execute(machine, id, input, &observer) => finished,
+            never = observer.keep_time() => match never {},
+        };
         match (observer.ending.take(), outcome) {
             (Some(ending), _) => Report {
                 transitions: Some(transitions),
@@ -81,6 +91,23 @@ struct Observer<'a> {
     id: &'a str,
     screen: Option<Mutex<&'a mut Screen>>,
     ending: RefCell<Option<Ending>>,
+    /// Unix seconds.
+    began: f64,
+}
+
+impl Observer<'_> {
+    fn seconds(&self) -> f64 {
+        self.embedded.environment.seconds() - self.began
+    }
+
+    async fn keep_time(&self) -> Infallible {
+        let Some(screen) = &self.screen else { return std::future::pending().await };
+        let interval = Duration::from_secs(if self.embedded.fleet.is_some() { 5 } else { 1 });
+        loop {
+            tokio::time::sleep(interval).await;
+            screen.lock().await.tick(self.seconds());
+        }
+    }
 }
 
 impl Platform for Observer<'_> {
@@ -105,7 +132,9 @@ impl Platform for Observer<'_> {
         } else if let Some(screen) = &self.screen {
             let (mut screen, environment) = (screen.lock().await, &self.embedded.environment);
             match function {
-                Function::Rollout => Gate::deserialize(output).iter().for_each(|gate| screen.follow_rollout(gate)),
+                Function::Rollout => {
+                    Gate::deserialize(output).iter().for_each(|gate| screen.follow_rollout(gate, self.seconds()))
+                }
                 _ => {
                     if let Ok(run) = Run::deserialize(output) {
                         screen.follow(&run, run.elapsed(environment), environment).await;

@@ -10,17 +10,20 @@ use aws_config::{
     provider_config::ProviderConfig,
 };
 use fitout_access::{Environment, Store, http_client, network, sdk_settings};
-use fitout_functions::load;
+use fitout_functions::{load, whole_rollout};
 use fitout_model::{
     base::{
         call::CallError,
         code::Code,
-        problem::{Findings, Problem},
+        problem::{Findings, Problem, internal_problem},
     },
-    engine::report::{Report, Status},
+    engine::{
+        approval::Approval,
+        report::{Report, Status},
+    },
     fleet::{
         hub::Machine,
-        layout::{input_stem, plan_only_stem},
+        layout::{APPROVAL, input_stem, plan_only_key, plan_only_stem, run_key},
         request::Request,
         rollout::RolloutRequest,
     },
@@ -30,7 +33,8 @@ use serde_json::{Value, json};
 use crate::{args::AwsArgs, display::Screen, embedded::Embedded, installation::Installation};
 
 pub enum Engine {
-    Embedded(Embedded),
+    Simulated(Embedded),
+    Local(Embedded),
     Deployed(Installation),
 }
 
@@ -38,14 +42,47 @@ impl Engine {
     /// `region` is used when neither a flag, a variable nor the profile gives one.
     pub async fn real(is_local: bool, args: &AwsArgs, region: Option<String>) -> Result<Self, Problem> {
         Ok(match is_local {
-            true => Self::Embedded(Embedded::on_the_network(on_the_network(args, region).await)),
+            true => Self::Local(Embedded::on_the_network(on_the_network(args, region).await)),
             false => Self::Deployed(Installation::find(args, region).await?),
         })
     }
 
-    pub async fn execute(&self, job: Job<'_>, screen: &mut Screen) -> Report {
+    /// A simulation never asks.
+    pub fn asks(&self) -> bool {
+        !matches!(self, Self::Simulated(_))
+    }
+
+    fn environment(&self) -> &Environment {
         match self {
-            Self::Embedded(embedded) => {
+            Self::Simulated(embedded) | Self::Local(embedded) => &embedded.environment,
+            Self::Deployed(installation) => &installation.environment,
+        }
+    }
+
+    /// Only an installation keeps a plan once the command has ended, so only there has its name any use.
+    pub fn for_the_user(&self, report: Report) -> Report {
+        Report { plan: report.plan.filter(|_| matches!(self, Self::Deployed(_))), ..report }
+    }
+
+    /// Of the plan that `job` made, as the run `name`.
+    pub async fn approval(&self, job: Job<'_>, name: &str) -> Result<Box<Approval>, Problem> {
+        let key = if job.machine() == Machine::Plan { plan_only_key(name, APPROVAL) } else { run_key(name, APPROVAL) };
+        let bytes = self.environment().store.get(&key).await.map_err(|error| error.problem(&key))?;
+        let fix = "Redeploy the installation, so that it is as new as this CLI.";
+        let missing =
+            || Problem::new(Code::RunNotFound, name, "the installation has kept no approval of this plan", fix);
+        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or_else(missing)
+    }
+
+    pub async fn planned_rollout(&self, name: &str) -> Result<RolloutRequest, Problem> {
+        whole_rollout(self.environment(), name).await.map_err(|error| internal_problem(name, error.to_string()))?
+    }
+
+    pub async fn execute(&self, job: Job<'_>, screen: &mut Screen) -> Report {
+        screen.stop_following();
+        match self {
+            Self::Simulated(embedded) => embedded.execute(job, screen).await,
+            Self::Local(embedded) => {
                 let began = Instant::now();
                 tokio::select! {
                     report = embedded.execute(job, screen) => report,
@@ -131,6 +168,7 @@ impl Job<'_> {
     fn subject(&self) -> &str {
         match self {
             Self::Cluster(_, cluster) | Self::PlanOnly(_, cluster) => cluster,
+            Self::Rollout(request) if request.inventory => "inventory",
             Self::Rollout(_) => "rollout",
         }
     }
@@ -154,7 +192,9 @@ impl Job<'_> {
             Self::Rollout(request) => {
                 let key = input_stem(name) + ".json";
                 store.put(&key, json!(request).to_string().into()).await?;
-                Ok(json!({"requestUri": store.uri_of(&key), "run": {"action": request.run.action}}))
+                Ok(
+                    json!({"requestUri": store.uri_of(&key), "run": {"action": request.run.action}, "inventory": request.inventory}),
+                )
             }
         }
     }

@@ -23,25 +23,38 @@ pub struct SourceFile {
 
 impl SourceFile {
     pub fn read(path: &Path) -> Result<Self, Problem> {
-        let is_standard_input = path == Path::new("-");
-        let name = if is_standard_input { "standard input".into() } else { path.display().to_string() };
-        // Twice the limit, since UTF-16 halves on decoding. What is still too large is refused by the reader.
-        let read = |source: &mut dyn Read| {
-            let mut bytes = Vec::new();
-            source.take(2 * MAX_FILE as u64 + 4).read_to_end(&mut bytes).map(|_| bytes)
-        };
-        let bytes = if is_standard_input {
-            read(&mut io::stdin())
-        } else {
-            File::open(path).and_then(|mut file| read(&mut file))
-        };
-        let bytes = bytes.map_err(|error| unreadable(path, &error))?;
-        Ok(Self { text: decode(&bytes).map_err(|problem| Problem { resource: name.clone(), ..problem })?, name })
+        Self::of(path, &read_bytes(path, |_| false)?)
+    }
+
+    pub fn of(path: &Path, bytes: &[u8]) -> Result<Self, Problem> {
+        let name = name_of(path);
+        Ok(Self { text: decode(bytes).map_err(|problem| Problem { resource: name.clone(), ..problem })?, name })
     }
 
     pub fn request(&self, args: &ReadingArgs) -> Request {
         Request { spec: Some(self.text.clone().into()), ..args.request() }
     }
+}
+
+pub fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+}
+
+/// Reads no more than a spec can have, unless `is_a_plan` says so of that much.
+pub fn read_bytes(path: &Path, is_a_plan: impl Fn(&[u8]) -> bool) -> Result<Vec<u8>, Problem> {
+    const MAX_PLAN: u64 = 256 << 20;
+    let read = |source: &mut dyn Read| {
+        let mut bytes = Vec::new();
+        // Twice the limit, since UTF-16 halves on decoding. What is still too large is refused by the reader.
+        source.take(2 * MAX_FILE as u64 + 4).read_to_end(&mut bytes)?;
+        source.take(if is_a_plan(&bytes) { MAX_PLAN } else { 0 }).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let bytes = if path == Path::new("-") {
+        read(&mut io::stdin())
+    } else {
+        File::open(path).and_then(|mut file| read(&mut file))
+    };
+    bytes.map_err(|error| unreadable(path, &error))
 }
 
 pub fn unreadable(path: &Path, error: &io::Error) -> Problem {
@@ -89,7 +102,7 @@ pub fn check_writable(path: &Path) -> Result<(), Problem> {
     probe.map_err(|error| unwritable(path, &error))
 }
 
-fn unwritable(path: &Path, error: &io::Error) -> Problem {
+pub fn unwritable(path: &Path, error: &io::Error) -> Problem {
     let fix = "Give the path of a file that you can write, in a folder that exists.";
     Problem::new(Code::InvalidInput, path.display(), format!("the file cannot be written: {error}"), fix)
 }

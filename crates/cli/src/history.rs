@@ -23,7 +23,7 @@ use crate::{
     display::Screen,
     engine::Engine,
     installation::Installation,
-    run::ask_and_execute,
+    run::{Consent, execute},
 };
 
 #[derive(Serialize)]
@@ -134,9 +134,13 @@ pub async fn retry(RetryArgs { earlier, yes }: &RetryArgs, screen: &mut Screen) 
             "Run `fitout rollout` again; it passes over clusters that already match.",
         ));
     }
-    let request = request_of(&execution)?;
+    let mut request = request_of(&execution)?;
+    // A plan that is named has its approval. For any other run, a new yes takes the place of the old.
+    let consent = if *yes || request.plan.is_some() { Consent::Given } else { Consent::ToBeAsked };
+    request.approval_uri.take_if(|_| !*yes);
     let stored = installation.store().get(&run_key(&execution.execution_arn, "spec.json")).await;
     let stored = stored.ok().flatten().and_then(|bytes| serde_json::from_slice::<StoredRequest>(&bytes).ok());
     let cluster = stored.map(|it| it.target.cluster).filter(|name| !name.is_empty()).unwrap_or("retry".into());
-    Ok((ask_and_execute(&Engine::Deployed(installation), &request, &cluster, *yes, screen).await, request.action))
+    let action = request.action;
+    Ok((execute(&Engine::Deployed(installation), request, &cluster, consent, screen).await, action))
 }

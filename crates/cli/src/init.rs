@@ -44,8 +44,8 @@ pub fn init(args: &InitArgs, output: Output) -> Result<(), Problem> {
     }
     match output {
         Output::Json => json::print_outcome(Status::Succeeded, &Default::default(), json!({"text": text})),
-        Output::Text if is_standard_output => print_line(&text),
-        Output::Text => print_line(&format!("Wrote {file}. Rehearse it with: fitout apply {file} --simulate")),
+        _ if is_standard_output => print_line(&text),
+        _ => print_line(&format!("Wrote {file}. Rehearse it with: fitout apply {file} --simulate")),
     }
     Ok(())
 }

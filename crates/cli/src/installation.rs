@@ -12,7 +12,10 @@ use fitout_model::{
         problem::{Findings, Problem, internal_problem},
     },
     engine::report::{Report, Status},
-    fleet::{hub::Machine, layout::run_name},
+    fleet::{
+        hub::Machine,
+        layout::{ROLLOUT, run_key, run_name},
+    },
 };
 
 use crate::{
@@ -27,7 +30,7 @@ const LAG: Duration = Duration::from_secs(30);
 const BUCKET_TAG: &str = "fitout:bucket";
 
 pub struct Installation {
-    environment: Environment,
+    pub environment: Environment,
     client: Client,
     machine: String,
     pub bucket: Bucket,
@@ -88,6 +91,14 @@ impl Installation {
             }
         }
         Ok(None)
+    }
+
+    pub async fn is_a_rollout(&self, run: &str) -> Result<bool, Problem> {
+        match self.store().get(&run_key(run, ROLLOUT)).await {
+            // That is how S3 says "not found" to a caller that may not list the bucket.
+            Err(error) if error.fault == Fault::Denied => Ok(false),
+            stored => stored.map(|it| it.is_some()).map_err(|error| error.problem(run)),
+        }
     }
 
     pub fn store(&self) -> &Store {
@@ -178,13 +189,17 @@ impl Installation {
         if let Some(run) = outputs().find_map(|output| serde_json::from_str(output).ok().filter(is_a_run)) {
             *last = run;
         }
-        let is_a_gate = |gate: &Gate| gate.standing.is_some();
-        outputs()
-            .find_map(|output| serde_json::from_str(output).ok().filter(is_a_gate))
-            .inspect(|gate| screen.follow_rollout(gate));
         let ended = state.stop_date.filter(|_| state.status != ExecutionStatus::Running).map(|time| time.as_secs_f64());
         let seconds = ended.unwrap_or(self.environment.seconds()) - state.start_date.as_secs_f64();
-        screen.follow(last, seconds, &self.environment).await;
+        let is_a_gate = |gate: &Gate| gate.standing.is_some();
+        match outputs().find_map(|output| serde_json::from_str(output).ok().filter(is_a_gate)) {
+            Some(gate) => screen.follow_rollout(&gate, seconds),
+            None if is_a_run(last) => screen.follow(last, seconds, &self.environment).await,
+            None => {}
+        }
+        if ended.is_none() {
+            screen.tick(seconds);
+        }
         if state.status == ExecutionStatus::Running {
             return Ok(None);
         }

@@ -12,18 +12,21 @@ mod import;
 mod init;
 mod installation;
 pub mod installed;
+mod inventory;
 mod json;
 mod outputs;
 mod rollout;
 mod run;
+mod saved;
 mod serve;
 pub mod simulation;
+mod targets;
 mod trigger;
 mod validate;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::FromArgMatches;
 use fitout_model::{
     base::{
         code::Code,
@@ -37,12 +40,12 @@ use fitout_model::{
 };
 
 use crate::{
-    args::{Apply, Cli, Command, Output, PageArgs, PlanArgs, SimCommand},
+    args::{Apply, Cli, Command, Output, PageArgs, PlanArgs, PlanOutcomeArgs, SimCommand},
     display::{Screen, print_line},
 };
 
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match args::help::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && args::asks_for_json() => {
             let message = error.to_string().lines().take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ");
@@ -62,8 +65,9 @@ pub fn main() -> ExitCode {
     let is_simulated = match &cli.command {
         Command::Plan(PlanArgs { run, .. })
         | Command::Apply(Apply { run, .. })
-        | Command::Destroy(Apply { run, .. }) => run.how.simulate,
-        Command::Rollout(args) => args.how.simulate,
+        | Command::Destroy(Apply { run, .. }) => run.how.mode.simulate,
+        Command::Rollout(args) => args.how.mode.simulate,
+        Command::Inventory(args) => args.mode.simulate,
         other => matches!(other, Command::Trigger(_)),
     };
     // A paused clock jumps to the next timer whenever nothing else can run, which is what makes a simulation fast.
@@ -78,6 +82,7 @@ pub fn main() -> ExitCode {
             Command::Apply(args) => run::change(options::Command::Apply, &args, cli.output).await,
             Command::Destroy(args) => run::change(options::Command::Destroy, &args, cli.output).await,
             Command::Rollout(args) => rollout::rollout(&args, cli.output).await,
+            Command::Inventory(args) => inventory::inventory(&args, cli.output).await,
             Command::Blueprint(command) => {
                 unless_refused(blueprints::blueprint(&command, cli.output).await, cli.output)
             }
@@ -91,7 +96,7 @@ pub fn main() -> ExitCode {
             }
             Command::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "fitout", &mut script);
+                clap_complete::generate(shell, &mut args::help::command(), "fitout", &mut script);
                 print_line(String::from_utf8_lossy(&script).trim_end());
                 ExitCode::SUCCESS
             }
@@ -126,6 +131,9 @@ async fn followed(
     };
     let (report, command) =
         followed.await.unwrap_or_else(|problem| (Report::refused(problem), options::Command::Apply));
+    if !report.inventory.is_empty() {
+        return exit_code(screen.inventory(report).status);
+    }
     let report = screen.write_page(report, command);
     screen.ending(&report, command, None);
     exit_code(report.status)
@@ -135,6 +143,13 @@ async fn followed(
 fn end(report: &Report, output: Output) -> ExitCode {
     Screen::new(output).ending(report, options::Command::Apply, None);
     exit_code(report.status)
+}
+
+fn exit_code_of_a_plan(report: &Report, args: &PlanOutcomeArgs) -> ExitCode {
+    match report.status {
+        Status::Succeeded if args.exit_code && report.finds_anything() => 3.into(),
+        status => exit_code(status),
+    }
 }
 
 fn exit_code(status: Status) -> ExitCode {

@@ -8,7 +8,7 @@ use fitout_model::{
 };
 
 use crate::{
-    args::{Command, PageArgs, SimCommand, SimulationArgs},
+    args::{Command, FleetArgs, PageArgs, SimCommand, SimulationArgs},
     file::SourceFile,
 };
 
@@ -17,17 +17,18 @@ const SAVE_WORLD: &str = "--save-world";
 
 type Named<'a> = (&'static str, Option<&'a PathBuf>);
 
+fn of_a_fleet(args: &FleetArgs) -> Vec<Named<'_>> {
+    vec![("the file", args.file.as_ref()), ("--targets", args.targets.as_ref())]
+}
+
 pub fn check(command: &Command) -> Result<(), Problem> {
     let (inputs, simulation, page): (Vec<Named>, Option<&SimulationArgs>, Option<&PageArgs>) = match command {
         Command::Plan(args) => (vec![("the file", Some(&args.run.file))], Some(&args.run.how.simulation), None),
         Command::Apply(args) | Command::Destroy(args) => {
             (vec![("the file", Some(&args.run.file))], Some(&args.run.how.simulation), Some(&args.page))
         }
-        Command::Rollout(args) => (
-            vec![("the file", args.file.as_ref()), ("--targets", args.targets.as_ref())],
-            Some(&args.how.simulation),
-            None,
-        ),
+        Command::Rollout(args) => (of_a_fleet(&args.fleet), Some(&args.how.simulation), None),
+        Command::Inventory(args) => (of_a_fleet(&args.fleet), Some(&args.simulation), None),
         Command::Trigger(args) => {
             (vec![("the event", Some(&args.event)), ("--vending", args.vending.as_ref())], Some(&args.simulation), None)
         }
@@ -36,10 +37,16 @@ pub fn check(command: &Command) -> Result<(), Problem> {
         Command::Retry(args) => (Vec::new(), None, Some(&args.earlier.page)),
         _ => return Ok(()),
     };
+    let own = match command {
+        Command::Plan(args) => ("--out", args.outcome.out.as_ref()),
+        Command::Rollout(args) => ("--out", args.outcome.out.as_ref()),
+        Command::Inventory(args) => ("--report", args.report.as_ref()),
+        _ => ("--report", page.and_then(|it| it.report.as_ref())),
+    };
     let outputs = [
         (SAVE_WORLD, simulation.and_then(|it| it.save_world.as_ref())),
         ("--trace", simulation.and_then(|it| it.trace.as_ref())),
-        ("--report", page.and_then(|it| it.report.as_ref())),
+        own,
     ];
     let mut taken = inputs;
     taken.push((WORLD, simulation.and_then(|it| it.world.as_ref())));

@@ -3,3 +3,4 @@
 pub mod commands;
 mod manual;
 mod pictures;
+mod reviewing;

@@ -107,11 +107,15 @@ async fn world_before(case: &Case, seed: u64) -> World {
     World::parse(&world.to_string()).unwrap()
 }
 
-async fn plan_with_faults(chaos: &Chaos, case: &Case, input: &Value) {
+fn as_a_plan(input: &Value, case: &Case) -> Value {
     let mut input = input.clone();
     input["action"] = json!("plan");
     input["options"]["destroy"] = json!(case.job == Job::Destroy);
-    if let Err(failure) = chaos.execute("plan", &input).await.outcome {
+    input
+}
+
+async fn plan_with_faults(chaos: &Chaos, case: &Case, input: &Value) {
+    if let Err(failure) = chaos.execute("plan", &as_a_plan(input, case)).await.outcome {
         assert_true_cause(&failure.cause, case);
     }
     assert_no_write_since(0, chaos, "a plan");
@@ -155,10 +159,19 @@ async fn simulate(seed: u64) -> Vec<Value> {
     let before = chaos.world();
     let _evidence = Evidence { chaos: &chaos, case: &case };
 
+    // Every other seed carries out a plan that was made before the faults began.
+    let mut job = input.clone();
+    if seed % 2 == 1 {
+        let plan = chaos.execute("approved", &as_a_plan(&input, &case)).await.outcome.unwrap();
+        // One that could not see the Kubernetes objects may well not fit them.
+        if plan["unchecked"] == json!([]) || case.earlier.is_none() {
+            job = json!({"plan": "approved"});
+        }
+    }
     chaos.hub.simulator.set_behaviour(serde_json::from_value(case.bad_behaviour.clone()).unwrap());
     chaos.set_odds(case.odds);
     plan_with_faults(&chaos, &case, &input).await;
-    let mut succeeded = run_with_faults(&chaos, &case, &input).await;
+    let mut succeeded = run_with_faults(&chaos, &case, &job).await;
 
     chaos.hub.simulator.set_behaviour(world.behaviour.clone());
     chaos.set_odds(Odds::default());

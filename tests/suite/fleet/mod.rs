@@ -2,6 +2,7 @@
 
 mod guardrails;
 pub mod hub;
+mod inventory;
 mod locking;
 pub mod privileges;
 pub mod rollouts;

@@ -53,7 +53,7 @@ fn waves_run_in_order_and_a_second_rollout_passes_quickly() {
     assert!(canary.1 < a.0.min(b.0) && a.0.max(b.0) < a.1.min(b.1) && a.1.max(b.1) < late.0);
     assert_eq!(
         run.report["clusters"][0],
-        json!({"name": "late", "account": MEMBER, "region": "eu-west-1", "wave": 10, "status": "Succeeded", "problems": [], "changes": 3, "run": run.report["clusters"][0]["run"]})
+        json!({"name": "late", "account": MEMBER, "region": "eu-west-1", "wave": 10, "status": "Succeeded", "problems": [], "changes": 3, "differences": 0, "run": run.report["clusters"][0]["run"]})
     );
     assert_eq!(run.requests("CreateAddon", "v1.18").len(), 1);
     assert!(roll(&lab, &targets, "--var CNI=1.19 --bake 0s").succeeded().wrote_nothing().seconds() < 10.0);

@@ -2,10 +2,12 @@
 
 mod changes;
 mod continuity;
+mod differences;
 mod preflight;
 mod pruning;
 mod resilience;
 mod running_clusters;
+mod saved_plans;
 mod scale;
 mod secrets;
 mod sequences;

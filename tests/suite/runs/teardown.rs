@@ -187,9 +187,10 @@ fn what_left_the_file_is_reported_and_goes_only_with_prune() {
     let run = lab.converge(&less);
     assert_says(&run.notice("left-the-file"), &names);
     assert!(run.writes().iter().all(|write| !write.starts_with("De")), "{:?}", run.writes());
-    assert_eq!(lab.run("plan --exit-code", &less).exit, 0);
+    assert_eq!(lab.run("plan --exit-code", &less).exit, 3);
 
     lab.converge_with("apply --prune", &less);
+    assert_eq!(lab.run("plan --exit-code", &less).exit, 0);
     let fresh = Lab::new("");
     fresh.apply(&less).succeeded();
     assert_eq!(ours(&lab.world()).len(), ours(&fresh.world()).len(), "{:#?}", ours(&lab.world()));

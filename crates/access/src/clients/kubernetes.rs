@@ -144,7 +144,17 @@ impl Kubernetes<'_> {
         api: impl Fn(Client) -> Api<K>,
         keep: impl Fn(K) -> Option<T>,
     ) -> Result<All, CallError> {
-        let (mut all, mut parameters) = (All::default(), ListParams::default().limit(250));
+        self.list_where(operation, ListParams::default(), api, keep).await
+    }
+
+    async fn list_where<K: Clone + DeserializeOwned + Debug, T, All: Default + Extend<T>>(
+        &self,
+        operation: &'static str,
+        selection: ListParams,
+        api: impl Fn(Client) -> Api<K>,
+        keep: impl Fn(K) -> Option<T>,
+    ) -> Result<All, CallError> {
+        let (mut all, mut parameters) = (All::default(), selection.limit(250));
         loop {
             let page = self.call(operation, async |client| api(client).list(&parameters).await).await?;
             all.extend(page.items.into_iter().filter_map(&keep));
@@ -172,6 +182,18 @@ impl Kubernetes<'_> {
         };
         let pods = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Pod"));
         self.list("ListPods", |client| Api::all_with(client, &pods), credentials).await
+    }
+
+    pub(crate) async fn ready_nodes(&self, group: &str) -> Result<usize, CallError> {
+        let is_ready = |DynamicObject { data, .. }| {
+            let mut conditions = as_list(data["status"].get("conditions")).iter();
+            conditions.any(|it| it["type"] == "Ready" && it["status"] == "True").then_some(())
+        };
+        let nodes = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Node"));
+        let in_group = ListParams::default().labels(&format!("eks.amazonaws.com/nodegroup={group}"));
+        let ready: Vec<()> =
+            self.list_where("ListNodes", in_group, |client| Api::all_with(client, &nodes), is_ready).await?;
+        Ok(ready.len())
     }
 
     pub(crate) async fn create_namespace(&self, name: &str) -> Result<(), CallError> {

@@ -60,7 +60,7 @@ impl Aws {
         Ok(if_found(self.ssm::<Reply>("GetParameter", json!({"Name": name})).await)?.map(|reply| reply.parameter))
     }
 
-    pub(crate) async fn public_parameter(&self, name: &str) -> Answer<String> {
+    pub async fn public_parameter(&self, name: &str) -> Answer<String> {
         Ok(self.raw_parameter(name).await?.map(|it| it.value))
     }
 

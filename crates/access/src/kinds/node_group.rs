@@ -4,6 +4,7 @@ use fitout_model::{
     base::{call::CallError, cluster::Cluster, status::Status},
     engine::{
         decision::{Remains, Situation},
+        progress::NodeCount,
         questions::Answer,
     },
     kinds::node_group::{
@@ -53,6 +54,20 @@ impl Driver for AwaitedGroup {
         }
         Ok(GroupView { live, ..view })
     }
+
+    async fn count_nodes(
+        view: &GroupView,
+        aws: &Aws,
+        situation: &Situation<'_>,
+        may_call_kubernetes: bool,
+    ) -> Option<NodeCount> {
+        let (name, wanted) = (&situation.id.name, view.live.as_ref()?.sizes.desired.try_into().ok()?);
+        let count = |up, are_ready| Some(NodeCount { up, wanted, are_ready, at: situation.now });
+        if may_call_kubernetes && let Ok(ready) = aws.kubernetes(situation.cluster).ready_nodes(name).await {
+            return count(ready, true);
+        }
+        count(aws.instances().await.ok()?.of(name).len(), false)
+    }
 }
 
 async fn observe_launch(aws: &Aws, template: &DesiredTemplate) -> Result<LaunchView, CallError> {
@@ -92,7 +107,7 @@ impl Perform for GroupStep {
             Self::WriteTemplate { name, description, data, tags, is_new } => {
                 aws.write_template(name, description, data, is_new.then_some(tags), token).await?
             }
-            Self::CreateNodeGroup { group, template } => aws.create_node_group(group, template, token).await?,
+            Self::CreateNodeGroup { group, template, .. } => aws.create_node_group(group, template, token).await?,
             Self::Tag { arn, retag } => aws.tag_eks_resource(arn, retag).await?,
             Self::UpdateNodeGroup(update) => return aws.update_node_group(update, token).await.map(Some),
             Self::RollNodeGroup(roll) => return aws.roll_node_group(roll, token).await.map(Some),

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Subcommand};
 
 use super::{
-    AwsArgs, HowArgs, ReadingArgs, SimulationArgs,
+    AwsArgs, HowArgs, ModeArgs, PlanOutcomeArgs, ReadingArgs, SimulationArgs,
     values::{account, bake_time, tag},
 };
 
 #[derive(Debug, Args)]
-#[command(group(ArgGroup::new("what").required(true).args(["file", "blueprint"])), group(ArgGroup::new("where").required(true).args(["targets", "tags"])))]
-pub struct RolloutArgs {
+#[command(group(ArgGroup::new("what").args(["file", "blueprint"])), group(ArgGroup::new("where").required(true).args(["targets", "tags"])))]
+pub struct FleetArgs {
     /// An eksctl ClusterConfig. Each target's name and region replace its own
     pub file: Option<PathBuf>,
     /// A blueprint instead of a file
@@ -26,6 +26,37 @@ pub struct RolloutArgs {
     /// Instead, the enrolled clusters that have this tag. Their `fitout:wave` tags give the waves
     #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = tag, conflicts_with_all = ["local", "simulate"])]
     pub tags: Vec<(String, String)>,
+}
+
+#[derive(Debug, Args)]
+pub struct InventoryArgs {
+    #[command(flatten)]
+    pub fleet: FleetArgs,
+    /// Write a page that can be sorted and filtered
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
+    /// How many clusters to read at once, up to 40
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    pub concurrency: usize,
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+    #[command(flatten)]
+    pub mode: ModeArgs,
+    #[command(flatten)]
+    pub aws: AwsArgs,
+    #[command(flatten)]
+    pub simulation: SimulationArgs,
+}
+
+#[derive(Debug, Args)]
+#[command(
+    mut_group("what", |it| it.required(true)),
+    mut_arg("exit_code", |it| it.requires("plan")),
+    mut_arg("out", |it| it.requires("plan"))
+)]
+pub struct RolloutArgs {
+    #[command(flatten)]
+    pub fleet: FleetArgs,
     /// How many clusters to work on at once, up to 40
     #[arg(long, value_name = "N", default_value_t = 10)]
     pub concurrency: usize,
@@ -38,6 +69,8 @@ pub struct RolloutArgs {
     /// Show the fleet's changes, with identical ones grouped, and write nothing
     #[arg(long)]
     pub plan: bool,
+    #[command(flatten)]
+    pub outcome: PlanOutcomeArgs,
     /// Do not ask before changing anything
     #[arg(long, short)]
     pub yes: bool,

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod fleets;
+pub mod help;
 mod values;
 
 use std::path::PathBuf;
@@ -22,19 +23,19 @@ use strum::VariantArray;
 
 use self::values::{Offering, Variable, account, checks, named, timeout};
 
-pub use fleets::{BlueprintCommand, Keeping, RolloutArgs, TriggerArgs, VendingCommand};
+pub use fleets::{BlueprintCommand, FleetArgs, InventoryArgs, Keeping, RolloutArgs, TriggerArgs, VendingCommand};
 
 /// Gives an EKS cluster its IAM roles, add-ons and node groups, in an order that works, from an eksctl file.
 #[derive(Debug, Parser)]
 #[command(
     name = "fitout",
     version,
-    after_help = "Exit status: 0 done; 1 the run failed; 2 refused, with nothing written; 3 changes, with --exit-code; 130 left running."
+    after_help = "Example:\n  fitout init && fitout apply cluster.yaml --simulate\n\nExit status: 0 done; 1 the run failed; 2 refused, with nothing written; 3 changes or differences, with --exit-code; 130 left running."
 )]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    /// With json, standard output is one document and progress goes to standard error
+    /// With json or markdown, standard output is one document and progress goes to standard error. Markdown is for plans, runs and inventories
     #[arg(long, short, global = true, value_enum, default_value_t = Output::Text)]
     pub output: Output,
 }
@@ -43,6 +44,7 @@ pub struct Cli {
 pub enum Output {
     Text,
     Json,
+    Markdown,
 }
 
 #[derive(Debug, Subcommand)]
@@ -51,12 +53,14 @@ pub enum Command {
     Validate(FileArgs),
     /// Show what apply would do, stage by stage, and write nothing
     Plan(PlanArgs),
-    /// Bring the cluster into line with a file, and wait until everything is ACTIVE
+    /// Bring the cluster into line with a file, or carry out a saved plan, and wait until everything is ACTIVE
     Apply(Apply),
     /// Remove what fitout created for a cluster, and spare the rest
     Destroy(Apply),
     /// Apply one file to many clusters, in waves, and stop when one fails
     Rollout(RolloutArgs),
+    /// List what runs on many clusters: versions, end of support, health and drift
+    Inventory(InventoryArgs),
     /// The files that an installation applies by name
     #[command(subcommand)]
     Blueprint(BlueprintCommand),
@@ -113,10 +117,19 @@ pub struct ReadingArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct PlanArgs {
-    /// Exit with 3 if there is anything to change
+pub struct PlanOutcomeArgs {
+    /// Exit with 3 if there is a change or a difference
     #[arg(long)]
     pub exit_code: bool,
+    /// Save the plan, so that `fitout apply PLAN.json` makes those changes and no others
+    #[arg(long, value_name = "PLAN.json")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    pub outcome: PlanOutcomeArgs,
     /// Show what destroy would do
     #[arg(long)]
     pub destroy: bool,
@@ -177,7 +190,7 @@ pub struct PageArgs {
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
-    /// An eksctl ClusterConfig, in YAML or JSON; - reads standard input
+    /// An eksctl ClusterConfig, a saved plan, or the name of an installation's plan; - reads standard input
     pub file: PathBuf,
     /// The cluster's account [default: the installation's, or with --local that of your credentials]
     #[arg(long, value_name = "ID", value_parser = account)]
@@ -186,17 +199,23 @@ pub struct RunArgs {
     pub how: HowArgs,
 }
 
-/// What a run and a rollout share.
 #[derive(Debug, Args)]
-pub struct HowArgs {
-    #[command(flatten)]
-    pub reading: ReadingArgs,
+pub struct ModeArgs {
     /// Run on this machine, with your AWS credentials, rather than on an installation
     #[arg(long, conflicts_with = "simulate")]
     pub local: bool,
     /// Run against a simulated AWS, with no network and no credentials
     #[arg(long)]
     pub simulate: bool,
+}
+
+/// What a run and a rollout share.
+#[derive(Debug, Args)]
+pub struct HowArgs {
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+    #[command(flatten)]
+    pub mode: ModeArgs,
     /// The deadline of every wait, such as 20m, or of one: account, cluster, lock, iam, kubernetes, addon or node-group
     #[arg(long = "timeout", value_name = "[WAIT=]DURATION", value_parser = timeout)]
     pub timeouts: Vec<(Option<Wait>, u32)>,
@@ -325,17 +344,19 @@ pub struct ServeArgs {
     pub simulation: SimulationArgs,
 }
 
-impl HowArgs {
-    pub fn check(&self) -> Result<(), Problem> {
+impl ModeArgs {
+    pub fn check(&self, simulation: &SimulationArgs) -> Result<(), Problem> {
         let message = "--world, --save-world, --trace and --seed are for simulated runs";
-        (self.simulate || self.simulation == SimulationArgs::default()).then_some(()).ok_or(Problem::new(
+        (self.simulate || *simulation == SimulationArgs::default()).then_some(()).ok_or(Problem::new(
             Code::InvalidInput,
             "arguments",
             message,
             "Add --simulate, or remove them.",
         ))
     }
+}
 
+impl HowArgs {
     pub fn options(&self) -> Options {
         let mut timeouts = Timeouts::default();
         // A deadline for one wait wins over a deadline for all, wherever it stands.

@@ -9,14 +9,17 @@ use fitout_model::{
     },
 };
 
-use super::{Screen, graph, print_line};
+use super::{Screen, count, graph, markdown, print_line};
 use crate::{args::Output, file::SourceFile, json};
 
 impl Screen {
     pub fn ending(&mut self, report: &Report, command: Command, file: Option<&SourceFile>) {
-        self.tracker = None;
-        if self.output == Output::Json {
-            return json::print(report);
+        self.stop_following();
+        match self.output {
+            Output::Json => return json::print(report),
+            // Standard error gets the text too, since a comment may not hold all of it.
+            Output::Markdown => print_line(&markdown::comment(report, command)),
+            Output::Text => {}
         }
         if command == Command::Plan && report.status == Status::Succeeded {
             if !self.draws_graph {
@@ -27,6 +30,8 @@ impl Screen {
         }
         if !report.groups.is_empty() && report.status == Status::Failed {
             self.fleet_plan(report);
+        } else if report.clusters.is_some() && self.shown_plan.is_none() && report.status != Status::Refused {
+            self.fleet_leftovers(report);
         }
         if report.changes() > 0 && report.status != Status::Refused {
             self.line("");
@@ -37,7 +42,10 @@ impl Screen {
             self.line(&format!("---\n{}", serde_saphyr::to_string(manifest).unwrap_or_default()));
         }
         self.problems(&report.problems, file);
-        let tally = tally(&report.resources);
+        let mut tally = tally(&report.resources);
+        if !report.differences.is_empty() {
+            tally += &format!("; {} left", count(report.differences.len(), "difference"));
+        }
         let took =
             format!("{}{}", duration_text(report.seconds), if self.is_simulated { " of simulated time" } else { "" });
         self.line(&match report.status {

@@ -1,14 +1,19 @@
 //! Everything that the user sees. Text from files and from AWS is printed as text, never as terminal codes.
 
+mod diff;
 mod ending;
 mod graph;
+pub mod inventory;
+mod markdown;
 mod page;
 mod plan;
 mod problems;
 mod progress;
 mod rollout;
+mod waits;
 
 use std::{
+    collections::BTreeSet,
     io::{self, Write},
     path::{Path, PathBuf},
 };
@@ -19,16 +24,14 @@ use fitout_functions::Run;
 use fitout_model::{
     base::{
         code::Code,
+        difference::Unchecked,
         problem::{Notice, Problem},
+        text::comma_list,
     },
-    engine::{
-        options::Command,
-        progress::Progress,
-        report::{Report, ResourceRow},
-    },
+    engine::{options::Command, progress::Progress, report::Report},
 };
 
-use self::progress::Tracker;
+use self::{plan::Outline, progress::Tracker, waits::Waits};
 use crate::{
     args::Output,
     file::{check_writable, unless_unsaved, write},
@@ -36,39 +39,46 @@ use crate::{
 
 pub struct Screen {
     output: Output,
-    /// Where the plan and the progress go: standard output, unless that is kept for JSON.
+    /// Where the plan and the progress go: standard output, unless that is kept for one document.
     term: Term,
+    waits: Waits,
     pub is_simulated: bool,
     /// Whether a plan is printed as Mermaid.
     draws_graph: bool,
     /// Where to write the page of a finished run.
     page: Option<PathBuf>,
     tracker: Option<Tracker>,
-    /// The resources of the plan last shown, so that a confirmed plan is not shown again.
-    shown_plan: Option<Vec<ResourceRow>>,
-    shown_notices: Vec<Notice>,
-    waiting_for: Option<String>,
+    /// The resources that have been shown, once a plan has been.
+    shown_plan: Option<BTreeSet<Outline>>,
+    shown_notices: BTreeSet<Notice>,
 }
 
 impl Screen {
     pub fn new(output: Output) -> Self {
-        let term = if output == Output::Json { Term::stderr() } else { Term::stdout() };
+        Self::on(if output == Output::Text { Term::stdout() } else { Term::stderr() }, output)
+    }
+
+    fn on(term: Term, output: Output) -> Self {
         Self {
             output,
+            waits: Waits::new(term.clone()),
             term,
             is_simulated: false,
             draws_graph: false,
             page: None,
             tracker: None,
             shown_plan: None,
-            shown_notices: Vec::new(),
-            waiting_for: None,
+            shown_notices: BTreeSet::new(),
         }
     }
 
-    /// Keeps standard output for the graph alone.
+    /// Keeps standard output for the result alone.
+    pub fn aside(output: Output) -> Self {
+        Self::on(Term::stderr(), output)
+    }
+
     pub fn for_graph(output: Output) -> Self {
-        Self { term: Term::stderr(), draws_graph: true, ..Self::new(output) }
+        Self { draws_graph: true, ..Self::aside(output) }
     }
 
     /// Tries the path now, rather than fail after a long run.
@@ -92,46 +102,66 @@ impl Screen {
         unless_unsaved(report, written)
     }
 
-    /// A reader that has gone away, as after `| head`, must not stop a run halfway.
     pub fn line(&self, text: &str) {
-        let _ = self.term.write_line(text);
+        self.waits.line(text);
+    }
+
+    /// To be called every few seconds of a run, however long it waits between its passes.
+    pub fn tick(&mut self, seconds: f64) {
+        self.waits.tick(seconds);
+    }
+
+    /// A run's own wait, and not a task's. It is told when it changes.
+    fn wait_for(&mut self, what: Option<String>, seconds: f64) {
+        match what.map(|text| printable(&text)) {
+            Some(text) if self.waits.set(None, text.clone(), None, seconds) => self.line(&text),
+            Some(_) => {}
+            None => self.waits.end(None),
+        }
+    }
+
+    /// An execution has ended, or is no longer followed.
+    pub fn stop_following(&mut self) {
+        self.tracker = None;
+        self.waits.end_all();
     }
 
     fn style(&self) -> Style {
-        if self.output == Output::Json { Style::new().for_stderr() } else { Style::new() }
+        if self.output == Output::Text { Style::new() } else { Style::new().for_stderr() }
     }
 
     /// Shows what has changed since the last output of a function.
     pub async fn follow(&mut self, run: &Run, seconds: f64, environment: &Environment) {
-        let waiting_for = run.waiting.as_ref().map(|waiting| waiting.what.clone());
-        if waiting_for != self.waiting_for {
-            waiting_for.iter().for_each(|what| self.line(&format!("Waiting for {}.", printable(what))));
-            self.waiting_for = waiting_for;
-        }
+        self.wait_for(run.waiting.as_ref().map(|waiting| format!("Waiting for {}.", waiting.what)), seconds);
         if run.plans == 0 || run.stopped || run.command == Command::Plan {
             return;
         }
         if self.tracker.as_ref().is_none_or(|tracker| tracker.plan_number != run.plans) {
             let Ok(plan) = run.load_plan(environment).await else { return };
-            self.tracker = None;
-            self.plan(&Report::new(&plan, &Progress::default(), Command::Plan, seconds));
-            self.tracker = Some(Tracker::new(plan, run.plans, self.term.clone(), self.style()));
+            self.stop_following();
+            // Nothing of an approved plan can be new.
+            if plan.approval.is_none() || self.shown_plan.is_none() {
+                self.plan(&Report::new(&plan, &Progress::default(), Command::Plan, seconds));
+            }
+            self.tracker = Some(Tracker::new(plan, run.plans));
         }
+        let style = self.style();
         if let Some(tracker) = &mut self.tracker
             && let Ok(progress) = run.load_progress(environment).await
         {
-            tracker.update(&progress, seconds);
+            tracker.update(progress, &mut self.waits, &style);
         }
     }
 
-    /// For an empty plan, at which the command ends.
-    pub fn nothing_to_do(&mut self, plan: &Report) {
+    /// Shows a plan whose execution has ended, unless it has been shown.
+    pub fn show(&mut self, plan: &Report) {
+        self.stop_following();
         self.plan(plan);
     }
 
     /// Shows the plan and asks. Anything but a yes, the end of input included, is a no.
     pub async fn confirm(&mut self, plan: &Report) -> bool {
-        self.plan(plan);
+        self.show(plan);
         let _ = self.term.write_str(&format!(
             "Apply this to {}? [y/N] ",
             plan.clusters.as_ref().map_or(printable(&plan.cluster), |all| count(all.len(), "cluster"))
@@ -155,14 +185,13 @@ impl Screen {
     }
 
     pub fn detached(&mut self, reattach: &str) {
-        self.tracker = None;
+        self.stop_following();
         self.line(&format!("\nThe run carries on. To follow it again: {reattach}"));
     }
 
     fn new_notices(&mut self, notices: &[Notice]) {
-        let new: Vec<Notice> = notices.iter().filter(|notice| !self.shown_notices.contains(notice)).cloned().collect();
+        let new: Vec<Notice> = notices.iter().filter(|it| self.shown_notices.insert((*it).clone())).cloned().collect();
         self.notices(&new);
-        self.shown_notices.extend(new);
     }
 }
 
@@ -174,6 +203,28 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// The first `most`, and how many more there are.
+fn few(names: &[impl ToString], most: usize) -> String {
+    let more = names.len().checked_sub(most).filter(|more| *more > 0);
+    comma_list(names.iter().take(most).map(ToString::to_string))
+        + &more.map_or(String::new(), |more| format!(" and {more} more"))
+}
+
+/// Those that a plan does not show as a difference, or as unchecked.
+fn unlisted_notices(report: &Report) -> Vec<&Notice> {
+    let listed: BTreeSet<_> = report.differences.iter().map(|it| (it.code, &it.resource)).collect();
+    let is_listed = |it: &Notice| {
+        listed.contains(&(it.code, &it.resource)) || (Unchecked::of(it).is_some() && !report.unchecked.is_empty())
+    };
+    report.notices.iter().filter(|it| !is_listed(it)).collect()
+}
+
+/// A character that turns the direction of text could make a line read otherwise than it runs.
 fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+    let shown = |c: char| match c {
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
+        _ if c.is_control() => ' ',
+        _ => c,
+    };
+    text.chars().map(shown).collect()
 }

@@ -3,13 +3,13 @@
 use fitout_functions::{Gate, Next, Standing};
 use fitout_model::{
     base::text::{comma_list, duration_text},
-    engine::report::{ClusterOutcome, ClusterStatus, Report},
+    engine::report::{ClusterOutcome, ClusterStatus, DiffGroup, Report},
 };
 
-use super::{Screen, count, printable};
+use super::{Screen, count, diff::leftovers, few, printable, unlisted_notices};
 
 impl Screen {
-    pub fn follow_rollout(&mut self, gate: &Gate) {
+    pub fn follow_rollout(&mut self, gate: &Gate, seconds: f64) {
         let Some(Standing { wave, done, size, checks_health }) =
             gate.standing.clone().filter(|_| gate.next != Next::Finish)
         else {
@@ -20,32 +20,42 @@ impl Screen {
                 format!("baking for {}, then checking health", duration_text(gate.wait_seconds.into()))
             }
             (true, _) => format!("checking health, {done} of {size} done"),
-            (false, _) => format!(
-                "{done} of {size} done, working on {}",
-                few(gate.runs.iter().filter_map(|run| run.input.cluster.clone()).collect())
-            ),
+            (false, _) => {
+                let names: Vec<_> = gate.runs.iter().filter_map(|run| run.input.cluster.as_ref()).collect();
+                let next = if names.is_empty() { String::new() } else { format!(", working on {}", few(&names, 5)) };
+                format!("{done} of {size} done{next}")
+            }
         };
-        let line = Some(format!(
-            "Wave {wave}: {doing}{}",
-            if gate.failures > 0 { format!(" ({} failed)", gate.failures) } else { String::new() }
-        ));
-        if line != self.waiting_for {
-            line.iter().for_each(|line| self.line(&printable(line)));
-            self.waiting_for = line;
-        }
+        let failures = if gate.failures > 0 { format!(" ({} failed)", gate.failures) } else { String::new() };
+        self.wait_for(Some(format!("Wave {wave}: {doing}{failures}")), seconds);
     }
 
     pub(super) fn fleet_plan(&mut self, report: &Report) {
+        if self.shown_plan.replace(Default::default()).is_some() {
+            return;
+        }
         for group in &report.groups {
-            let names = few(group.clusters.iter().map(|it| printable(it.rsplit('/').next().unwrap_or(it))).collect());
-            self.line(&format!("\n{}: {names}", self.style().bold().apply_to(count(group.clusters.len(), "cluster"))));
+            let size = self.style().bold().apply_to(count(group.clusters.len(), "cluster"));
+            self.line(&format!("\n{size}: {}", printable(&names_in(group))));
             group.resources.iter().for_each(|resource| self.resource(resource));
-            if group.resources.is_empty() {
+            if group.resources.is_empty() && group.differences.is_empty() {
                 self.line("  Nothing to change.");
             }
+            self.leftovers(&group.differences, &group.unchecked);
         }
         self.line("");
-        self.new_notices(&report.notices);
+        let unlisted: Vec<_> = unlisted_notices(report).into_iter().cloned().collect();
+        self.new_notices(&unlisted);
+        self.shown_notices.extend(report.notices.iter().cloned());
+        self.line(&fleet_tally(report));
+        self.impacts(report.groups.iter().flat_map(|group| &group.resources));
+    }
+
+    /// For a rollout whose plan was not shown.
+    pub(super) fn fleet_leftovers(&self, report: &Report) {
+        if !report.differences.is_empty() {
+            self.line("Some clusters still differ from the file. `fitout rollout --plan` lists how.");
+        }
     }
 
     /// A line for each wave, and the problems of the first clusters that failed.
@@ -60,7 +70,12 @@ impl Screen {
             };
             let tally = [
                 with("with changes", |it| it.status == ClusterStatus::Succeeded && it.changes > 0),
-                with("already matching", |it| it.status == ClusterStatus::Succeeded && it.changes == 0),
+                with("already matching", |it| {
+                    it.status == ClusterStatus::Succeeded && it.changes + it.differences == 0
+                }),
+                with("left differing", |it| {
+                    it.status == ClusterStatus::Succeeded && it.changes == 0 && it.differences > 0
+                }),
                 with("failed", ClusterOutcome::has_failed),
                 with("skipped", |it| it.status == ClusterStatus::Skipped),
             ];
@@ -78,7 +93,13 @@ impl Screen {
     }
 }
 
-fn few(names: Vec<String>) -> String {
-    let more = names.len().checked_sub(5).filter(|more| *more > 0);
-    comma_list(names.iter().take(5)) + &more.map_or(String::new(), |more| format!(" and {more} more"))
+pub(super) fn names_in(group: &DiffGroup) -> String {
+    few(&Vec::from_iter(group.clusters.iter().map(|it| it.rsplit('/').next().unwrap_or(it))), 5)
+}
+
+pub(super) fn fleet_tally(report: &Report) -> String {
+    let all = report.clusters.as_deref().unwrap_or_default();
+    let changing = all.iter().filter(|it| it.changes > 0).count();
+    let first = format!("{changing} of {} to change.", count(all.len(), "cluster"));
+    [first].into_iter().chain(leftovers(report.differences.len(), report.unchecked.len())).collect::<Vec<_>>().join(" ")
 }

@@ -1,13 +1,18 @@
 //! One field of a plan's diff, and what changing it does to whatever is running.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{kind::TaskId, names::digest, text::comma_list};
+use super::{
+    kind::TaskId,
+    names::digest,
+    text::{TextMap, comma_list, is_default},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Change {
     /// Such as `configurationValues.env.WARM_IP_TARGET`.
     pub field: String,
@@ -18,6 +23,18 @@ pub struct Change {
     /// Present exactly when the change needs confirming.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub impact: Option<Impact>,
+    /// For a change that grants access and has another impact too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub also_grants_access: bool,
+    /// For an item of a list: all of the list, so that a plan can show the item in its place.
+    #[serde(skip)]
+    pub list: Option<Arc<List>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct List {
+    pub old: Vec<Value>,
+    pub new: Vec<Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -28,7 +45,7 @@ pub enum Impact {
     RemovesNodes,
     RemovesAccess,
     Deletes,
-    /// To the role that fitout runs as.
+
     GrantsAccess,
 }
 
@@ -46,11 +63,18 @@ impl Impact {
 }
 
 impl Change {
+    pub fn new(field: &str, old: Value, new: Value) -> Self {
+        Self { field: field.into(), old, new, impact: None, also_grants_access: false, list: None }
+    }
+
+    pub fn grants_access(&self) -> bool {
+        self.also_grants_access || self.impact == Some(Impact::GrantsAccess)
+    }
+
     /// Nothing if the two are equal. Maps are compared key by key, and lists item by item.
     pub fn between(field: &str, old: impl Serialize, new: impl Serialize) -> Vec<Self> {
         let (old, new) = (serde_json::to_value(old).unwrap_or_default(), serde_json::to_value(new).unwrap_or_default());
-        let whole =
-            |old: &Value, new: &Value| Self { field: field.into(), old: old.clone(), new: new.clone(), impact: None };
+        let whole = |old: &Value, new: &Value| Self::new(field, old.clone(), new.clone());
         match (&old, &new) {
             _ if old == new => Vec::new(),
             (Value::Object(before), Value::Object(after)) => {
@@ -60,14 +84,20 @@ impl Change {
                     .collect()
             }
             (Value::Array(before), Value::Array(after)) => {
-                let gone = before.iter().filter(|item| !after.contains(item)).map(|item| whole(item, &Value::Null));
-                let added = after.iter().filter(|item| !before.contains(item)).map(|item| whole(&Value::Null, item));
-                let changes: Vec<Self> = gone.chain(added).collect();
+                let gone = surplus(before, after).map(|item| whole(item, &Value::Null));
+                let added = surplus(after, before).map(|item| whole(&Value::Null, item));
+                let list = Some(Arc::new(List { old: before.clone(), new: after.clone() }));
+                let changes: Vec<Self> = gone.chain(added).map(|it| Self { list: list.clone(), ..it }).collect();
                 // Only the order differs.
                 if changes.is_empty() { vec![whole(&old, &new)] } else { changes }
             }
             _ => vec![whole(&old, &new)],
         }
+    }
+
+    /// For the entries of `wanted` alone: what else `live` has is no change.
+    pub fn of_entries(field: &str, live: &TextMap, wanted: &TextMap) -> Vec<Self> {
+        wanted.iter().flat_map(|(key, value)| Self::between(&format!("{field}.{key}"), live.get(key), value)).collect()
     }
 
     pub fn added(field: &str, new: impl Serialize) -> Vec<Self> {
@@ -80,6 +110,27 @@ impl Change {
         let value = if self.new.is_null() { format!("-{}", self.old) } else { self.new.to_string() };
         digest(&[&task.to_string(), &self.field, &value], 8)
     }
+}
+
+/// The items of `one` that `other` lacks. One that is repeated counts each time, as a script's lines must.
+fn surplus<'v>(one: &'v [Value], other: &[Value]) -> impl Iterator<Item = &'v Value> + use<'v> {
+    let mut left: BTreeMap<String, usize> = BTreeMap::new();
+    other.iter().for_each(|item| *left.entry(item.to_string()).or_default() += 1);
+    one.iter().filter(move |item| left.get_mut(&item.to_string()).filter(|it| **it > 0).map(|it| *it -= 1).is_none())
+}
+
+/// Marks those of `changes` that give something, beside any impact that they have.
+pub fn granting(changes: Vec<Change>) -> Vec<Change> {
+    granting_by(&[""], changes)
+}
+
+/// As `granting`, for the changes whose field starts with one of `fields`.
+pub fn granting_by(fields: &[&str], mut changes: Vec<Change>) -> Vec<Change> {
+    let gives = |it: &&mut Change| !it.new.is_null() && fields.iter().any(|field| it.field.starts_with(field));
+    for change in changes.iter_mut().filter(gives) {
+        change.also_grants_access = *change.impact.get_or_insert(Impact::GrantsAccess) != Impact::GrantsAccess;
+    }
+    changes
 }
 
 /// Gives each of `changes` an impact.

@@ -46,6 +46,20 @@ pub struct Cluster {
     pub created_at: Option<i64>,
     #[serde(skip)]
     pub issues: Vec<Issue>,
+    #[serde(skip)]
+    pub settings: Settings,
+}
+
+/// What only a comparison with the file needs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    pub private_access: bool,
+    pub log_types: Vec<String>,
+    pub key_arn: Option<String>,
+    pub authentication_mode: Option<String>,
+    pub support_type: Option<String>,
+    pub security_groups: Vec<String>,
+    pub zonal_shift: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
@@ -84,6 +98,25 @@ impl Cluster {
         let partition = Partition::of_region(region);
         let arn = format!("arn:{partition}:eks:{region}:{account}:cluster/{name}");
         Self { name: name.into(), region: region.into(), account: account.into(), partition, arn, ..Self::default() }
+    }
+
+    /// With stand-ins for what only EKS can choose, for a plan that is made before the cluster is.
+    pub fn with_stand_ins(&self) -> Self {
+        Self {
+            endpoint: "https://ENDPOINT".into(),
+            certificate_authority: Some("CERTIFICATE-AUTHORITY".into()),
+            issuer: Some("https://ISSUER".into()),
+            security_group: Some("CLUSTER-SECURITY-GROUP".into()),
+            service_cidr: Some("SERVICE-CIDR".into()),
+            ..self.clone()
+        }
+    }
+
+    /// The values for which `with_stand_ins` has others. One that it lacks is empty.
+    pub fn chosen_by_eks(&self) -> [&str; 5] {
+        let [authority, group, cidr] = [&self.certificate_authority, &self.security_group, &self.service_cidr]
+            .map(|it| it.as_deref().unwrap_or_default());
+        [&self.endpoint, self.issuer_host_and_path(), authority, group, cidr]
     }
 
     pub fn exists(&self) -> bool {

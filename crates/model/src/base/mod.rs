@@ -6,6 +6,7 @@ pub mod change;
 pub mod cluster;
 pub mod code;
 pub mod configuration;
+pub mod difference;
 pub mod kind;
 pub mod member_role;
 pub mod names;

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    decision::{Decision, Outlook, Situation, plan_changed},
+    approval::{Approval, Resolved, creation},
+    decision::{Decision, Outlook, Situation},
     graph::Graph,
     options::{KubernetesUse, Options},
-    plan::{Action, PLAN_FORMAT, Plan, Task, Unhealthy},
+    plan::{Action, Task},
     progress::{State, TaskProgress},
     resource::{Effects, Resource, Step},
     stage::Stage,
@@ -16,12 +18,14 @@ use super::{
 use crate::base::{
     arn::RoleArn,
     call::CallError,
+    change::Change,
     cluster::Cluster,
     code::Code,
+    difference::Difference,
     kind::TaskId,
     ownership::{Adopted, CLUSTER_KEY, Owner},
     problem::{Findings, Problem, did_you_mean},
-    secret::{MASK, Secrets},
+    secret::Secrets,
     text::{TextMap, comma_list},
 };
 
@@ -37,6 +41,8 @@ pub struct Actor<'a> {
     pub writer_arn: Option<&'a str>,
     /// A run tries only once to get access to the Kubernetes API.
     pub has_asked_for_access: bool,
+    /// What it is held to.
+    pub approval: Option<&'a Approval>,
 }
 
 impl<'a> Actor<'a> {
@@ -69,7 +75,10 @@ pub struct Notes<'a> {
     pub passed_roles: Vec<(String, RoleArn)>,
     /// What is deleted, or would be with `--prune`.
     pub going: BTreeSet<TaskId>,
-    /// These three are as the fields of [`Plan`].
+    /// For an approval of this plan.
+    pub resolved: Resolved,
+    /// The rest are as the fields of [`super::plan::Plan`].
+    pub differences: Vec<Difference>,
     pub manifests: Vec<Value>,
     pub own_administrator: Option<String>,
     pub shortfalls: Vec<Problem>,
@@ -123,11 +132,12 @@ impl<'a> Draft<'a> {
         desired: &R,
         decision: Decision<R::Step>,
     ) -> &mut Task {
-        let (mut action, mut diff, mut changes, mut initial) = (Action::None, Vec::new(), Vec::new(), State::Waiting);
+        let mut task = Task::new(id.clone(), stage, json!(desired));
+        let Task { action, diff, changes, initial, health_issue, .. } = &mut task;
         match decision {
             Decision::Act(steps) => {
                 let effects: Vec<Effects> = steps.iter().map(Step::effects).collect();
-                action = if effects.iter().any(|it| it.creates) { Action::Create } else { Action::Update };
+                *action = if effects.iter().any(|it| it.creates) { Action::Create } else { Action::Update };
                 if let Some(count) = effects.iter().map(|it| it.eks_tags).find(|count| *count > MAX_EKS_TAGS) {
                     let message = format!(
                         "the {id} would have {count} tags, fitout's own included, and EKS allows {MAX_EKS_TAGS}"
@@ -143,29 +153,57 @@ impl<'a> Draft<'a> {
                     diff.extend(changes);
                     self.notes.passed_roles.extend(passed_roles.into_iter().map(|role| (id.name.clone(), role)));
                 }
-                if diff.is_empty() && action == Action::Update {
+                if diff.is_empty() && *action == Action::Update {
                     changes.push("bring fitout's record of it up to date".into());
                 }
             }
-            Decision::Ready => initial = State::Ready,
-            Decision::Pending(_) => initial = State::Pending,
+            Decision::Ready => *initial = State::Ready,
+            Decision::Pending(_) => *initial = State::Pending,
             Decision::Installed(_) => {}
             Decision::Wait(detail) => changes.push(format!("wait: it is {detail}")),
             // The run goes ahead, since a failure blocks only what depends on it.
-            Decision::Fail(problem) => changes.push(format!("will fail: {}", problem.message)),
+            Decision::Fail(problem) => {
+                changes.push(format!("will fail: {}", problem.message));
+                *health_issue = Some(problem.message);
+            }
         }
-        self.graph.insert(Task {
-            id,
-            stage,
-            why: None,
-            needs: Vec::new(),
-            desired: json!(desired),
-            action,
-            diff,
-            changes,
-            initial,
-            health_issue: None,
-        })
+        self.graph.insert(task)
+    }
+
+    /// Lists `changes` that would bring the cluster into line with the file, and that the run does not make.
+    pub fn differs(&mut self, code: Code, resource: impl ToString, changes: Vec<Change>, why: &str) {
+        // A destroy has no file to depart from.
+        let (resource, changes) = (resource.to_string(), changes.into_iter().filter(|_| !self.options.destroy));
+        self.notes.differences.extend(changes.map(|change| Difference::new(code, &resource, change, why)));
+    }
+
+    /// As `differs`, with `why` as a notice too.
+    pub fn leaves(&mut self, code: Code, resource: impl ToString, changes: Vec<Change>, why: impl Into<String>) {
+        let (resource, why) = (resource.to_string(), why.into());
+        self.differs(code, &resource, changes, &why);
+        self.findings.notice(code, resource, why);
+    }
+
+    /// As `differs`, for something that fitout may not change until it is adopted under the name `entry`.
+    pub fn leaves_foreign(&mut self, entry: &str, changes: Vec<Change>) {
+        let why = format!("not changed, since fitout did not create it; --adopt {entry} takes it over");
+        if !changes.is_empty() {
+            let message = format!("{why}. The file differs: {}", comma_list(self.secrets.mask_diff(&changes)));
+            self.findings.notice(Code::ForeignDiffers, entry, message);
+        }
+        self.differs(Code::ForeignDiffers, entry, changes, &why);
+    }
+
+    /// Lists `items` that someone else put in `field` of a resource of fitout's.
+    pub fn added_by_others<T: Serialize>(&mut self, resource: &str, field: &str, items: impl IntoIterator<Item = T>) {
+        let changes = items.into_iter().flat_map(|item| Change::between(field, item, ())).collect();
+        let why = "someone else added it, and fitout removes only its own; put it in the file, or remove it by hand";
+        self.differs(Code::AddedByOthers, resource, changes, why);
+    }
+
+    /// The versions that the run is held to.
+    pub fn approved_versions(&self) -> Option<&'a Resolved> {
+        self.actor.approval.map(|approval| &approval.versions)
     }
 
     pub fn check_names(&mut self, flag: &str, given: &BTreeSet<String>, possible: &BTreeSet<String>, what: &str) {
@@ -247,6 +285,8 @@ impl<'a> Draft<'a> {
         if self.skips_kubernetes() {
             let message = "not applied: the report's `manifests` holds them. A service account that already has a role would move to the new one";
             self.findings.notice(Code::ManifestsNotApplied, "Kubernetes objects", message);
+            let message = "not compared with the cluster, since the run has --kubernetes skip";
+            self.findings.notice(Code::NotChecked, "Kubernetes objects", message);
             self.notes.manifests.extend(objects);
         }
         self.skips_kubernetes()
@@ -255,79 +295,19 @@ impl<'a> Draft<'a> {
     /// Applies `--until`.
     pub fn leave_out_later_stages(&mut self) {
         let Some(last) = self.options.until else { return };
+        let mut left_out = Vec::new();
         for task in self.graph.tasks_mut().filter(|task| task.stage > last && !task.initial.is_settled()) {
-            (task.initial, task.action, task.diff, task.changes) =
-                (State::Skipped, Action::None, Vec::new(), Vec::new());
+            let diff = std::mem::take(&mut task.diff);
+            left_out.push((task.id.name.clone(), if task.action == Action::Create { vec![creation()] } else { diff }));
+            (task.initial, task.action, task.changes) = (State::Skipped, Action::None, Vec::new());
+            (task.interim, task.is_unread, task.health_issue) = Default::default();
+        }
+        for (name, changes) in left_out {
+            self.differs(Code::StoppedEarly, name, changes, "it comes after the stage that --until names");
         }
         let is_planned = |id: &TaskId| self.graph.get(id).is_some_and(|task| task.stage <= last);
         self.notes.api_needs.retain(|need| is_planned(&need.task));
         let message = format!("stopping after \"{}\"; run again without --until for the rest", last.title());
         self.findings.notice(Code::StoppedEarly, &self.cluster.name, message);
     }
-
-    /// `failed_reads` are those that no planner could do without. The plan may be carried out only with no problems.
-    pub fn finish(mut self, failed_reads: Vec<CallError>, unwell: Vec<Unhealthy>) -> (Plan, Vec<Problem>) {
-        let (cluster, options) = (self.cluster, self.options);
-        let mut seen = BTreeSet::new();
-        for error in failed_reads.iter().filter(|error| seen.insert(error.to_string())) {
-            let text = error.to_string();
-            if self.findings.problems.iter().all(|problem| !problem.message.contains(&text)) {
-                self.findings.problem(error.problem(&cluster.name));
-            }
-        }
-        let mut shortfalls = Findings { problems: std::mem::take(&mut self.notes.shortfalls), notices: Vec::new() };
-        shortfalls.allow(&options.allow);
-        self.findings.notices.append(&mut shortfalls.notices);
-        self.mask();
-
-        let Self { graph, mut findings, secrets, notes, .. } = self;
-        findings.problems.extend(graph.tasks().filter_map(|task| unconfirmed(task, options)));
-        findings.allow(&options.allow);
-        let unwell = unwell.into_iter().filter(|it| !graph.contains(&it.id)).collect();
-        // A plan that is refused anyway may lack tasks that others need.
-        let tasks = graph.finish().unwrap_or_else(|problem| {
-            findings.problems.extend(findings.problems.is_empty().then_some(problem));
-            Vec::new()
-        });
-        findings.dedup();
-        findings.notices.sort();
-        let plan = Plan {
-            format: PLAN_FORMAT,
-            cluster: cluster.clone(),
-            options: options.clone(),
-            unwell,
-            tasks,
-            notices: findings.notices,
-            manifests: notes.manifests,
-            secrets,
-            own_administrator: notes.own_administrator,
-            shortfalls: shortfalls.problems,
-        };
-        (plan, findings.problems)
-    }
-
-    /// Of a plan, only what is desired keeps its secrets, and nobody is shown that.
-    fn mask(&mut self) {
-        let Self { secrets, findings, notes: Notes { manifests, .. }, .. } = self;
-        for task in self.graph.tasks_mut() {
-            task.diff = secrets.mask_diff(&task.diff);
-            task.changes.iter_mut().chain(&mut task.health_issue).for_each(|text| *text = secrets.mask(text));
-        }
-        let mut seen = BTreeSet::new();
-        manifests.retain(|manifest| seen.insert(manifest.to_string()));
-        let masked: Vec<_> = manifests.iter().map(|manifest| secrets.mask_value(manifest)).collect();
-        if masked != *manifests {
-            let message =
-                format!("some values in the report's `manifests` read {MASK}; fill them in before you apply those");
-            findings.notice(Code::ManifestsNotApplied, "Kubernetes objects", message);
-        }
-        *manifests = masked;
-        secrets.mask_findings(findings);
-    }
-}
-
-/// The problem of a task with a destructive change that the user has not seen.
-fn unconfirmed(task: &Task, options: &Options) -> Option<Problem> {
-    let confirmed = options.confirmed.as_ref()?;
-    plan_changed(&task.id, task.destructive().filter(|change| !confirmed.contains(&change.id(&task.id))))
 }

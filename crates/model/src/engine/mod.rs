@@ -3,6 +3,8 @@
 //! A planner adds [`resource::Resource`]s to a [`draft::Draft`], which becomes a [`plan::Plan`]. On each pass the
 //! [`schedule`] says which tasks may move, and each resource decides its own next steps.
 
+pub mod approval;
+mod conclusion;
 pub mod decision;
 pub mod draft;
 pub mod errors;

@@ -89,6 +89,9 @@ pub struct Options {
     /// Do nothing to a cluster that was created before this time, in Unix seconds.
     #[serde(skip_serializing_if = "is_default")]
     pub if_created_after: Option<i64>,
+    /// Whether the run is a plan, or carries one out. It then leaves no version to EKS, and looks further for differences.
+    #[serde(skip)]
+    pub is_reviewed: bool,
 }
 
 impl Options {

@@ -1,18 +1,22 @@
 //! The plan: every resource of a run, the stage it belongs to and what it waits for.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::Display;
 
 use super::{
+    approval::Approval,
     options::Options,
     progress::{Progress, State},
     stage::Stage,
 };
 use crate::base::{
-    change::{Change, Impact},
+    change::{Change, Impact, List},
     cluster::Cluster,
     code::Code,
+    difference::Difference,
     kind::TaskId,
     member_role::MemberRole,
     problem::{Notice, Problem},
@@ -44,6 +48,11 @@ pub struct Plan {
     /// Why the run cannot do all of its job. It does the rest, and then fails with these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shortfalls: Vec<Problem>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<Difference>,
+    /// What the run is held to. In a run that only plans, what an apply of this plan would be held to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
 }
 
 /// An add-on or node group that the plan leaves alone, and that is unhealthy.
@@ -67,6 +76,15 @@ pub struct Task {
     /// How the resource differed when the plan was made.
     #[serde(default)]
     pub diff: Vec<Change>,
+    /// The whole of each list of which `diff` has only some items, by field.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lists: BTreeMap<String, List>,
+    /// How the same work will read once part of it is done. To approve `diff` is to approve these.
+    #[serde(skip)]
+    pub interim: Vec<Change>,
+    /// Whether it could not be read, so that only the run can tell what differs.
+    #[serde(skip)]
+    pub is_unread: bool,
     /// What else will happen to it, in words.
     pub changes: Vec<String>,
     pub initial: State,
@@ -77,6 +95,25 @@ pub struct Task {
 }
 
 impl Task {
+    /// One with nothing to do yet.
+    pub fn new(id: TaskId, stage: Stage, desired: Value) -> Self {
+        Self {
+            id,
+            stage,
+            why: None,
+            needs: Vec::new(),
+            desired,
+            action: Action::None,
+            diff: Vec::new(),
+            lists: BTreeMap::new(),
+            interim: Vec::new(),
+            is_unread: false,
+            changes: Vec::new(),
+            initial: State::Waiting,
+            health_issue: None,
+        }
+    }
+
     pub fn destructive(&self) -> impl Iterator<Item = &Change> {
         self.diff.iter().filter(|change| change.impact.is_some())
     }
@@ -156,7 +193,7 @@ impl Plan {
         self.tasks.retain(|task| task.initial != State::Ready || done.iter().all(|(_, other)| other.id != task.id));
         for task in &mut self.tasks {
             if let Some((_, before)) = done.extract_if(.., |(_, before)| before.id == task.id).next() {
-                (task.action, task.diff) = (before.action, before.diff);
+                (task.action, task.diff, task.lists) = (before.action, before.diff, before.lists);
             }
         }
         let is_about_done_work =

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::resource::Effects;
 use crate::base::{
     change::fingerprint,
+    code::Code,
     problem::{Notice, Problem},
     status::Status,
     text::{is_default, shorten},
@@ -55,7 +56,8 @@ pub struct Progress {
 impl Progress {
     pub fn problem(&mut self, mut problem: Problem) {
         problem.message = shorten(&problem.message, MAX_MESSAGE);
-        if self.problems.len() < MAX_PROBLEMS {
+        // One that stops the whole run is kept however many came before it.
+        if self.problems.len() < MAX_PROBLEMS || problem.code == Code::PlanChanged {
             self.problems.push(problem);
         }
     }
@@ -97,12 +99,37 @@ pub struct TaskProgress {
     /// Whether the last request takes minutes to show a result.
     #[serde(skip_serializing_if = "is_default")]
     pub is_slow: bool,
+    /// Whether this run has created it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_new: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub nodes: Option<NodeCount>,
     /// The kind's own memory.
     #[serde(skip_serializing_if = "is_default")]
     pub memory: Value,
 }
 
+/// How far a group's nodes have got. It is only shown: no decision depends on it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeCount {
+    pub up: usize,
+    pub wanted: usize,
+    /// Whether `up` are Ready nodes. Without the Kubernetes API they are running instances.
+    pub are_ready: bool,
+    /// When they were counted.
+    pub at: f64,
+}
+
 impl TaskProgress {
+    /// What is known of a wait besides its `detail`.
+    pub fn particulars(&self) -> Vec<String> {
+        let nodes = self.nodes.map(|NodeCount { up, wanted, are_ready, .. }| {
+            format!("{up} of {wanted} {}", if are_ready { "nodes ready" } else { "instances running" })
+        });
+        self.update_id.iter().map(|id| format!("update {id}")).chain(nodes).collect()
+    }
+
     pub fn starting(now: f64) -> Self {
         Self { since: now, began: Some(tenths(now)), at: now, ..Self::default() }
     }
@@ -116,6 +143,7 @@ impl TaskProgress {
     /// Notes that a step with these effects was accepted.
     pub fn accepted(&mut self, effects: &Effects, update_id: Option<String>, now: f64) {
         self.writes += 1;
+        self.is_new |= effects.creates;
         if self.writes <= MAX_RESTARTS {
             self.since = now;
         }

@@ -9,6 +9,7 @@ use super::{
     stage::Stage,
 };
 use crate::base::{
+    change::Change,
     code::Code,
     kind::{Kind, TaskId},
     text::TextMap,
@@ -40,9 +41,10 @@ impl<'a> Draft<'a> {
         if self.deletes() {
             self.add_removal(id.clone(), stage, removal);
         } else {
-            self.findings.notice(
+            self.leaves(
                 Code::LeftTheFile,
                 &id.name,
+                Change::between("exists", true, false),
                 format!("fitout made this {}, and the file no longer has it; --prune removes it", id.kind.noun()),
             );
         }
@@ -53,7 +55,8 @@ impl<'a> Draft<'a> {
     fn spare(&mut self, id: &TaskId, reason: &str) {
         let (code, left) =
             if self.deletes() { (Code::Spared, "") } else { (Code::LeftTheFile, " has left the file, and") };
-        self.findings.notice(code, &id.name, format!("this {}{left} stays: {reason}", id.kind.noun()));
+        let why = format!("this {}{left} stays: {reason}", id.kind.noun());
+        self.leaves(code, &id.name, Change::between("exists", true, false), why);
     }
 
     /// A run that deletes must see everything, or it could take what something else needs.

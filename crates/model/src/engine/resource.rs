@@ -11,7 +11,7 @@ use super::{
 use crate::base::{
     arn::RoleArn,
     call::CallError,
-    change::{Change, Impact, marked},
+    change::{Change, Impact, granting_by, marked},
     ownership::Retag,
     status::Status,
 };
@@ -85,6 +85,12 @@ impl Effects {
     pub fn creation<const N: usize>(fields: [(&str, Value); N]) -> Self {
         let shown = fields.into_iter().filter(|(_, value)| *value != json!({}) && *value != json!([]));
         Self { creates: true, ..Self::of(shown.flat_map(|(field, value)| Change::added(field, value)).collect()) }
+    }
+
+    /// Marks what it shows of `fields` as granting access.
+    pub fn granting_by(mut self, fields: &[&str]) -> Self {
+        self.changes = granting_by(fields, self.changes);
+        self
     }
 
     pub fn deletion(impact: Impact) -> Self {

@@ -275,6 +275,8 @@ mod tests {
             secrets: Secrets::default(),
             own_administrator: None,
             shortfalls: Vec::new(),
+            differences: Vec::new(),
+            approval: None,
         }
     }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     decision::{Decision, Outlook, Situation},
     plan::{Action, Task},
-    progress::{State, TaskProgress},
+    progress::TaskProgress,
     resource::{Resource, Step},
     stage::Stage,
 };
@@ -91,16 +91,5 @@ pub fn refusal(fault: Fault, message: &str) -> CallError {
 }
 
 pub fn task(name: &str, stage: Stage) -> Task {
-    Task {
-        id: Kind::Role.named(name),
-        stage,
-        why: None,
-        needs: Vec::new(),
-        desired: Value::Null,
-        action: Action::Create,
-        diff: Vec::new(),
-        changes: Vec::new(),
-        initial: State::Waiting,
-        health_issue: None,
-    }
+    Task { action: Action::Create, ..Task::new(Kind::Role.named(name), stage, Value::Null) }
 }

@@ -5,6 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::request::Request;
 use crate::engine::{options::Command, report::Blueprint};
 
+// Files of a run's folder that the CLI reads too.
+pub const APPROVAL: &str = "approval.json";
+pub const ROLLOUT: &str = "rollout.json";
+
 /// The cluster that a run is about.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]

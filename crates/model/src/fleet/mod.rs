@@ -2,8 +2,10 @@
 
 pub mod blueprint;
 pub mod hub;
+pub mod inventory;
 pub mod layout;
 pub mod lock;
 pub mod request;
 pub mod rollout;
+pub mod saved;
 pub mod trigger;

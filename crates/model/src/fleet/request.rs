@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use strum::VariantArray;
 
-use super::blueprint;
+use super::{blueprint, layout::run_name};
 use crate::{
     base::{
         arn::{Partition, is_account_id},
@@ -14,7 +14,10 @@ use crate::{
         text::TextMap,
         timeouts::{MAX_TIMEOUT_SECONDS, Wait},
     },
-    engine::options::{Command, Options, Versions},
+    engine::{
+        approval::Approval,
+        options::{Command, Options, Versions},
+    },
     file::syntax,
     kinds::{
         reading::{Reading, read_file},
@@ -33,6 +36,15 @@ pub struct Request {
     pub spec_uri: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blueprint: Option<String>,
+    /// The name of a run that made a plan. This run carries that out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
+    /// What the run is held to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Box<Approval>>,
+    /// Where that is, since it may not fit an input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_uri: Option<String>,
     /// The blueprint of which the spec is a version, which need not be the current one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copy_of: Option<String>,
@@ -90,6 +102,9 @@ pub fn stowed(input: Value, stem: &str, uri_of: impl Fn(&str) -> String) -> (Val
             false => stow(members, "specUri", ".yaml", spec.as_str().map_or(format!("{spec:#}"), str::to_owned)),
         }
     }
+    if let Some(approval) = members.remove("approval").filter(|it| !it.is_null()) {
+        stow(members, "approvalUri", ".approval.json", approval.to_string());
+    }
     if let Some(Value::Object(variables)) = members.get_mut("variables") {
         let (secret, plain): (Map<_, _>, Map<_, _>) = std::mem::take(variables)
             .into_iter()
@@ -122,15 +137,15 @@ impl Request {
             members.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), value.clone()));
         let request: Self =
             serde_json::from_value(given.collect()).map_err(|error| not_valid("envelope", input, &error))?;
-        if [request.spec.is_some(), request.spec_uri.is_some(), request.blueprint.is_some()]
+        if [request.spec.is_some(), request.spec_uri.is_some(), request.blueprint.is_some(), request.plan.is_some()]
             .into_iter()
             .filter(|is_given| *is_given)
             .count()
             != 1
         {
-            return Err(invalid_input("the envelope needs exactly one of `spec`, `specUri` and `blueprint`"));
+            return Err(invalid_input("the envelope needs exactly one of `spec`, `specUri`, `blueprint` and `plan`"));
         }
-        if request.options.delete_cluster && !request.effective_options().destroy {
+        if request.options.delete_cluster && !request.effective_options().destroy && request.plan.is_none() {
             return Err(invalid_input("`deleteCluster` is only for a destroy"));
         }
         if request.options.upgrade && request.options.versions != Versions::File {
@@ -155,6 +170,7 @@ impl Request {
         check("region", &request.region, syntax::is_region)?;
         check("account", &request.account, is_account_id)?;
         check("copyOf", &request.copy_of, |name| blueprint::key(name).is_ok())?;
+        check("plan", &request.plan, |run| syntax::is_eks_name(run_name(run), 80))?;
         check("cause", &request.cause, |name| syntax::is_eks_name(name, 64))?;
         check("options.rollout", &request.options.rollout, |name| syntax::is_eks_name(name, 80))?;
         Ok(request)
@@ -162,7 +178,15 @@ impl Request {
 
     /// The options as the planner takes them.
     pub fn effective_options(&self) -> Options {
-        Options { destroy: self.options.destroy || self.action == Command::Destroy, ..self.options.clone() }
+        Options {
+            destroy: self.options.destroy || self.action == Command::Destroy,
+            is_reviewed: !self.action.writes() || self.approval.is_some() || self.options.confirmed.is_some(),
+            ..self.options.clone()
+        }
+    }
+
+    pub fn has_a_file(&self) -> bool {
+        self.spec.is_some() || self.spec_uri.is_some() || self.blueprint.is_some()
     }
 
     /// The request that shows what this one would do.

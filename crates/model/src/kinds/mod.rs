@@ -51,8 +51,9 @@ use self::{
     workload::{Aftermath, Workloads},
 };
 use crate::{
-    base::{code::Code, problem::Problem, secret::Secrets, text::TextMap},
+    base::{code::Code, problem::Problem, secret::Secrets, text::TextMap, version::Version},
     engine::{
+        approval::Resolved,
         draft::{Actor, Draft},
         options::Options,
         plan::Plan,
@@ -87,6 +88,20 @@ pub struct Inputs<'a> {
     pub inventory: &'a Inventory,
     pub lookups: &'a Lookups,
     pub secrets: &'a Secrets,
+}
+
+impl Lookups {
+    /// Leaves each add-on only the versions that were approved, so that `latest` and the like come to the same again.
+    pub fn narrow_to(&mut self, approved: &Resolved) {
+        for (name, catalogue) in self.addons.catalogues.present_mut() {
+            // One that EKS has withdrawn since leads to another, which the approval then lacks.
+            let still_offered =
+                |it: &&Vec<Version>| !it.is_empty() && it.iter().all(|version| catalogue.versions.contains(version));
+            if let Some(versions) = approved.addons.get(name).filter(still_offered) {
+                (catalogue.versions, catalogue.default) = (versions.clone(), versions.last().cloned());
+            }
+        }
+    }
 }
 
 /// What planning the file's entries has settled, for the removals that follow.
@@ -173,7 +188,7 @@ fn plan_the_file<'a>(
 ) -> Planned<'a> {
     let Inputs { spec, options, public_keys, lookups, .. } = inputs;
     let network = Network { declared: &spec.vpc.subnets, seen: &lookups.network };
-    cluster::compare_version(draft, spec.metadata.version.as_deref());
+    cluster::compare(draft, spec.metadata.version.as_deref(), &spec.settings, &spec.ignored);
     if let Some(settings) = &spec.control_plane {
         cluster::plan(draft, &mut iam.roles, settings, entries.declared, inputs.blueprint);
     }
@@ -182,8 +197,16 @@ fn plan_the_file<'a>(
     iam.plan_applications(draft, &chosen.iter().flat_map(|addon| &addon.accounts).collect());
     addons.planner(draft, iam).add_agent(&mut chosen);
     let (cni, nodes) = (addons.planner(draft, iam).cni_outlook(&chosen), &addons.compute.nodes);
-    let groups = GroupChooser { draft, roles: &mut iam.roles, nodes, network, public_keys, cni }
-        .choose(&spec.managed_node_groups);
+    let groups = GroupChooser {
+        draft,
+        roles: &mut iam.roles,
+        nodes,
+        network,
+        public_keys,
+        cni,
+        states_a_version: spec.metadata.version.is_some(),
+    }
+    .choose(&spec.managed_node_groups);
     let planned_addons = addons.planner(draft, iam).plan(chosen, &groups);
     let mut planned = Planned::new(inputs, addons, groups, planned_addons);
     planned.eni_configs.plan(draft, &planned.groups);
@@ -240,7 +263,10 @@ fn plan_removals<'a>(
         iam.associations.sweep(draft, &mut iam.roles, workloads, &mut aftermath);
         addons.planner(draft, iam).sweep(&planned.addons, &mut aftermath);
         let has_objects_in_file = !spec.eni_configs.is_empty() || iam.has_accounts_in_file(workloads);
-        if iam.sweep_accounts(draft, workloads, &mut aftermath, has_objects_in_file) {
+        // An open endpoint answers at once, so a plan can look for objects that have left the file at no cost.
+        let is_open = draft.cluster.public_cidrs.iter().flatten().any(|cidr| cidr == "0.0.0.0/0");
+        let is_worth_a_look = draft.options.is_reviewed && (is_open || entries.has_written_objects(draft));
+        if iam.sweep_accounts(draft, workloads, &mut aftermath, has_objects_in_file, is_worth_a_look) {
             planned.eni_configs.sweep(draft, &aftermath);
         }
         cluster::sweep(draft, &mut iam.roles, &mut aftermath);

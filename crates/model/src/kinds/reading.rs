@@ -85,6 +85,10 @@ fn read_unmasked(text: &str, overrides: &Overrides) -> Reading {
     );
     findings.dedup();
     findings.allow(&overrides.allow);
+    if let Some(spec) = &mut spec {
+        let is_ignored = |code| matches!(code, Code::SectionIgnored | Code::UnsupportedField | Code::UnknownField);
+        spec.ignored = findings.notices.iter().filter(|notice| is_ignored(notice.code)).cloned().collect();
+    }
     positions.locate(&mut findings.problems);
     name_what_cannot_be_seen(text, &mut findings.problems);
     findings.problems.sort_by_key(|problem| (problem.place.line, problem.place.column));

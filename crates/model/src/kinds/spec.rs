@@ -21,7 +21,7 @@ use crate::{
         addon::{Addon, AddonsConfig, Origin, default_addons, read_addon, read_addons_config},
         association::{Association, read_association},
         capability::{Capability, read_capabilities},
-        cluster::{CONTROL_PLANE_PATHS, ControlPlane, read_control_plane},
+        cluster::{CONTROL_PLANE_PATHS, ControlPlane, StatedSettings, read_settings},
         eni_config::EniConfig,
         fargate::{ExecutionRole, FargateProfile, read_profile},
         network::{Vpc, read_vpc},
@@ -96,6 +96,11 @@ pub struct Spec {
     /// Present only if the run may create the cluster.
     #[serde(skip)]
     pub control_plane: Option<ControlPlane>,
+    #[serde(skip)]
+    pub settings: StatedSettings,
+    /// The notices of the sections and fields that no run applies.
+    #[serde(skip)]
+    pub ignored: Vec<Notice>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -223,7 +228,7 @@ pub fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
         let message = format!("{} add-ons are too many", addons.len());
         fields.problem(Code::InvalidValue, "addons", message, format!("List up to {MAX_ADDONS}."));
     }
-    let control_plane = overrides.creates_cluster.then(|| read_control_plane(fields));
+    let (control_plane, settings) = read_settings(fields, overrides.creates_cluster);
     let is_honoured =
         |notice: &Notice| overrides.creates_cluster && CONTROL_PLANE_PATHS.contains(&notice.resource.as_str());
     reader.findings.borrow_mut().notices.retain(|notice| !is_honoured(notice));
@@ -244,6 +249,8 @@ pub fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
         vpc,
         eni_configs: Vec::new(),
         control_plane,
+        settings,
+        ignored: Vec::new(),
     }
 }
 

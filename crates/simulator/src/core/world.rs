@@ -106,6 +106,15 @@ records! {
         certificate_authority: Option<String>,
         role_arn: Option<String>,
         deletion_protection: bool,
+        /// By default, as `kubernetesApi` implies.
+        endpoint_public_access: Option<bool>,
+        endpoint_private_access: Option<bool>,
+        public_access_cidrs: Option<Vec<String>>,
+        security_group_ids: Option<Vec<String>>,
+        service_ipv4_cidr: Option<String>,
+        log_types: Option<Vec<String>>,
+        key_arn: Option<String>,
+        support_type: Option<String>,
         /// It ends after `activeAfterSeconds`.
         update: Option<ClusterUpdate>,
     }

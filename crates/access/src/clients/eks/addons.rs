@@ -57,7 +57,7 @@ impl Aws {
         verdict(self.eks.describe_update().name(&self.cluster).addon_name(addon).update_id(id)).await
     }
 
-    pub(crate) async fn catalogue(&self, name: &str, kubernetes_version: &str) -> Answer<Catalogue> {
+    pub async fn catalogue(&self, name: &str, kubernetes_version: &str) -> Answer<Catalogue> {
         let request = || self.eks.describe_addon_versions().addon_name(name).kubernetes_version(kubernetes_version);
         let id = |info: &types::AddonInfo| comma_list(info.addon_versions().iter().filter_map(|it| it.addon_version()));
         let pages =

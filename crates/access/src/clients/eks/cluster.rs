@@ -1,17 +1,18 @@
 //! The control plane.
 
+use aws_sdk_eks::primitives::{DateTime, DateTimeFormat};
 use aws_sdk_eks::types::{
-    AuthenticationMode, CreateAccessConfigRequest, EncryptionConfig, IpFamily, KubernetesNetworkConfigRequest,
+    self, AuthenticationMode, CreateAccessConfigRequest, EncryptionConfig, IpFamily, KubernetesNetworkConfigRequest,
     LogSetup, LogType, Logging, Provider, UpgradePolicyRequest, VpcConfigRequest,
 };
 use fitout_model::{
     base::{
         arn::Partition,
         call::CallError,
-        cluster::{Cluster, ControlPlaneStatus},
+        cluster::{Cluster, ControlPlaneStatus, Settings},
         status::LiveUpdate,
     },
-    engine::questions::Answer,
+    engine::{questions::Answer, report::Support},
     kinds::cluster::DesiredCluster,
 };
 
@@ -71,6 +72,7 @@ impl Aws {
                 .iter()
                 .map(|each| issue(each.code(), each.message()))
                 .collect(),
+            settings: settings_of(&live),
             public_cidrs: vpc.filter(|vpc| vpc.endpoint_public_access()).map(|vpc| vpc.public_access_cidrs().to_vec()),
         }))
     }
@@ -94,6 +96,18 @@ impl Aws {
         let reply = self.eks.describe_cluster_versions().default_only(true).send().await.or_call_error()?;
         let version = reply.cluster_versions().iter().find_map(|it| it.cluster_version.clone());
         version.ok_or_else(|| missing("eks", "DescribeClusterVersions", "a default version"))
+    }
+
+    /// `None` for a version that EKS no longer lists.
+    pub async fn support_of(&self, version: &str) -> Answer<Support> {
+        let reply = self.eks.describe_cluster_versions().cluster_versions(version).send().await.or_call_error()?;
+        let date =
+            |time: Option<&DateTime>| Some(time?.fmt(DateTimeFormat::DateTime).ok()?.split('T').next()?.to_owned());
+        Ok(reply.cluster_versions().iter().find(|it| it.cluster_version() == Some(version)).map(|it| Support {
+            support_status: it.version_status().map(|status| status.as_str().into()),
+            support_ends: date(it.end_of_standard_support_date()),
+            extended_support_ends: date(it.end_of_extended_support_date()),
+        }))
     }
 
     pub(crate) async fn create_cluster(&self, cluster: &DesiredCluster, token: &str) -> Result<(), CallError> {
@@ -151,5 +165,20 @@ impl Aws {
 
     pub(crate) async fn delete_cluster(&self) -> Result<(), CallError> {
         self.eks.delete_cluster().name(&self.cluster).send().await.or_call_error().map(drop)
+    }
+}
+
+fn settings_of(live: &types::Cluster) -> Settings {
+    let setups = live.logging().map_or(&[][..], Logging::cluster_logging).iter();
+    let logs = setups.filter(|it| it.enabled() == Some(true)).flat_map(LogSetup::types);
+    let vpc = live.resources_vpc_config();
+    Settings {
+        private_access: vpc.is_some_and(|vpc| vpc.endpoint_private_access()),
+        log_types: logs.map(|it| it.as_str().into()).collect(),
+        key_arn: live.encryption_config().iter().find_map(|it| it.provider()?.key_arn.clone()),
+        authentication_mode: live.access_config().and_then(|it| Some(it.authentication_mode()?.as_str().into())),
+        support_type: live.upgrade_policy().and_then(|it| Some(it.support_type()?.as_str().into())),
+        security_groups: vpc.map(|vpc| vpc.security_group_ids().to_vec()).unwrap_or_default(),
+        zonal_shift: live.zonal_shift_config().and_then(|it| it.enabled()).unwrap_or(false),
     }
 }

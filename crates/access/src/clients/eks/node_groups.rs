@@ -72,6 +72,7 @@ impl Aws {
             update_strategy: live.update_config().and_then(|it| Some(it.update_strategy()?.as_str().into())),
             repair: live.node_repair_config().map(repair_from_api),
             template_id: live.launch_template().and_then(|it| it.id.clone()),
+            disk_size: live.disk_size(),
             labels: sorted(live.labels()),
             taints: live.taints().iter().map(taint_from_api).collect(),
             tags: sorted(live.tags()),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
-use super::{as_list, document, statements};
+use super::{as_list, comparable_statements, document, statements};
 use crate::base::{cluster::Cluster, names::ObjectName};
 
 pub const AUDIENCE: &str = "sts.amazonaws.com";
@@ -53,6 +53,12 @@ impl Trustee {
             statement["Condition"][operator][key] = json!(value);
         }
         statement
+    }
+
+    /// Whether `statement` trusts this trustee and nothing more.
+    pub fn is_all_that(&self, statement: &Value, cluster: &Cluster) -> bool {
+        let [theirs, own] = [statement.clone(), self.statement(cluster)].map(|it| document(vec![it]));
+        comparable_statements(&theirs) == comparable_statements(&own)
     }
 
     fn request(&self, cluster: &Cluster) -> (&'static str, String, &'static [&'static str]) {
@@ -189,17 +195,21 @@ pub fn accounts_in(live: &Value, cluster: &Cluster) -> Vec<Trustee> {
     statements(live).iter().filter(written_by_fitout(live, cluster)).flat_map(of_statement).collect()
 }
 
+pub fn statements_of_others<'p>(live: &'p Value, cluster: &'p Cluster) -> impl Iterator<Item = &'p Value> {
+    let is_ours = written_by_fitout(live, cluster);
+    statements(live).iter().filter(move |statement| !is_ours(statement))
+}
+
 /// Whether someone else has let anything assume the role.
 pub fn admits_others(live: &Value, cluster: &Cluster) -> bool {
-    let is_ours = written_by_fitout(live, cluster);
-    statements(live).iter().any(|statement| !is_ours(&statement) && statement["Effect"] != "Deny")
+    statements_of_others(live, cluster).any(|statement| statement["Effect"] != "Deny")
 }
 
 /// A trust policy for exactly `trustees`, plus any statements of `live` that fitout did not write.
 pub fn policy(trustees: &BTreeSet<Trustee>, cluster: &Cluster, live: Option<&Value>) -> Value {
     let live = live.unwrap_or(&Value::Null);
     let is_ours = written_by_fitout(live, cluster);
-    let others: Vec<Value> = statements(live).iter().filter(|statement| !is_ours(statement)).cloned().collect();
+    let others: Vec<Value> = statements_of_others(live, cluster).cloned().collect();
 
     // IRSA subjects share a statement where they can, since a trust policy holds only 2,048 characters.
     let subject_key = format!("{}:sub", cluster.issuer_host_and_path());

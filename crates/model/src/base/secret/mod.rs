@@ -12,10 +12,14 @@ use self::{
     names::{Marks, marks},
     text::{is_a_secret_option, is_switch_or_reference, spans},
 };
-use super::{change::Change, problem::Findings, text::TextMap};
+use super::{
+    change::{Change, List},
+    problem::Findings,
+    text::TextMap,
+};
 
 pub const MASK: &str = "(secret)";
-const ANOTHER: &str = "(another secret)";
+pub const ANOTHER: &str = "(another secret)";
 /// A shorter one is masked only as a whole word, since it would be found inside every other.
 const DISTINCTIVE: usize = 6;
 
@@ -118,10 +122,35 @@ impl Secrets {
         masked
     }
 
+    /// The lists that `diff` changes and that keep some item, by field. `masked` is `diff`, masked.
+    pub fn mask_lists(&self, diff: &[Change], masked: &[Change]) -> BTreeMap<String, List> {
+        let mut by_field: BTreeMap<&str, (&Change, &List, BTreeMap<String, &Value>)> = BTreeMap::new();
+        for (change, shown) in diff.iter().zip(masked) {
+            if let Some(list) = change.list.as_deref() {
+                let (.., items) = by_field.entry(&change.field).or_insert((shown, list, BTreeMap::new()));
+                items.extend([(change.old.to_string(), &shown.old), (change.new.to_string(), &shown.new)]);
+            }
+        }
+        let mask_list = |(field, (shown, list, changed)): (&str, (&Change, &List, BTreeMap<String, &Value>))| {
+            let mask_item = |item: &Value| match changed.get(&item.to_string()) {
+                Some(shown) => (*shown).clone(),
+                None => self.mask_change(&Change::new(field, Value::Null, item.clone())).new,
+            };
+            let [old, new] = [&list.old, &list.new].map(|items| items.iter().map(mask_item).collect());
+            (shown.field.clone(), List { old, new })
+        };
+        by_field.retain(|_, (_, list, changed)| list.new.iter().any(|it| !changed.contains_key(&it.to_string())));
+        by_field.into_iter().map(mask_list).collect()
+    }
+
     fn mask_change(&self, change: &Change) -> Change {
         let is_secret =
             change.field.split('.').fold(false, is_secret_under) || change.field.to_lowercase().ends_with(".api.key");
         let (mut old, mut new) = (self.mask_under(&change.old, is_secret), self.mask_under(&change.new, is_secret));
+        // User data comes line by line, and so a value may be apart from the name that marks it.
+        if change.field.starts_with("launchTemplate") {
+            [old, new] = [old, new].map(|value| walk(&value, false, &mut |text, _| without(text, &self.found)));
+        }
         // What a secret takes the place of was most likely one too.
         if old.is_string() && change.new.as_str().is_some_and(|text| self.is_in(text)) && old != new {
             old = MASK.into();
@@ -129,7 +158,7 @@ impl Secrets {
         if old == new {
             new = walk(&new, false, &mut |text, _| text.replace(MASK, ANOTHER));
         }
-        Change { field: without(&change.field, &self.given), old, new, impact: change.impact }
+        Change { field: without(&change.field, &self.given), old, new, list: None, ..*change }
     }
 }
 

@@ -5,7 +5,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::ResourceRow;
-use crate::base::{kind::TaskId, problem::Problem};
+use crate::base::{
+    difference::{Difference, Unchecked},
+    kind::TaskId,
+    problem::Problem,
+};
 
 /// Which text a run used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +29,9 @@ pub struct ClusterOutcome {
     pub problems: Vec<Problem>,
     /// How many resources its run changed, or would.
     pub changes: usize,
+    /// How many of the report's `differences` are its own.
+    #[serde(default)]
+    pub differences: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
     /// In a plan, the ids of its destructive changes.
@@ -56,4 +63,8 @@ pub struct DiffGroup {
     pub clusters: Vec<String>,
     /// Those that change, with variables for what is the cluster's own.
     pub resources: Vec<ResourceRow>,
+    #[serde(default)]
+    pub differences: Vec<Difference>,
+    #[serde(default)]
+    pub unchecked: Vec<Unchecked>,
 }

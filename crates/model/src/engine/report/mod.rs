@@ -1,8 +1,10 @@
 //! The report: the execution's output, and what `--output json` prints.
 
+mod abridging;
 mod fleet;
+mod inventory;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -14,13 +16,14 @@ use super::{
     stage::Stage,
 };
 use crate::base::{
-    change::Change,
+    change::{Change, List},
+    difference::{Difference, Unchecked},
     kind::{Kind, TaskId},
     problem::{Findings, Notice, Problem},
-    text::shorten,
 };
 
 pub use fleet::{Blueprint, ClusterOutcome, ClusterStatus, DiffGroup};
+pub use inventory::{AddonFacts, ClusterFacts, Drift, GroupFacts, Support};
 
 pub const API_VERSION: &str = "fitout/v1";
 
@@ -34,6 +37,13 @@ pub struct Report {
     pub resources: Vec<ResourceRow>,
     pub problems: Vec<Problem>,
     pub notices: Vec<Notice>,
+    #[serde(default)]
+    pub differences: Vec<Difference>,
+    #[serde(default)]
+    pub unchecked: Vec<Unchecked>,
+    /// The name by which an installation can apply this plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
     /// The ids of the changes that have an impact, for `options.confirmed`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub destructive: BTreeSet<String>,
@@ -53,6 +63,8 @@ pub struct Report {
     /// In a rollout's plan, each distinct set of changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<DiffGroup>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inventory: Vec<ClusterFacts>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub execution: Option<String>,
     /// Where the whole report is stored.
@@ -90,6 +102,9 @@ pub struct ResourceRow {
     pub why: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diff: Vec<Change>,
+    /// The whole of each list of which `diff` has only some items, by field.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lists: BTreeMap<String, List>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -148,6 +163,10 @@ impl Report {
             resources: Vec::new(),
             problems: findings.problems,
             notices: findings.notices,
+            differences: Vec::new(),
+            unchecked: Vec::new(),
+            plan: None,
+            inventory: Vec::new(),
             destructive: BTreeSet::new(),
             manifests: Vec::new(),
             unwell: Vec::new(),
@@ -184,6 +203,7 @@ impl Report {
                 needs: task.needs.iter().filter(|need| !need.to_finish).map(|need| need.task.clone()).collect(),
                 during: seen.and_then(|seen| Some([seen.began?, tenths(seen.at)])),
                 diff: task.diff.clone(),
+                lists: task.lists.clone(),
                 changes: task.changes.clone(),
                 detail: seen.map(|seen| seen.detail.clone()).unwrap_or_default(),
             }
@@ -200,8 +220,16 @@ impl Report {
                 ),
             }
         }
+        // What a run has waited for until it was ready is no longer unwell.
+        let ailing = plan.tasks.iter().enumerate().filter(|(index, task)| {
+            task.action == Action::None && progress.tasks.get(index).is_none_or(|seen| seen.state != State::Ready)
+        });
+        let ailing =
+            ailing.filter_map(|(_, task)| Some(Difference::of_health(&task.id.name, task.health_issue.as_ref()?)));
         let status = if findings.problems.is_empty() { Status::Succeeded } else { Status::Failed };
         Self {
+            differences: plan.differences.iter().cloned().chain(ailing).collect(),
+            unchecked: findings.notices.iter().filter_map(Unchecked::of).collect(),
             resources: resources.collect(),
             destructive: plan
                 .tasks
@@ -218,6 +246,11 @@ impl Report {
     pub fn changes(&self) -> usize {
         let of_clusters: usize = self.clusters.iter().flatten().map(|cluster| cluster.changes).sum();
         of_clusters + self.resources.iter().filter(|resource| resource.action != Action::None).count()
+    }
+
+    /// Whether the cluster departs from the file in any way.
+    pub fn finds_anything(&self) -> bool {
+        self.changes() > 0 || !self.differences.is_empty()
     }
 
     /// The chain that set the run's length, last first: each began as the next in the list ended.
@@ -237,53 +270,5 @@ impl Report {
             })
         };
         std::iter::successors(last_of(&|_, _| true), held_up_by).collect()
-    }
-
-    /// Small enough to read in the console and to fit a payload. What matters least goes first.
-    pub fn abridged(mut self) -> Self {
-        const LARGEST: usize = 64 * 1024;
-        let cuts: [fn(&mut Self); 7] = [
-            |report| report.groups.clear(),
-            |report| {
-                report
-                    .clusters
-                    .iter_mut()
-                    .for_each(|all| *all = all.iter().filter(|it| it.has_failed()).take(5).cloned().collect())
-            },
-            |report| {
-                report
-                    .resources
-                    .iter_mut()
-                    .for_each(|it| (it.why, it.diff, it.changes, it.needs, it.during) = Default::default())
-            },
-            |report| report.notices.truncate(20),
-            |report| (report.manifests, report.unwell) = Default::default(),
-            |report| report.resources.retain(|it| it.status != ResourceStatus::Ready || it.kind.has_health()),
-            |report| {
-                report.resources.sort_by_key(|it| it.status != ResourceStatus::Failed);
-                report.resources.truncate(50);
-                report.problems.truncate(10);
-                report
-                    .problems
-                    .iter_mut()
-                    .for_each(|it| (it.message, it.fix) = (shorten(&it.message, 1500), shorten(&it.fix, 1500)));
-            },
-        ];
-        for cut in cuts {
-            if serde_json::to_vec(&self).is_ok_and(|bytes| bytes.len() > LARGEST) {
-                cut(&mut self);
-                self.abridged = true;
-            }
-        }
-        self
-    }
-
-    /// Why the execution failed, for the Step Functions console. A cause holds at most 32,768 characters.
-    pub fn cause(&self) -> String {
-        let lines = self.problems.iter().take(10).map(|Problem { code, resource, message, fix, .. }| {
-            shorten(&format!("[{code}] {resource}: {message}. Fix: {fix}"), 3000)
-        });
-        let more = self.problems.len().checked_sub(10).filter(|more| *more > 0);
-        lines.chain(more.map(|more| format!("And {more} more."))).collect::<Vec<_>>().join("\n")
     }
 }

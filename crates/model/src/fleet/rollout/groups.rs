@@ -1,7 +1,10 @@
 //! Grouping the clusters whose plans are the same but for their own names.
 
 use crate::{
-    base::names,
+    base::{
+        difference::{Difference, Unchecked},
+        names,
+    },
     engine::{
         plan::Action,
         report::{DiffGroup, Report, ResourceRow},
@@ -31,12 +34,30 @@ impl DiffGroup {
         };
         let mut resources: Vec<ResourceRow> = changed.iter().map(general).collect();
         resources.sort_by(|a, b| (a.stage, a.kind, &a.name).cmp(&(b.stage, b.kind, &b.name)));
-        let group = Self { clusters: vec![target.to_string()], resources };
+        // Values stay as they are: a difference between two names would otherwise read as none.
+        let name = |text: &String| generalise(text, target);
+        let differences = report.differences.iter();
+        let differences =
+            differences.map(|it| Difference { resource: name(&it.resource), why: name(&it.why), ..it.clone() });
+        let unchecked = report.unchecked.iter().map(|it| Unchecked {
+            resource: name(&it.resource),
+            why: name(&it.why),
+            cluster: None,
+        });
+        let group = Self {
+            clusters: vec![target.to_string()],
+            resources,
+            differences: differences.collect(),
+            unchecked: unchecked.collect(),
+        };
         group.join(groups);
     }
 
     pub fn join(self, groups: &mut Vec<Self>) {
-        match groups.iter_mut().find(|group| group.resources == self.resources) {
+        let is_alike = |it: &&mut Self| {
+            (&it.resources, &it.differences, &it.unchecked) == (&self.resources, &self.differences, &self.unchecked)
+        };
+        match groups.iter_mut().find(is_alike) {
             Some(group) => group.clusters.extend(self.clusters),
             None => groups.push(self),
         }

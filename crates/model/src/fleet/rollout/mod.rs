@@ -20,13 +20,14 @@ use crate::{
         arn::is_account_id,
         code::Code,
         problem::{Findings, Problem},
-        text::TextMap,
+        text::{TextMap, is_default},
     },
-    engine::{options::Command, report::Blueprint},
+    engine::{approval::Approval, options::Command, report::Blueprint},
     file::{
         document::{Text, manifests},
         syntax,
     },
+    kinds::reading::Reading,
 };
 
 pub use batches::{Batch, MAX_CLUSTERS};
@@ -52,6 +53,12 @@ pub struct RolloutRequest {
     pub concurrency: usize,
     pub tolerate: usize,
     pub bake_seconds: u32,
+    /// Instead of all the above: the name of a rollout that made a plan. This one carries that out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
+    /// Lists what runs on each cluster. Its runs only plan, to find drift, and `run` need not have a file.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inventory: bool,
 }
 
 impl Default for RolloutRequest {
@@ -63,6 +70,8 @@ impl Default for RolloutRequest {
             concurrency: 10,
             tolerate: 0,
             bake_seconds: DEFAULT_BAKE_SECONDS,
+            plan: None,
+            inventory: false,
         }
     }
 }
@@ -85,6 +94,14 @@ pub struct RolloutTarget {
     /// As `options.confirmed`, for this cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confirmed: Option<BTreeSet<String>>,
+    /// These two are as in a run's request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Box<Approval>>,
+    #[serde(rename = "approvalUri", skip_serializing_if = "Option::is_none")]
+    pub approval_uri: Option<String>,
+    /// In an inventory with no file, what was last applied to this cluster. It takes the place of the rollout's `run`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Box<Request>>,
 }
 
 /// `runs/RUN/rollout.json`, format 1: a request that has been checked, with every default filled in.
@@ -114,8 +131,13 @@ pub fn read_targets(text: &str) -> Result<Vec<RolloutTarget>, Problem> {
         .map_err(|_| invalid("targets", "the targets file must hold exactly one document"))?;
     let File { targets } = serde_json::from_value(document)
         .map_err(|error| invalid("targets", format!("this is not a targets file: {error}")))?;
-    let read = |(index, target)| {
-        serde_json::from_value(target).map_err(|error| invalid(&format!("targets[{index}]"), error.to_string()))
+    let read = |(index, target): (usize, Value)| {
+        let refuse = |message: String| invalid(&format!("targets[{index}]"), message);
+        let is_internal = |key: &&str| target.get(*key).is_some();
+        match ["approval", "approvalUri", "applied"].into_iter().find(is_internal) {
+            Some(key) => Err(refuse(format!("unknown field `{key}`"))),
+            None => serde_json::from_value(target).map_err(|error| refuse(error.to_string())),
+        }
     };
     targets.into_iter().enumerate().map(read).collect()
 }
@@ -148,8 +170,17 @@ impl RolloutRequest {
 
     /// What one target's run is given.
     pub fn request_for(&self, target: &RolloutTarget) -> Request {
-        let mut request =
-            Request { cluster: Some(target.name.0.clone()), cause: Some(cause::ROLLOUT.into()), ..self.run.clone() };
+        let mut request = Request {
+            cluster: Some(target.name.0.clone()),
+            cause: Some(if self.inventory { cause::INVENTORY } else { cause::ROLLOUT }.into()),
+            approval: target.approval.clone(),
+            approval_uri: target.approval_uri.clone(),
+            ..target.applied.as_deref().unwrap_or(&self.run).clone()
+        };
+        if self.inventory {
+            // A cluster that is being updated is listed as it is, and not waited for.
+            (request.action, request.options.timeouts.cluster) = (Command::Plan, 1);
+        }
         request.account = target.account.clone().map(|it| it.0).or(request.account);
         request.region = target.region.clone().or(request.region);
         request.variables.extend(target.variables.iter().map(|(name, value)| (name.clone(), value.0.clone())));
@@ -169,7 +200,7 @@ impl RolloutRequest {
         let (mut settled, mut seen) = (Vec::new(), BTreeSet::new());
         for (index, target) in self.targets.iter().enumerate() {
             let (request, place) = (self.request_for(target), format!("targets[{index}]"));
-            let reading = request.read_spec();
+            let reading = if request.has_a_file() { request.read_spec() } else { Reading::default() };
             let region = reading.spec.map(|spec| spec.metadata.region).or(request.region.clone());
             let target = RolloutTarget {
                 account: request.account.clone().map(Text),
@@ -177,11 +208,12 @@ impl RolloutRequest {
                 wave: target.wave.or(Some(last_wave)),
                 ..target.clone()
             };
-            let size = serde_json::json!(Request { spec: None, ..request.clone() }).to_string().len();
+            let size = serde_json::json!(Request { spec: None, approval: None, ..request.clone() }).to_string().len();
             let faults = [
                 (!syntax::is_cluster_name(&target.name.0), "its `name` is missing or is not a cluster's"),
                 (request.account.as_deref().is_some_and(|id| !is_account_id(id)), "its `account` is not 12 digits"),
                 (request.region.as_deref().is_some_and(|it| !syntax::is_region(it)), "its `region` is not one"),
+                (target.region.is_none() && !request.has_a_file(), "it has no `region`"),
                 (!seen.insert(target.target()), "it repeats an earlier target"),
                 (size > MAX_INPUT, "its variables, keys and options come to more than 5 KiB"),
             ];
@@ -229,6 +261,7 @@ impl RolloutRequest {
             () if !(1..=MAX_CONCURRENT).contains(&self.concurrency) => {
                 Some(option("the concurrency must be from 1 to 40"))
             }
+            () if self.inventory && !self.is_a_plan() => Some(option("an inventory's action must be `plan`")),
             () if self.targets.len() > MAX_CLUSTERS => self.check_size(),
             () => None,
         }

@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Rollout, RolloutTarget, batches::Batch};
+use super::{Rollout, RolloutRequest, RolloutTarget, batches::Batch};
 use crate::{
     base::{
         code::Code,
+        difference::{Difference, Unchecked},
         kind::{Kind, TaskId},
         problem::{Findings, Problem},
         text::{comma_list, shorten},
     },
     engine::{
         plan::{Action, Unhealthy},
-        report::{ClusterOutcome, ClusterStatus, DiffGroup, Report, ResourceStatus, Status},
+        report::{ClusterFacts, ClusterOutcome, ClusterStatus, DiffGroup, Report, ResourceStatus, Status},
     },
-    fleet::layout::Target,
+    fleet::{inventory::incomplete, layout::Target},
 };
 
 /// What a look at a cluster found, some time after its run.
@@ -42,6 +43,7 @@ impl ClusterOutcome {
             status: ClusterStatus::Skipped,
             problems: Vec::new(),
             changes: 0,
+            differences: 0,
             run: None,
             destructive: BTreeSet::new(),
             pending: Vec::new(),
@@ -70,6 +72,7 @@ impl ClusterOutcome {
             status,
             problems: report.problems.iter().take(5).cloned().collect(),
             changes: report.changes(),
+            differences: report.differences.len(),
             run,
             ..self
         }
@@ -96,6 +99,15 @@ impl ClusterOutcome {
     }
 }
 
+impl RolloutRequest {
+    /// Whether `plan`, which is this rollout's, may be carried out: no more of it failed than is tolerated.
+    pub fn tolerates(&self, plan: &Report) -> bool {
+        let failed = plan.clusters.iter().flatten().filter(|it| it.has_failed()).count();
+        let only_clusters_failed = plan.problems.iter().all(|it| it.code == Code::RolloutFailed);
+        plan.status == Status::Succeeded || (only_clusters_failed && (1..=self.tolerate).contains(&failed))
+    }
+}
+
 /// `runs/RUN/batch-N.json`, format 1. A later batch supersedes what an earlier one says of a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BatchResult {
@@ -106,6 +118,13 @@ pub struct BatchResult {
     /// The add-ons and node groups that each run left ready.
     #[serde(default)]
     pub ready: BTreeMap<usize, Vec<TaskId>>,
+    #[serde(default)]
+    pub differences: Vec<Difference>,
+    #[serde(default)]
+    pub unchecked: Vec<Unchecked>,
+    /// By index into the targets.
+    #[serde(default)]
+    pub inventory: BTreeMap<usize, ClusterFacts>,
 }
 
 impl BatchResult {
@@ -113,9 +132,23 @@ impl BatchResult {
         self.clusters.values().filter(|it| it.has_failed()).count()
     }
 
+    pub fn append(&mut self, later: Self) {
+        self.clusters.extend(later.clusters);
+        later.groups.into_iter().for_each(|group| group.join(&mut self.groups));
+        self.differences.extend(later.differences);
+        self.unchecked.extend(later.unchecked);
+        self.inventory.extend(later.inventory);
+    }
+
     pub fn add(&mut self, rollout: &Rollout, batch: &Batch, index: usize, run: &str, report: Option<&Report>) {
         let Some(target) = rollout.request.targets.get(index) else { return };
         let mut outcome = ClusterOutcome::skipped(target.target(), batch.wave).after(run, report);
+        if let Some(report) = report {
+            let cluster = || Some(target.target().to_string());
+            self.differences
+                .extend(report.differences.iter().map(|it| Difference { cluster: cluster(), ..it.clone() }));
+            self.unchecked.extend(report.unchecked.iter().map(|it| Unchecked { cluster: cluster(), ..it.clone() }));
+        }
         match report.filter(|_| outcome.status == ClusterStatus::Succeeded) {
             Some(report) if rollout.request.is_a_plan() => {
                 outcome.destructive.clone_from(&report.destructive);
@@ -142,6 +175,12 @@ impl BatchResult {
     }
 
     pub fn report(mut self, rollout: &Rollout, mut findings: Findings, seconds: f64) -> Report {
+        if rollout.request.inventory {
+            let inventory: Vec<ClusterFacts> = self.inventory.into_values().collect();
+            findings.problems.extend(incomplete(&inventory));
+            let status = if findings.problems.is_empty() { Status::Succeeded } else { Status::Failed };
+            return Report { inventory, ..Report::without_plan(status, "", findings, seconds) };
+        }
         let outcome = |(index, target): (usize, &RolloutTarget)| {
             self.clusters
                 .remove(&index)
@@ -173,6 +212,8 @@ impl BatchResult {
         Report {
             clusters: Some(clusters),
             groups: self.groups,
+            differences: self.differences,
+            unchecked: self.unchecked,
             blueprint: rollout.blueprint.clone(),
             ..Report::without_plan(status, "", findings, seconds)
         }

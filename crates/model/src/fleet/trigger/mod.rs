@@ -28,6 +28,7 @@ pub mod cause {
     pub const VENDED: &str = "vended";
     pub const STACK: &str = "stack";
     pub const ROLLOUT: &str = "rollout";
+    pub const INVENTORY: &str = "inventory";
 }
 
 /// An execution to start. The same event always gives the same name, which Step Functions accepts only once.
@@ -57,11 +58,12 @@ pub fn check_sender(hub: &Hub, sender: &str, input: &Value) -> Result<(), String
     let overrules = !request.options.allow.is_empty()
         || !request.options.adopt.is_empty()
         || request.options.rollout.is_some()
-        || request.variables_uri.is_some();
+        || request.variables_uri.is_some()
+        || request.approval_uri.is_some();
     match request.blueprint.is_some() && request.account.as_deref() == Some(sender) && !overrules {
         true => Ok(()),
         false => Err(format!(
-            "account {sender} may only ask for a blueprint, in its own account, and without `allow`, `adopt`, `rollout` or `variablesUri`"
+            "account {sender} may only ask for a blueprint, in its own account, and without `allow`, `adopt`, `rollout`, `approvalUri` or `variablesUri`"
         )),
     }
 }

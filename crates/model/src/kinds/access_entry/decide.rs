@@ -101,21 +101,15 @@ fn creation(desired: &DesiredAccessEntry) -> Vec<EntryStep> {
     ledger.track(Record::Labels, &keys(&entry.kubernetes_groups), &TextMap::new());
     ledger.track(Record::Policies, &scopes(&entry.access_policies), &TextMap::new());
     let create = EntryStep::CreateAccessEntry(DesiredAccessEntry { tags: ledger.into_tags(), ..desired.clone() });
-    let policies = entry.access_policies.iter().map(|policy| associating(&entry.principal, policy, None, None));
+    let policies = entry.access_policies.iter().map(|policy| associating(&entry.principal, policy, None));
     [create].into_iter().chain(policies).collect()
 }
 
-/// `impact` is for a policy that is new. To change a scope may take access away.
-pub fn associating(
-    principal: &str,
-    policy: &AccessPolicy,
-    old: Option<&AccessPolicy>,
-    impact: Option<Impact>,
-) -> EntryStep {
-    let field = format!("accessPolicies.{}", policy.arn.rsplit('/').next().unwrap_or_default());
-    let mut changes =
+/// To change a scope may take access away.
+pub fn associating(principal: &str, policy: &AccessPolicy, old: Option<&AccessPolicy>) -> EntryStep {
+    let field = format!("accessPolicies.{}", policy.name());
+    let changes =
         marked_if_taking(Impact::RemovesAccess, Change::between(&field, old.map(scope_text), scope_text(policy)));
-    changes.iter_mut().for_each(|change| change.impact = change.impact.or(impact));
     EntryStep::AssociateAccessPolicy { principal: principal.into(), policy: policy.clone(), changes }
 }
 
@@ -162,7 +156,7 @@ fn update(stated: &AccessEntry, tags: &TextMap, live: &LiveAccessEntry) -> Vec<E
     let retag = ledger.retag().map(|retag| EntryStep::Tag { arn: live.arn.clone(), retag });
     let missing = wanted.access_policies.iter().filter(|policy| !live.policies.contains(policy));
     (retag.into_iter().chain(update_members(&wanted, live, &dropped_groups)))
-        .chain(missing.map(|policy| associating(principal, policy, live_policy(&policy.arn), None)))
+        .chain(missing.map(|policy| associating(principal, policy, live_policy(&policy.arn))))
         .chain(
             dropped_policies
                 .into_iter()

@@ -12,7 +12,7 @@ mod without_api;
 pub use decide::{EntryView, associating};
 pub use own_access::OwnAccess;
 pub use own_grants::{ADMIN_POLICY, ending_administration};
-pub use plan::{Entries, EntryReads};
+pub use plan::{Entries, EntryReads, HOW_TO_ACCEPT_ENTRIES};
 pub use remove::EntryRemoval;
 pub use spec::{
     AccessConfig, AccessEntry, AccessPolicy, AccessScope, makes_an_admin, read_access, read_access_policies,

@@ -60,8 +60,12 @@ impl<'a> OwnAccess<'_, 'a> {
             Some(_) => self.grant_to_caller(&caller, &[VIEW_POLICY], &reads, &needs),
             None => self.plan_local_access(&caller, &reads, &writes, &needs),
         });
-        if let Err(way_in) = outcome {
-            self.entries.refuse_without_api(self.draft, &needs, Some(&way_in));
+        match outcome {
+            Err(way_in) => self.entries.refuse_without_api(self.draft, &needs, Some(&way_in)),
+            Ok(()) => {
+                let what = "its Kubernetes objects until fitout has access, so the plan takes them to be absent";
+                self.draft.not_checked(&self.draft.cluster.name, what, needs.first().map(|need| need.error));
+            }
         }
         if let Some(writer) = self.draft.actor.writer_arn.filter(|_| !writes.is_empty()) {
             self.plan_writers_access(writer, &writes);

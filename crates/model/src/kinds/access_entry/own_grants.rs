@@ -7,7 +7,6 @@ use super::{
 use crate::{
     base::{
         arn::Partition,
-        change::Impact,
         code::Code,
         ownership::{Owner, Record, Retag},
         problem::Problem,
@@ -42,7 +41,7 @@ pub fn granting(desired: &DesiredAccessEntry, live: Option<&LiveAccessEntry>) ->
             Some(EntryStep::CreateAccessEntry(DesiredAccessEntry { tags, ..desired.clone() }))
         }
     };
-    let grants = missing.iter().map(|policy| associating(&entry.principal, policy, None, Some(Impact::GrantsAccess)));
+    let grants = missing.iter().map(|policy| associating(&entry.principal, policy, None));
     first.into_iter().chain(grants).collect()
 }
 

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     decide::EntryView,
-    spec::{AccessEntry, makes_an_admin},
+    own_grants::is_own_grant,
+    spec::{AccessEntry, AccessPolicy, makes_an_admin},
     step::{DesiredAccessEntry, EntryStep, LiveAccessEntry},
 };
 use crate::{
@@ -12,6 +13,7 @@ use crate::{
         arn::RoleArn,
         code::Code,
         kind::{Kind, TaskId},
+        ownership::Record,
         problem::Problem,
         text::TextMap,
     },
@@ -24,6 +26,9 @@ use crate::{
     },
     kinds::role::Roles,
 };
+
+pub const HOW_TO_ACCEPT_ENTRIES: &str =
+    "Set the cluster's authentication mode to API_AND_CONFIG_MAP yourself, since that cannot be undone.";
 
 reads! {
     pub struct EntryReads {
@@ -52,7 +57,7 @@ impl<'a> Entries<'a> {
             let refusal =
                 |code: Code, message: String, fix: &str| Problem::new(code, principal, message, fix).at(&entry.path);
             if !draft.cluster.accepts_access_entries {
-                let fix = "Set the cluster's authentication mode to API_AND_CONFIG_MAP yourself, since that cannot be undone.";
+                let fix = HOW_TO_ACCEPT_ENTRIES;
                 draft.findings.problem(refusal(
                     Code::AccessEntryUnusable,
                     "the cluster accepts no access entries".into(),
@@ -92,11 +97,11 @@ impl<'a> Entries<'a> {
                 ));
             }
             let mut entry = entry.clone();
-            for policy in &mut entry.access_policies {
-                let name = policy.arn.rsplit('/').next().unwrap_or_default();
-                policy.arn = draft.cluster.partition.access_policy(name);
-            }
+            entry.access_policies.iter_mut().for_each(|it| *it = it.in_partition(&draft.cluster.partition));
             let is_ours = live.is_none_or(|live| draft.owner.owns(&live.tags));
+            if let Some(live) = live.filter(|_| is_ours) {
+                report_additions(draft, &entry, live);
+            }
             let mut desired = DesiredAccessEntry {
                 entry,
                 must_read: false,
@@ -131,4 +136,23 @@ impl<'a> Entries<'a> {
         };
         admins.map(|it| Kind::AccessEntry.named(&it.principal)).filter(is_free).collect()
     }
+}
+
+/// What others gave an entry of fitout's.
+pub(super) fn report_additions(draft: &mut Draft, entry: &AccessEntry, live: &LiveAccessEntry) {
+    let is_theirs = |it: &&AccessPolicy| {
+        entry.access_policies.iter().all(|stated| stated.arn != it.arn)
+            && !Record::Policies.contains(&live.tags, &it.arn)
+            && !is_own_grant(&it.arn, live, &draft.owner)
+    };
+    let policies: Vec<_> = live.policies.iter().filter(is_theirs).collect();
+    for policy in policies {
+        let field = format!("accessPolicies.{}", policy.name());
+        draft.added_by_others(&entry.principal, &field, [&policy.access_scope]);
+    }
+    // EKS itself puts a node's entry in a group.
+    let groups = live.groups.iter().filter(|it| {
+        !entry.kubernetes_groups.contains(it) && !Record::Labels.contains(&live.tags, it) && !it.starts_with("system:")
+    });
+    draft.added_by_others(&entry.principal, "kubernetesGroups", groups);
 }

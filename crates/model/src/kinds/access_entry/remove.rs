@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     decide::leaving_access_entry,
     own_grants::{OWN_ENTRY, ending_administration},
-    plan::Entries,
-    spec::makes_an_admin,
+    plan::{Entries, report_additions},
+    spec::{AccessEntry, makes_an_admin},
     step::{EntryStep, LiveAccessEntry},
 };
 use crate::{
@@ -102,6 +102,9 @@ impl<'a> Entries<'a> {
             let is_for_fitout = draft.owner.made_for(&live.tags, OWN_ENTRY);
             if !draft.options.destroy {
                 self.end_leftover_administration(draft, principal, live);
+            }
+            if is_for_fitout && !draft.graph.contains(&id) {
+                report_additions(draft, &AccessEntry::bare(principal, &live.kind), live);
             }
             let steps = leaving_access_entry(principal, live, &draft.owner);
             if steps.is_empty() || draft.graph.contains(&id) || (is_for_fitout && !draft.options.destroy) {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    base::{code::Code, text::comma_list},
+    base::{arn::Partition, code::Code, text::comma_list},
     file::fields::Fields,
 };
 
@@ -55,6 +55,10 @@ pub struct AccessPolicy {
 impl AccessPolicy {
     pub fn name(&self) -> &str {
         self.arn.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn in_partition(&self, partition: &Partition) -> Self {
+        Self { arn: partition.access_policy(self.name()), ..self.clone() }
     }
 }
 

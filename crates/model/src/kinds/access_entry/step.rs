@@ -11,8 +11,8 @@ use super::{
 use crate::{
     base::{
         call::{CallError, Fault},
-        change::{Change, Impact, marked},
-        ownership::Retag,
+        change::{Change, Impact, granting, marked},
+        ownership::{Retag, users_own},
         text::TextMap,
     },
     engine::{
@@ -90,10 +90,13 @@ impl Step for EntryStep {
                     ("type", json!(entry.kind)),
                     ("kubernetesGroups", json!(entry.kubernetes_groups)),
                     ("kubernetesUsername", json!(entry.kubernetes_username)),
+                    ("tags", json!(users_own(tags))),
                 ])
+                // An entry of any other type lets nodes in.
+                .granting_by(&["kubernetes", if entry.kind == "STANDARD" { "kubernetes" } else { "type" }])
             },
             Self::UpdateAccessEntry { changes, .. } | Self::AssociateAccessPolicy { changes, .. } => {
-                Effects::of(changes.clone())
+                Effects::of(granting(changes.clone()))
             }
             Self::DisassociateAccessPolicy { policy, .. } => taking(policy),
             Self::EndAdministration(_) => Effects { needs_our_tag: true, ..taking(ADMIN_POLICY) },

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     base::{
         arn::RoleArn,
+        change::Change,
         code::Code,
         names::ObjectName,
         ownership::Record,
@@ -87,7 +88,8 @@ impl<'a> AddonPlanner<'_, 'a> {
         let mut skipped: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         let is_left_out = |name: &str| name == VPC_CNI && self.draft.options.cni == Cni::External;
         if self.inputs.entries.iter().any(|addon| is_left_out(&addon.name) && addon.origin == Origin::Listed) {
-            self.draft.findings.notice(Code::SectionIgnored, VPC_CNI, "left out, since the run has --cni external");
+            let changes = Change::between("exists", self.inputs.live.contains_key(VPC_CNI), true);
+            self.draft.leaves(Code::SectionIgnored, VPC_CNI, changes, "left out, since the run has --cni external");
         }
         for addon in self.inputs.entries.iter().filter(|addon| !is_left_out(&addon.name)).collect::<Vec<_>>() {
             match self.reason_to_skip(addon) {

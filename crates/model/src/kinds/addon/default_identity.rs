@@ -11,6 +11,7 @@ use super::{
 use crate::{
     base::{
         arn::{PolicyArn, RoleArn},
+        change::Change,
         code::Code,
         names::{self, ObjectName},
         text::comma_list,
@@ -66,15 +67,21 @@ impl AddonPlanner<'_, '_> {
         } else if current.irsa.is_some() && !(is_asked_for && can_use_pod_identity && addon.has_on_record(ROLE)) {
             if !addon.accounts.first().is_some_and(|account| is_ours("irsa", account, current.irsa.as_ref())) {
                 if is_asked_for {
-                    self.draft.findings.notice(
+                    self.draft.leaves(
                         Code::LiveRoleKept,
                         addon.name(),
+                        Change::between("credentials", "IRSA", "Pod Identity"),
                         "keeps the IRSA role that it runs with; list `podIdentityAssociations` to move it",
                     );
                 } else if addon.has_on_record(ROLE) {
                     let message =
                         "keeps the role that an earlier file gave it; write `serviceAccountRoleARN: none` to remove it";
-                    self.draft.findings.notice(Code::LiveRoleKept, addon.name(), message);
+                    self.draft.leaves(
+                        Code::LiveRoleKept,
+                        addon.name(),
+                        Change::between(ROLE, &current.irsa, ()),
+                        message,
+                    );
                 }
                 return;
             }

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     base::{
         arn::RoleArn,
+        change::Change,
         code::Code,
         kind::Kind,
         names::ObjectName,
@@ -255,7 +256,11 @@ impl<'a> AddonPlanner<'_, 'a> {
             let message =
                 format!("the add-on {} creates and annotates this service account itself{unapplied}", addon.name());
             if !account.role_only {
-                self.draft.findings.notice(Code::ServiceAccountLeftToAddon, account.account(), message);
+                let live = has_metadata.then(|| self.inputs.objects.service_account(&account.account()));
+                self.draft.not_checked(account.account(), "its labels and annotations", live.and_then(Seen::error));
+                let compared = live.filter(|live| live.error().is_none());
+                let changes = compared.map(|live| account.metadata.lacking_in(live.present())).unwrap_or_default();
+                self.draft.leaves(Code::ServiceAccountLeftToAddon, account.account(), changes, message);
             }
             let declared = account.attach_role_arn.clone().unwrap_or_else(|| {
                 let mut request = self.iam.irsa_request(self.draft, account);
@@ -271,7 +276,12 @@ impl<'a> AddonPlanner<'_, 'a> {
         let grants = Grants::of(&entry.permissions, self.draft.cluster);
         if role.is_none() && !current.pod_identity.is_empty() && current.irsa.is_none() {
             let message = "keeps the Pod Identity association that it runs with; set `podIdentityAssociations: []` to move it to IRSA";
-            self.draft.findings.notice(Code::LiveRoleKept, addon.name(), message);
+            self.draft.leaves(
+                Code::LiveRoleKept,
+                addon.name(),
+                Change::between("credentials", "Pod Identity", "IRSA"),
+                message,
+            );
             // The policies then describe that association's role.
             let association = |name: &String| (addon.association(name), Some(grants.clone()));
             return self.bind_pod_identity(addon, current.pod_identity.keys().map(association).collect(), identity);
@@ -315,7 +325,12 @@ impl<'a> AddonPlanner<'_, 'a> {
         self.iam.roles.use_role(RoleUse { arn: role.clone(), trustee, user, is_new, path });
         if is_new && !current.pod_identity.is_empty() {
             let message = "its Pod Identity association takes precedence over the IRSA role; set `podIdentityAssociations: []` to remove it";
-            self.draft.findings.notice(Code::LiveRoleKept, addon.name(), message);
+            self.draft.leaves(
+                Code::LiveRoleKept,
+                addon.name(),
+                Change::between("credentials", "Pod Identity", "IRSA"),
+                message,
+            );
         }
         // A role that only the service account's annotation holds is carried along, but is no reason for an update.
         if is_new || addon.live.is_some_and(|live| live.role.is_some()) {

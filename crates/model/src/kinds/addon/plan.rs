@@ -28,10 +28,12 @@ use crate::{
         version::VersionRequest,
     },
     engine::{
+        approval::creation,
         decision::{Decision, Outlook, Supply},
         plan::{Action, Need, Until},
         progress::State,
         questions::Seen,
+        resource::Step,
         stage::Stage,
     },
     kinds::{association::LiveAssociation, node_group::Groups, object::LiveObject},
@@ -120,12 +122,25 @@ impl<'a> AddonPlanner<'_, 'a> {
         let decision = later.filter(|it| !it.steps().is_empty()).unwrap_or_else(|| forecast(addon.live.cloned()));
 
         let lacks_a_node = matches!(decision, Decision::Installed(_));
+        // A climb reads anew from each version on the way, and an add-on that EKS will not repair is created anew.
+        let on_the_way = desired.intermediate_versions.iter().filter_map(|version| {
+            Some(LiveAddon { version: version.clone(), status: Status::Active, ..addon.live?.clone() })
+        });
+        let has_failed = addon.live.is_some_and(|live| live.status == Status::UpdateFailed);
+        let interim = on_the_way.map(Some).chain(has_failed.then_some(None)).map(forecast);
+        let mut interim: Vec<Change> = interim
+            .flat_map(|it| it.steps().iter().flat_map(|step| step.effects().changes).collect::<Vec<_>>())
+            .collect();
+        let takeover = marked(Impact::RestartsPods, Change::between("managedBy", "a self-managed copy", "EKS"));
+        interim.extend(has_failed.then(|| takeover.iter().cloned().chain([creation()])).into_iter().flatten());
+        let versions = desired.intermediate_versions.iter().chain(desired.version.on_create());
+        self.draft.notes.resolved.addons.insert(id.name.clone(), versions.cloned().collect());
         let stage = if slot.before_nodes { Stage::AddonsBeforeNodes } else { Stage::AddonsAfterNodes };
         let task = self.draft.add(id, stage, &desired, decision);
-        task.why = Some(why_there(addon, slot));
+        (task.why, task.interim) = (Some(why_there(addon, slot)), interim);
         task.health_issue = health_issue(addon.live.map(|live| (live.status, &live.issues[..])));
         if addon.copy.present().is_some() {
-            task.diff.extend(marked(Impact::RestartsPods, Change::between("managedBy", "a self-managed copy", "EKS")));
+            task.diff.extend(takeover);
         }
         let (is_changing, is_pending) = (task.action != Action::None, task.initial == State::Pending);
         let remarks = [
@@ -176,7 +191,8 @@ impl<'a> AddonPlanner<'_, 'a> {
         if let Some(wanted) = entry.namespace().filter(|wanted| *wanted != addon.namespace) {
             let message =
                 format!("stays in the namespace {}: EKS cannot move an installed add-on to {wanted}", addon.namespace);
-            self.draft.findings.notice(Code::NotChangeable, addon.name(), message);
+            let changes = Change::between("namespace", &addon.namespace, wanted);
+            self.draft.leaves(Code::NotChangeable, addon.name(), changes, message);
         }
         let climb = installed.zip(addon.version.as_ref()).zip(addon.catalogue).filter(|_| addon.name() == VPC_CNI);
 

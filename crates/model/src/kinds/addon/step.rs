@@ -6,7 +6,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use strum::AsRefStr;
 
-use super::spec::ResolveConflicts;
+use super::{
+    spec::ResolveConflicts,
+    update::{ASSOCIATIONS, ROLE},
+};
 use crate::{
     base::{
         arn::RoleArn,
@@ -87,7 +90,7 @@ impl Step for AddonStep {
                     .chain(it.associations.iter().flat_map(BTreeMap::values))
                     .cloned()
                     .collect(),
-                ..Effects::of(it.changes.clone())
+                ..Effects::of(it.changes.clone()).granting_by(&[ROLE, ASSOCIATIONS])
             },
             Self::ForgetAddon(_) => {
                 Effects { leads_to: Some(Status::Deleting), starts_over: true, ..Effects::default() }
@@ -117,4 +120,5 @@ fn shown_at_creation(creation: &AddonCreation) -> Effects {
         ("resolveConflicts", json!(creation.overwrite.then_some("overwrite"))),
         ("tags", json!(users_own(&creation.tags))),
     ])
+    .granting_by(&[ROLE, ASSOCIATIONS])
 }

@@ -3,7 +3,7 @@
 use super::{choose::ChosenAddon, known::KUBE_PROXY, planner::AddonPlanner};
 use crate::{
     base::{
-        change::Impact,
+        change::{Change, Impact},
         code::Code,
         problem::Problem,
         text::comma_list,
@@ -56,9 +56,10 @@ impl AddonPlanner<'_, '_> {
                 (proxy.entry.before_compute, proxy.follows_the_nodes) = (Some(false), true);
             }
         } else if too_far(&installed).is_empty() && !matches!(proxy.entry.version, Some(VersionRequest::Pinned(_))) {
-            self.draft.findings.notice(
+            self.draft.leaves(
                 Code::VersionSkew,
                 KUBE_PROXY,
+                Change::between("version", &installed, &target),
                 format!("stays at {installed}: {apart}. Upgrade those first"),
             );
             proxy.version = Some(installed);

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{choose::ChosenAddon, desired::Field, planner::AddonPlanner, spec::Origin, update::CONFIGURATION};
 use crate::{
     base::{
+        change::Change,
         code::Code,
         configuration::{leaves, overlaid, retained},
         ownership::Record,
@@ -88,9 +89,10 @@ impl<'a> AddonPlanner<'_, 'a> {
             .is_some_and(|live| addon.has_on_record(CONFIGURATION) || !Record::Values.is_empty(&live.tags));
         let clears = is_recorded && (addon.entry.origin == Origin::Listed || self.draft.options.prune);
         if is_recorded && !clears {
-            self.draft.findings.notice(
+            self.draft.leaves(
                 Code::LeftTheFile,
                 addon.name(),
+                Change::between(CONFIGURATION, "those of an earlier file", ()),
                 "keeps the `configurationValues` of an earlier file; --prune clears them",
             );
         }

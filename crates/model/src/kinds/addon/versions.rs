@@ -3,6 +3,7 @@
 use super::{choose::ChosenAddon, live::Catalogue, planner::AddonPlanner, spec::Addon};
 use crate::{
     base::{
+        change::Change,
         code::Code,
         problem::Problem,
         text::comma_list,
@@ -57,7 +58,9 @@ impl AddonPlanner<'_, '_> {
         {
             let message =
                 format!("using {version}, since {asked_for} would be a downgrade; pin that version to get it");
-            self.draft.findings.notice(Code::NotDowngraded, addon.name(), message);
+            // Only a file that names a version can be departed from.
+            let changes = request.map(|_| Change::between("version", version, asked_for)).unwrap_or_default();
+            self.draft.leaves(Code::NotDowngraded, addon.name(), changes, message);
         }
         addon.version = version;
         self.consider_upgrade(addon, catalogue);
@@ -90,9 +93,10 @@ impl AddonPlanner<'_, '_> {
                 return;
             }
             Some(VersionRequest::Pinned(pin)) if !satisfies(&live.version, pin) => {
-                self.draft.findings.notice(
+                self.draft.leaves(
                     Code::VersionHeld,
                     addon.name(),
+                    Change::between("version", &live.version, pin),
                     format!("stays at {}, although the file says {pin}", live.version),
                 );
             }

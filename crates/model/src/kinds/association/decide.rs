@@ -8,9 +8,9 @@ use crate::{
     base::{
         arn::RoleArn,
         call::CallError,
-        change::{Change, Impact, marked},
+        change::{Change, Impact, granting, marked},
         names::ObjectName,
-        ownership::{Ledger, Record, Retag, fields},
+        ownership::{Ledger, Record, Retag, fields, users_own},
         policy::canonical,
         text::TextMap,
     },
@@ -84,8 +84,11 @@ impl Step for AssociationStep {
                 ..Effects::creation([
                     ("roleArn", json!(it.role)),
                     ("targetRoleArn", json!(it.target_role)),
+                    ("disableSessionTags", json!(it.disable_session_tags.filter(|is_on| *is_on))),
                     ("policy", json!(it.policy)),
+                    ("tags", json!(users_own(&it.tags))),
                 ])
+                .granting_by(&["roleArn", "targetRoleArn"])
             },
             Self::UpdateAssociation(update) => update.effects(),
             Self::Tag { retag, .. } => Effects::eks_retag(retag),
@@ -157,7 +160,7 @@ pub fn update_association(
         id: live.id.clone(),
         wanted,
         clears,
-        changes: marked(Impact::RemovesAccess, changes),
+        changes: granting(marked(Impact::RemovesAccess, changes)),
     })
 }
 

@@ -122,6 +122,13 @@ impl<'a> Associations<'a> {
         let (trustee, path) = (Some(self.trustee_of(entry)), format!("{}.roleARN", entry.path));
         roles.use_role(RoleUse { arn: role.clone(), trustee, user: id.clone(), is_new, path });
         let is_ours = live.is_none_or(|live| draft.owner.owns(&live.tags));
+        if let Some(live) = live.filter(|_| is_ours) {
+            let target = live.target_role.as_ref().filter(|_| entry.target_role_arn.is_none()).map(ToString::to_string);
+            let policy = live.policy.clone().filter(|_| entry.policy.is_none());
+            for (field, value) in [("targetRoleArn", target), ("policy", policy)] {
+                draft.added_by_others(&id.name, field, value.filter(|_| !Record::Fields.contains(&live.tags, field)));
+            }
+        }
         let desired = DesiredAssociation {
             tags: if is_ours { draft.tags_for(&id.name, &entry.tags) } else { entry.tags.clone() },
             account,

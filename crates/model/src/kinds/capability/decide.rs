@@ -146,7 +146,7 @@ fn mapping_keys(argo_cd: Option<&ArgoCd>) -> TextMap {
 }
 
 fn giving(desired: &DesiredCapability, policy: &AccessPolicy, old: Option<&AccessPolicy>) -> CapabilityStep {
-    CapabilityStep::ChangeAccessPolicy(associating(&desired.role.to_string(), policy, old, None))
+    CapabilityStep::ChangeAccessPolicy(associating(&desired.role.to_string(), policy, old))
 }
 
 fn changing(desired: &DesiredCapability, live: &LiveCapability) -> Vec<CapabilityStep> {

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     base::{
+        change::Change,
         code::Code,
         kind::Kind,
         ownership::Record,
@@ -27,7 +28,7 @@ use crate::{
         stage::Stage,
     },
     kinds::{
-        access_entry::{AccessPolicy, Entries, EntryReads, EntryRemoval},
+        access_entry::{AccessPolicy, Entries, EntryReads, EntryRemoval, HOW_TO_ACCEPT_ENTRIES},
         role::{Grants, RoleRequest, RoleUse, Roles},
         workload::Aftermath,
     },
@@ -70,8 +71,14 @@ pub fn plan(draft: &mut Draft, roles: &mut Roles, inputs: Capabilities) {
         if let Some(live) = live {
             compare(draft, entry, awaited.0.as_ref(), live);
         }
-        let decision =
-            draft.forecast(&id, &awaited, &CapabilityView { live: live.cloned(), update: None }, Outlook::CLEAR);
+        let forecast = |live| draft.forecast(&id, &awaited, &CapabilityView { live, update: None }, Outlook::CLEAR);
+        // What is under way is waited out, so the plan shows what will be left to do after it.
+        let settled = live.filter(|live| matches!(live.status, Status::Creating | Status::Updating)).map(|live| {
+            let access_policies = Some(live.access_policies.clone().unwrap_or_default());
+            LiveCapability { status: Status::Active, access_policies, ..live.clone() }
+        });
+        let later = settled.map(|live| forecast(Some(live))).filter(|it| !it.steps().is_empty());
+        let decision = later.unwrap_or_else(|| forecast(live.cloned()));
         if let (Some(CapabilityStep::Tag { retag, .. }), Some(desired)) = (decision.steps().first(), &mut awaited.0) {
             retag.claim_policies(&mut desired.tags);
         }
@@ -108,8 +115,7 @@ fn desire(
     });
     let mut tags = draft.tags_for(&entry.name, &entry.tags);
     tags.extend(draft.adoption_tag(live.map(|live| &live.tags)));
-    let in_partition =
-        |it: &AccessPolicy| AccessPolicy { arn: draft.cluster.partition.access_policy(it.name()), ..it.clone() };
+    let in_partition = |it: &AccessPolicy| it.in_partition(&draft.cluster.partition);
     let mut access_policies: Vec<AccessPolicy> = entry.access_policies.iter().map(in_partition).collect();
     // What a role brings with it is someone else's, and must not go on fitout's record.
     let is_new_to_it = current != Some(&role) || live.is_some_and(|live| live.status == Status::CreateFailed);
@@ -145,7 +151,7 @@ fn check_room<'l>(
         draft.findings.problem(refusal(
             Code::AccessEntryUnusable,
             "a capability reaches the cluster through an access entry, and this cluster accepts none".into(),
-            "Set the cluster's authentication mode to API_AND_CONFIG_MAP yourself, since that cannot be undone.".into(),
+            HOW_TO_ACCEPT_ENTRIES.into(),
         ));
     }
     let is_a_rival = |(name, live): &(&String, &LiveCapability)| {
@@ -172,8 +178,8 @@ fn compare(draft: &mut Draft, entry: &Capability, desired: Option<&DesiredCapabi
     let fixed = comma_list(fixed.into_iter().flatten());
     let is_created_again = live.status == Status::CreateFailed && draft.owner.created(&live.tags);
     let Some(desired) = desired else {
-        let message = format!("not changed, since fitout did not create it; --adopt {} takes it over", entry.name);
-        return draft.findings.notice(Code::ForeignDiffers, &entry.name, message);
+        let why = format!("not changed, since fitout did not create it; --adopt {} takes it over", entry.name);
+        return draft.leaves(Code::ForeignDiffers, &entry.name, foreign_differences(entry, live), why);
     };
     if !fixed.is_empty() && !is_created_again {
         let message = format!("the file differs in its {fixed}, which EKS cannot change on a capability");
@@ -183,9 +189,30 @@ fn compare(draft: &mut Draft, entry: &Capability, desired: Option<&DesiredCapabi
     live.policies_of_others(desired).into_iter().for_each(|policy| report_other_scope(draft, entry, policy));
 }
 
+fn foreign_differences(entry: &Capability, live: &LiveCapability) -> Vec<Change> {
+    let mut changes = Change::between("type", &live.kind, &entry.kind);
+    changes.extend(entry.role_arn.iter().flat_map(|role| Change::between("roleArn", &live.role, role)));
+    for policy in &entry.access_policies {
+        let has = live.access_policies.iter().flatten().find(|it| it.name() == policy.name());
+        let field = format!("accessPolicies.{}", policy.name());
+        changes.extend(Change::between(&field, has.map(|it| &it.access_scope), &policy.access_scope));
+    }
+    if let Some((stated, has)) = entry.argo_cd.as_ref().zip(live.argo_cd.as_ref()) {
+        changes.extend(Change::between("idcInstanceArn", &has.idc_instance, &stated.idc_instance));
+        changes.extend(stated.namespace.iter().flat_map(|it| Change::between("namespace", &has.namespace, it)));
+        let endpoints = has.endpoints.clone().unwrap_or_default();
+        changes.extend(stated.endpoints.iter().flat_map(|it| Change::between("vpceIds", &endpoints, it)));
+        changes.extend(
+            stated.mappings.difference(&has.mappings).flat_map(|it| Change::added("rbacRoleMappings", it.key())),
+        );
+    }
+    changes
+}
+
 fn report_other_scope(draft: &mut Draft, entry: &Capability, policy: &AccessPolicy) {
     let message = format!("its role has {} in another scope, which fitout did not set and leaves", policy.name());
-    draft.findings.notice(Code::ForeignDiffers, &entry.name, message);
+    let changes = Change::between(&format!("accessPolicies.{}", policy.name()), "another scope", &policy.access_scope);
+    draft.leaves(Code::ForeignDiffers, &entry.name, changes, message);
 }
 
 /// Follows the cluster's own removal: EKS deletes no cluster that still has a capability.

@@ -10,8 +10,8 @@ use super::spec::{ArgoCd, RoleMapping};
 use crate::{
     base::{
         arn::RoleArn,
-        change::{Change, Impact},
-        ownership::Retag,
+        change::{Change, Impact, granting},
+        ownership::{Retag, users_own},
         status::Status,
         text::TextMap,
     },
@@ -76,13 +76,15 @@ impl Step for CapabilityStep {
                         ("idcRegion", json!(argo_cd.map(|it| &it.idc_region))),
                         ("vpceIds", json!(argo_cd.map(|it| &it.endpoints))),
                         ("rbacRoleMappings", json!(mappings)),
+                        ("tags", json!(users_own(&it.tags))),
                     ])
+                    .granting_by(&["roleArn", "rbacRoleMappings"])
                 }
             }
             Self::UpdateCapability(update) => Effects {
                 leads_to: Some(Status::Updating),
                 passed_roles: Vec::from_iter(update.role.clone()),
-                ..Effects::of(update.changes.clone())
+                ..Effects::of(granting(update.changes.clone()))
             },
             Self::ChangeAccessPolicy(step) => step.effects(),
             Self::Tag { retag, .. } => Effects::eks_retag(retag),

@@ -53,6 +53,11 @@ impl Step for ClusterStep {
                     ("version", json!(cluster.version)),
                     ("role", json!(cluster.role)),
                     ("subnets", json!(cluster.subnets)),
+                    ("securityGroups", json!(cluster.settings.security_groups)),
+                    ("ipFamily", json!(cluster.settings.ipv6.then_some("IPv6"))),
+                    ("serviceCidr", json!(cluster.settings.service_cidr)),
+                    ("supportType", json!(cluster.settings.support_type)),
+                    ("creatorIsAdministrator", json!(cluster.settings.creator_is_admin.then_some(true))),
                     ("publicAccess", json!(cluster.settings.public_access)),
                     ("publicAccessCidrs", json!(cluster.settings.public_cidrs)),
                     ("privateAccess", json!(cluster.settings.private_access)),
@@ -61,6 +66,7 @@ impl Step for ClusterStep {
                     ("authenticationMode", json!(cluster.settings.authentication_mode)),
                     ("tags", json!(users_own(&cluster.tags))),
                 ])
+                .granting_by(&["creatorIsAdministrator"])
             },
             Self::DeleteCluster => Effects::slow_deletion(Impact::Deletes),
         }

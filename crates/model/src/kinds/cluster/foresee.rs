@@ -80,15 +80,13 @@ impl SubnetQuery {
         }
         Ok(Cluster {
             version,
-            endpoint: "https://ENDPOINT".into(),
-            certificate_authority: Some(String::new()),
-            issuer: Some("https://ISSUER".into()),
+
             ipv6: settings.ipv6,
             accepts_access_entries: settings.authentication_mode != "CONFIG_MAP",
             vpc_id: vpcs.into_iter().next().cloned().unwrap_or_default(),
-            service_cidr: Some(settings.service_cidr.clone().unwrap_or("172.20.0.0/16".into())),
+
             subnet_ids: found.iter().map(|subnet| subnet.id.clone()).collect(),
-            ..absent
+            ..absent.with_stand_ins()
         })
     }
 }

@@ -43,6 +43,7 @@ pub fn plan(
         return;
     }
     check_admin(draft, settings, entries);
+    draft.notes.resolved.kubernetes = Some(cluster.version.clone());
     for key in &settings.unsupported {
         let message =
             format!("fitout does not support `{key}`, so it would create another cluster than the file describes");
@@ -144,16 +145,5 @@ pub fn sweep(draft: &mut Draft, roles: &mut Roles, aftermath: &mut Aftermath) {
     // Whatever others put in the cluster goes with it.
     if aftermath.deletes_cluster {
         roles.release_all(&id);
-    }
-}
-
-pub fn compare_version(draft: &mut Draft, stated: Option<&str>) {
-    let cluster = draft.cluster;
-    if let Some(version) = stated.filter(|version| *version != cluster.version) {
-        let message = format!(
-            "the file says Kubernetes {version} and the cluster runs {}; fitout follows the cluster",
-            cluster.version
-        );
-        draft.findings.notice(Code::ClusterVersionDiffers, &cluster.name, message);
     }
 }

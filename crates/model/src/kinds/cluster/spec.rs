@@ -1,4 +1,4 @@
-//! What the file says of the control plane. It is read only for a run that may create one.
+//! What the file says of the control plane. Only a run that creates one applies it.
 
 use std::net::Ipv4Addr;
 
@@ -139,7 +139,7 @@ pub fn read_control_plane(fields: &Fields) -> ControlPlane {
     it
 }
 
-fn asks_for(fields: &Fields, key: &'static str) -> bool {
+pub fn asks_for(fields: &Fields, key: &'static str) -> bool {
     let switch = fields.node(key).and_then(|section| section.get("enabled")?.text());
     fields.has(key)
         && switch.is_none_or(|text| parse_flag(&variables::fill(text, fields.reader.variables).0) != Ok(false))

@@ -79,7 +79,7 @@ impl<'a> EniConfigs<'a> {
         let unknown = live.error().filter(|error| error.is_forbidden() && self.cni.may_be_installed);
         draft.not_checked(&config.name, "this ENIConfig, which an apply compares with the file", unknown);
         let decision = match unknown {
-            Some(_) => Decision::Wait("not readable yet".into()),
+            Some(_) => Decision::Installed("not read"),
             None => draft.forecast(
                 &id,
                 &desired,
@@ -87,7 +87,10 @@ impl<'a> EniConfigs<'a> {
                 Outlook::CLEAR,
             ),
         };
-        draft.add(id.clone(), Stage::NodeNetworking, &desired, decision);
+        let task = draft.add(id.clone(), Stage::NodeNetworking, &desired, decision);
+        task.is_unread = unknown.is_some();
+        task.changes
+            .extend(unknown.map(|_| format!("cannot be read here, and is set to {} if it differs", desired.spec)));
         // Its definition comes with vpc-cni.
         draft.graph.order(&id, Need::ready(Kind::Addon.named(VPC_CNI)));
     }

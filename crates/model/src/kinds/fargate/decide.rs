@@ -13,7 +13,7 @@ use crate::{
         call::CallError,
         change::Impact,
         code::Code,
-        ownership::{Ledger, Retag},
+        ownership::{Ledger, Retag, users_own},
         problem::Problem,
         status::{Issue, Status, describe_issues},
         text::TextMap,
@@ -80,7 +80,9 @@ impl Step for ProfileStep {
                     ("selectors", json!(it.selectors)),
                     ("podExecutionRoleArn", json!(it.role)),
                     ("subnets", json!(it.subnets)),
+                    ("tags", json!(users_own(&it.tags))),
                 ])
+                .granting_by(&["podExecutionRoleArn"])
             },
             Self::Tag { retag, .. } => Effects::eks_retag(retag),
             Self::DeleteFargateProfile(_) => Effects::slow_deletion(Impact::RemovesNodes),

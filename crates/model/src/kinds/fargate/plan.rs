@@ -9,6 +9,7 @@ use super::{
 use crate::{
     base::{
         arn::{PolicyArn, RoleArn},
+        change::Change,
         code::Code,
         kind::{Kind, TaskId},
         policy::trust::Trustee,
@@ -80,20 +81,24 @@ fn subnets_of(
 
 fn check_unchanged(draft: &mut Draft, profile: &FargateProfile, desired: Option<&DesiredProfile>, live: &LiveProfile) {
     let sorted = |ids: &[String]| ids.iter().cloned().collect::<std::collections::BTreeSet<_>>();
-    let changed = [
-        (live.selectors != profile.selectors).then_some("selectors"),
-        desired.filter(|it| sorted(&it.subnets) != sorted(&live.subnets)).map(|_| "subnets"),
-        desired.filter(|it| live.role.as_ref().is_some_and(|role| *role != it.role)).map(|_| "role"),
-    ];
-    let changed = comma_list(changed.into_iter().flatten());
+    // Of a foreign profile, only what the file gives by its id can be compared.
+    let by_id = Some(&profile.subnets).filter(|all| !all.is_empty() && all.iter().all(|it| it.starts_with("subnet-")));
+    let (subnets, role) = desired.map_or((by_id, profile.role.as_ref()), |it| (Some(&it.subnets), Some(&it.role)));
+    let changes = [
+        Change::between("selectors", &live.selectors, &profile.selectors),
+        subnets.map(|wanted| Change::between("subnets", sorted(&live.subnets), sorted(wanted))).unwrap_or_default(),
+        role.zip(live.role.as_ref()).map(|(wanted, has)| Change::between("role", has, wanted)).unwrap_or_default(),
+    ]
+    .concat();
+    let changed = comma_list(changes.iter().map(|it| &it.field).collect::<std::collections::BTreeSet<_>>());
     let message = format!("the file differs in its {changed}, and EKS cannot change a Fargate profile");
     let fix = "Give the changed profile a new name and pass --prune, which removes the old one afterwards.";
     match desired {
-        _ if changed.is_empty() => {}
+        _ if changes.is_empty() => {}
         Some(_) => {
             draft.findings.problem(Problem::new(Code::NodeGroupChanged, &profile.name, message, fix).at(&profile.path))
         }
-        None => draft.findings.notice(Code::ForeignDiffers, &profile.name, message),
+        None => draft.leaves(Code::ForeignDiffers, &profile.name, changes, message),
     }
 }
 

@@ -40,6 +40,8 @@ pub struct GroupChooser<'p, 'a> {
     /// SSH keys, by the paths that the file gives.
     pub public_keys: &'a TextMap,
     pub cni: CniOutlook,
+    /// Whether the file has a `metadata.version`, from which nodes can be behind.
+    pub states_a_version: bool,
 }
 
 impl<'a> GroupChooser<'_, 'a> {
@@ -53,13 +55,15 @@ impl<'a> GroupChooser<'_, 'a> {
         let first = candidates.first().copied();
         candidates.retain(|(_, live)| self.draft.takes_charge_of(&entry.name, &live.tags));
         if let Some((name, live)) = first.filter(|_| candidates.is_empty()) {
-            self.report_foreign_group(entry, live);
+            let changes = self.foreign_differences(entry, live);
+            self.draft.leaves_foreign(&entry.name, changes);
             return ChosenGroup {
                 entry,
                 name: name.clone(),
                 desired: None,
                 live: Some(live),
                 follows_a_failure: false,
+                replaces: None,
             };
         }
 
@@ -80,9 +84,17 @@ impl<'a> GroupChooser<'_, 'a> {
                 // The new group has to hold the old one's pods.
                 if !old.failed_to_create() || !follows_a_failure {
                     desired.sizes = desired.sizes.over(old.sizes, desired.implied_sizes);
+                    desired.carried.has_the_old_size = true;
                 }
             }
-            ChosenGroup { entry, name: desired.name.clone(), desired: Some(desired), live: None, follows_a_failure }
+            ChosenGroup {
+                entry,
+                name: desired.name.clone(),
+                desired: Some(desired),
+                live: None,
+                follows_a_failure,
+                replaces: current.filter(|_| !follows_a_failure),
+            }
         };
         let Some((name, live)) = fitting.or(current) else { return create(self, desired, checks, false) };
         let changed = differences(self, live);
@@ -121,7 +133,14 @@ impl<'a> GroupChooser<'_, 'a> {
         desired.name.clone_from(name);
         desired.tags.extend(self.draft.adoption_tag(Some(&live.tags)));
         self.keep_running(entry, &mut desired, live, checks, !changed.is_empty());
-        ChosenGroup { entry, name: name.clone(), desired: Some(desired), live: Some(live), follows_a_failure: false }
+        ChosenGroup {
+            entry,
+            name: name.clone(),
+            desired: Some(desired),
+            live: Some(live),
+            follows_a_failure: false,
+            replaces: None,
+        }
     }
 
     /// With what would be wrong with creating it, since most of that is no concern of a group that exists.

@@ -1,7 +1,9 @@
 //! Bringing up a node group, and knowing early that it is lost.
 
+use serde_json::json;
+
 use super::{
-    desired::{AwaitedGroup, DesiredGroup, Running},
+    desired::{AwaitedGroup, DesiredGroup, Running, Template},
     live::{LiveGroup, LiveTemplate, TRANSIENT_ISSUES},
     step::GroupStep,
     template::LaunchView,
@@ -142,7 +144,11 @@ fn creation(desired: &DesiredGroup, view: &LaunchView) -> Vec<GroupStep> {
     (group.update_config, group.repair) =
         (group.update_config.or(carried.update_config), group.repair.or(carried.repair));
     let (mut steps, template) = view.prepare(&desired.template);
-    steps.push(GroupStep::CreateNodeGroup { group: Box::new(group), template });
+    let shown_template = match &desired.template {
+        Template::Generated(it) => view.shown(it, &view.data(it)),
+        Template::Existing(it) => json!({"id": it.name, "version": it.version}),
+    };
+    steps.push(GroupStep::CreateNodeGroup { group: Box::new(group), template, shown_template });
     steps
 }
 

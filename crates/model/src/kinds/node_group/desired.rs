@@ -47,6 +47,9 @@ pub struct Running {
 /// What others set on the group that a new one takes the place of.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Carried {
+    /// Whether it starts with as many nodes as the old one has. Part of no generated name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_the_old_size: bool,
     pub labels: TextMap,
     pub taints: Vec<Taint>,
     pub tags: TextMap,

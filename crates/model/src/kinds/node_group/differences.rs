@@ -9,17 +9,11 @@ use super::{
     spec::{Launch, NodeGroup},
 };
 use crate::{
-    base::{
-        change::Change,
-        code::Code,
-        problem::Findings,
-        status::Status,
-        text::{comma_list, missing_entries},
-    },
+    base::{change::Change, code::Code, problem::Findings, status::Status, text::comma_list},
     engine::options::Versions,
 };
 
-fn as_set(items: &[String]) -> String {
+pub fn as_set(items: &[String]) -> String {
     comma_list(items.iter().collect::<BTreeSet<_>>())
 }
 
@@ -94,7 +88,8 @@ impl GroupChooser<'_, '_> {
                 "EKS cannot give it another launch template, so its image, volumes and user data stay; --replace {} applies the file's",
                 entry.name
             );
-            self.draft.findings.notice(Code::NotChangeable, &entry.name, message);
+            let changes = self.template_differences(entry, live);
+            self.draft.leaves(Code::NotChangeable, &entry.name, changes, message);
             keeps_template = true;
         }
         if let (Launch::Existing { version, .. }, Template::Existing(resolved)) = (&entry.launch, &desired.template) {
@@ -127,10 +122,12 @@ impl GroupChooser<'_, '_> {
                 _ => {}
             }
         }
-        if versions == Versions::Hold && self.would_roll(desired, live) {
-            self.draft.findings.notice(
+        let held = if versions == Versions::Hold { self.roll_of(entry, desired, live) } else { Vec::new() };
+        if !held.is_empty() {
+            self.draft.leaves(
                 Code::VersionHeld,
                 &entry.name,
+                held,
                 "its nodes are not replaced, although the file's launch template or release differs",
             );
         }
@@ -151,42 +148,20 @@ impl GroupChooser<'_, '_> {
         in_use.zip(group).is_some_and(|(template, group)| template.data.values().any(|id| *id == group.id))
     }
 
-    fn would_roll(&self, desired: &DesiredGroup, live: &LiveGroup) -> bool {
+    /// What replacing the nodes would change.
+    fn roll_of(&self, entry: &NodeGroup, desired: &DesiredGroup, live: &LiveGroup) -> Vec<Change> {
         let in_use = live.template.clone().and_then(|version| self.nodes.seen.templates.ask(version).present());
-        let has_other_template = matches!(&desired.template, Template::Generated(it) if live.uses(&it.name) && in_use.is_some_and(|has| !has.has_content_of(it)));
-        has_other_template || desired.release_version.as_ref().is_some_and(|release| *release != live.release_version)
-    }
-
-    /// The desired size is left out: once a group exists, it belongs to the autoscaler.
-    pub fn report_foreign_group(&mut self, entry: &NodeGroup, live: &LiveGroup) {
-        let has_types = !live.instance_types.is_empty() && !entry.instance_types.is_empty();
-        let mut labels = missing_entries(&entry.labels, &live.labels);
-        labels.retain(|key, _| !key.starts_with("alpha.eksctl.io/"));
-        let taints = entry.taints.iter().filter(|taint| !live.taints.contains(taint));
-        let sizes = entry.sizes.over(live.sizes, entry.implied_sizes);
-        let differences = [
-            if has_types {
-                Change::between("instanceTypes", as_set(&live.instance_types), as_set(&entry.instance_types))
-            } else {
-                Vec::new()
-            },
-            Change::between("capacityType", &live.capacity_type, entry.capacity_type()),
-            Change::between("minSize", live.sizes.min, sizes.min),
-            Change::between("maxSize", live.sizes.max, sizes.max),
-            labels
-                .iter()
-                .flat_map(|(key, value)| Change::between(&format!("labels.{key}"), live.labels.get(key), value))
-                .collect(),
-            taints.flat_map(|taint| Change::added("taints", taint.to_string())).collect(),
-        ]
-        .concat();
-        if !differences.is_empty() {
-            let message = format!(
-                "not changed, since fitout did not create it; --adopt {} takes it over. The file differs: {}",
-                entry.name,
-                comma_list(differences)
-            );
-            self.draft.findings.notice(Code::ForeignDiffers, &entry.name, message);
-        }
+        let mut changes = match (&desired.template, in_use, &entry.launch) {
+            (Template::Generated(it), Some(has), _) if live.uses(&it.name) && !has.has_content_of(it) => {
+                Change::between("launchTemplate", "an earlier file's", "this file's")
+            }
+            (Template::Existing(it), _, Launch::Existing { version, .. }) if !version.starts_with('$') => {
+                Change::between("launchTemplate.version", live.template.as_ref().map(|has| &has.version), &it.version)
+            }
+            _ => Vec::new(),
+        };
+        let release = desired.release_version.iter();
+        changes.extend(release.flat_map(|it| Change::between("releaseVersion", &live.release_version, it)));
+        changes
     }
 }

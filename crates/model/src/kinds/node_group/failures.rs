@@ -2,7 +2,7 @@
 
 use super::{choose::GroupChooser, spec::NodeGroup};
 use crate::{
-    base::{code::Code, problem::Problem, text::comma_list},
+    base::{change::Change, code::Code, problem::Problem, text::comma_list},
     engine::options::Versions,
 };
 
@@ -26,7 +26,12 @@ impl GroupChooser<'_, '_> {
         let names = comma_list(failed.iter().map(|(name, _)| name));
         if self.draft.options.versions == Versions::Hold {
             let message = format!("{names} failed and is not replaced, since pods may run on its instances");
-            self.draft.findings.notice(Code::VersionHeld, &entry.name, message);
+            self.draft.leaves(
+                Code::VersionHeld,
+                &entry.name,
+                Change::between("status", "CREATE_FAILED", "ACTIVE"),
+                message,
+            );
             return Recovery::Leave;
         }
         // Each try would otherwise add a group's worth of instances to the bill.

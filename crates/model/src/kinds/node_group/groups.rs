@@ -30,6 +30,8 @@ pub struct ChosenGroup<'a> {
     pub live: Option<&'a LiveGroup>,
     /// Whether a failed group of this name has to go first.
     pub follows_a_failure: bool,
+    /// The group whose place a new one takes, with its name.
+    pub replaces: Option<(&'a String, &'a LiveGroup)>,
 }
 
 impl ChosenGroup<'_> {
@@ -127,6 +129,7 @@ pub fn set_by_others(desired: &DesiredGroup, live: &LiveGroup) -> Carried {
     };
     let (update_config, repair) = settings_of_others(desired, live);
     Carried {
+        has_the_old_size: false,
         update_config,
         repair,
         labels: theirs(Record::Labels, live.labels.clone(), &desired.labels),

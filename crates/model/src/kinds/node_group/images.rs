@@ -8,29 +8,35 @@ use super::{
     live::{Accelerator, InstanceKind},
     spec::{AmiFamily, NodeGroup},
 };
-use crate::base::{code::Code, text::comma_list, version::Version};
+use crate::{
+    base::{code::Code, text::comma_list, version::Version},
+    engine::questions::Seen,
+};
 
 pub const LAST_WITH_AMAZON_LINUX_2: u64 = 32;
 
 impl GroupChooser<'_, '_> {
-    /// In a rollout, names the release where EKS would take whichever is the newest when each cluster's turn comes.
+    /// Where the run may come later than its plan, names the release. EKS would take whichever is the newest by then.
     pub fn fix_image_release(&mut self, desired: &mut DesiredGroup) {
-        let is_open = self.draft.options.rollout.is_some() && desired.release_version.is_none();
-        let Some(name) = desired
-            .ami_type
-            .as_ref()
-            .filter(|_| is_open)
-            .and_then(|it| release_parameter(it, &self.draft.cluster.version))
+        let (options, version) = (self.draft.options, &self.draft.cluster.version);
+        let is_open = (options.is_reviewed || options.rollout.is_some()) && desired.release_version.is_none();
+        let Some(name) = desired.ami_type.as_ref().filter(|_| is_open).and_then(|it| release_parameter(it, version))
         else {
             return;
         };
-        let newest = self.nodes.seen.image_releases.ask(&name);
+        let newest = match self.draft.approved_versions() {
+            Some(approved) => approved.images.get(&name).map_or(Seen::Absent, Seen::Present),
+            None if options.rollout.is_some() => self.nodes.seen.image_releases.ask(&name),
+            None => self.nodes.seen.image_releases.try_ask(&name),
+        };
+        self.draft.not_checked(&desired.name, "its image's newest release, so EKS chooses one", newest.error());
         if newest.is_absent() {
             let message =
                 format!("AWS publishes no {name} here, so EKS chooses the image's release; `releaseVersion` fixes it");
             self.draft.findings.notice(Code::NotChecked, &desired.name, message);
         }
         desired.release_version = newest.present().cloned();
+        self.draft.notes.resolved.images.extend(newest.present().map(|release| (name, release.clone())));
     }
     pub fn ami_type_for(&mut self, group: &NodeGroup, instance_types: &[String], has_image: bool) -> Option<String> {
         let mut kinds = BTreeSet::new();
@@ -128,7 +134,7 @@ fn ami_type(family: AmiFamily, InstanceKind { arm, accelerator }: InstanceKind) 
 }
 
 /// The public parameter in which AWS publishes the newest release of an image.
-fn release_parameter(ami_type: &str, version: &str) -> Option<String> {
+pub fn release_parameter(ami_type: &str, version: &str) -> Option<String> {
     let architecture = if ami_type.contains("ARM_64") { "arm64" } else { "x86_64" };
     let part = |word: &str, part: &'static str| if ami_type.contains(word) { part } else { "" };
     let amazon_linux =

@@ -86,7 +86,13 @@ impl GroupChooser<'_, '_> {
     }
 
     fn existing_template(&mut self, group: &NodeGroup, id: &str, version: &str) -> Option<LiveTemplate> {
-        let seen = self.nodes.seen.templates.try_ask(TemplateVersion::by_id(id, version));
+        let key = format!("{id}:{version}");
+        let approved = self.draft.approved_versions().and_then(|it| it.templates.get(&key));
+        let seen =
+            self.nodes.seen.templates.try_ask(TemplateVersion::by_id(id, approved.map_or(version, String::as_str)));
+        if let Some(live) = seen.present().filter(|_| version.starts_with('$')) {
+            self.draft.notes.resolved.templates.insert(key, live.number.clone());
+        }
         self.draft.must_be_readable(&group.name, seen.error());
         let fault = match seen {
             Seen::Unknown(_) => None,
@@ -118,7 +124,11 @@ impl GroupChooser<'_, '_> {
     }
 
     /// With the first reason that nodes could not start from it.
-    fn generated_template(&self, group: &NodeGroup, instances: &Instances) -> (DesiredTemplate, Option<Problem>) {
+    pub(super) fn generated_template(
+        &self,
+        group: &NodeGroup,
+        instances: &Instances,
+    ) -> (DesiredTemplate, Option<Problem>) {
         let (cluster, ssh) = (self.draft.cluster, &instances.ssh);
         let name_for = |what: &str| names::generated(&cluster.name, &cluster.region, &format!("{what}/{}", group.name));
         let mut problem = None;

@@ -48,6 +48,8 @@ pub struct LiveGroup {
     pub role: Option<RoleArn>,
     pub template: Option<TemplateVersion>,
     pub template_id: Option<String>,
+    /// In GiB. Only a group with no launch template has one.
+    pub disk_size: Option<i32>,
 }
 
 impl LiveGroup {

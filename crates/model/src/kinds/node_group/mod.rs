@@ -5,6 +5,7 @@ mod decide;
 mod desired;
 mod differences;
 mod failures;
+mod foreign;
 mod groups;
 mod images;
 mod launch;
@@ -14,6 +15,7 @@ mod nodes;
 mod plan;
 mod remove;
 mod remove_ec2;
+mod replacement;
 mod spec;
 mod step;
 mod template;
@@ -28,6 +30,7 @@ pub use choose::{CniOutlook, GroupChooser};
 pub use decide::GroupView;
 pub use desired::{AwaitedGroup, DesiredGroup, DesiredKey, DesiredSshGroup, DesiredTemplate, Template};
 pub use groups::{ChosenGroup, Groups};
+pub use images::release_parameter;
 pub use live::{
     Accelerator, Ec2Item, Ec2Kind, GroupReads, InstanceKind, LiveGroup, LiveInstances, LiveSecurityGroup, LiveTemplate,
     TemplateVersion,

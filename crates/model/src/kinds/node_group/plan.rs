@@ -3,10 +3,11 @@
 use super::{
     decide::GroupView,
     desired::{AwaitedGroup, DesiredGroup, Template},
-    groups::{ChosenGroup, Groups},
+    groups::{ChosenGroup, Groups, set_by_others},
     live::{GroupReads, LiveGroup, TemplateVersion},
     node_role::check_node_policies,
     remove::GroupRemoval,
+    replacement::show_as_a_replacement,
     spec::Sizes,
     template::LaunchView,
 };
@@ -44,19 +45,28 @@ pub fn plan(draft: &mut Draft, roles: &mut Roles, groups: &Groups) {
 fn plan_group(draft: &mut Draft, roles: &mut Roles, seen: &GroupReads, group: &ChosenGroup) {
     let (ChosenGroup { entry, name, desired, live, .. }, id) = (group, group.id());
     let mut view = desired.as_ref().map(|desired| view_of(draft, seen, desired, *live)).unwrap_or_default();
-    // An update that someone else has under way is waited out, so the plan shows what will be left to do after it.
-    let is_updating = live.is_some_and(|live| live.status == Status::Updating);
+    // What is under way is waited out, so the plan shows what will be left to do after it.
+    let is_under_way =
+        |it: &&LiveGroup| it.status == Status::Updating || (it.status == Status::Creating && !it.failed_to_create());
+    let under_way = live.filter(is_under_way).filter(|it| desired.is_some() || it.status == Status::Updating);
     view.live =
-        live.map(|live| LiveGroup { status: if is_updating { Status::Active } else { live.status }, ..live.clone() });
+        live.map(|live| LiveGroup { status: under_way.map_or(live.status, |_| Status::Active), ..live.clone() });
     let awaited = AwaitedGroup(desired.clone());
-    let decision = match draft.forecast(&id, &awaited, &view, Outlook::CLEAR) {
-        Decision::Ready if is_updating && desired.is_some() => Decision::Wait("UPDATING".into()),
-        decision => decision,
+    let decision = match (draft.forecast(&id, &awaited, &view, Outlook::CLEAR), under_way) {
+        (Decision::Ready, Some(live)) if desired.is_some() => Decision::Wait(live.status.name().into()),
+        (decision, _) => decision,
     };
+    if let Some((desired, live)) = desired.as_ref().zip(*live) {
+        draft.added_by_others(name, "taints", set_by_others(desired, live).taints.iter().map(ToString::to_string));
+    }
+    let old_template = group.replaces.and_then(|(_, old)| seen.templates.try_ask(old.template.clone()?).present());
     let task = draft.add(id.clone(), Stage::NodeGroups, &awaited, decision);
     task.health_issue = health_issue(live.map(|live| (live.status, &live.issues[..])));
     task.why = (*name != entry.name).then(|| format!("the file's {}", entry.name));
-    if task.action != Action::None && is_updating {
+    if let Some((old_name, old)) = group.replaces {
+        show_as_a_replacement(task, old_name, old, old_template);
+    }
+    if task.action != Action::None && under_way.is_some() {
         task.changes.push("first wait for the change that is under way".into());
     }
     let Some(desired) = desired else { return };

@@ -105,9 +105,12 @@ fn sweep_group<'a>(draft: &mut Draft<'a>, roles: &Roles<'a>, groups: &Groups, id
     let removal = GroupRemoval { name: id.name.clone(), looks_for_interfaces: draft.options.destroy };
     let needed_because =
         draft.adoption_of(&live.tags).or_else(|| shares_its_role(draft, roles, groups, &id.name, live));
+    let size = format!("it has {} nodes of {}", live.sizes.desired, comma_list(&live.instance_types));
     let successor = groups.chosen.iter().find(|group| draft.owner.made_for(&live.tags, &group.entry.name));
     let Some(successor) = successor.filter(|_| needed_because.is_none() && groups.removes(&id.name)) else {
-        return draft.dispose(id, Stage::RemoveNodes, &removal, needed_because);
+        let goes = draft.dispose(id, Stage::RemoveNodes, &removal, needed_because);
+        draft.graph.get_mut(id).into_iter().for_each(|task| task.changes.push(size.trim_end_matches(" of ").into()));
+        return goes;
     };
     draft.add_removal(id.clone(), Stage::RemoveNodes, &removal).why =
         Some(format!("once {} has taken its place", successor.name));

@@ -1,19 +1,18 @@
 //! The writes to a node group and to what it launches from, and what the plan shows of each.
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use strum::AsRefStr;
 
 use super::{
     desired::{DesiredGroup, DesiredKey, DesiredSshGroup},
     live::{Ec2Kind, TemplateVersion},
     spec::{Repair, Taint, UpdateConfig},
-    template_data::readable,
 };
 use crate::{
     base::{
         call::{CallError, Fault},
-        change::{Change, Impact},
+        change::{Change, Impact, granting},
         code::Code,
         ownership::{Retag, users_own},
         status::Status,
@@ -50,6 +49,9 @@ pub enum GroupStep {
     CreateNodeGroup {
         group: Box<DesiredGroup>,
         template: TemplateVersion,
+        /// What the plan shows of the template.
+        #[serde(skip)]
+        shown_template: Value,
     },
     Tag {
         arn: String,
@@ -97,22 +99,19 @@ pub struct GroupRoll {
 impl Step for GroupStep {
     fn effects(&self) -> Effects {
         match self {
-            Self::ImportKey { key, .. } => Effects::of(Change::added("keyPair", &key.name)),
+            Self::ImportKey { key, .. } => Effects::of(granting(Change::added("keyPair", &key.name))),
             Self::CreateSshGroup { group, .. } => {
                 Effects { yields_an_id: true, ..Effects::of(Change::added("sshSecurityGroup", &group.name)) }
             }
-            Self::OpenSsh { sources, .. } => Effects::of(Change::added("sshFrom", sources)),
-            // Of a new version, the roll that follows shows how it differs.
-            Self::WriteTemplate { data, is_new, .. } => Effects {
-                yields_an_id: true,
-                ..Effects::of(Change::added("launchTemplate", is_new.then(|| readable(data))))
-            },
-            Self::CreateNodeGroup { group, .. } => Effects {
+            Self::OpenSsh { sources, .. } => Effects::of(granting(Change::added("sshFrom", sources))),
+            // The creation or the roll that follows shows it.
+            Self::WriteTemplate { .. } => Effects { yields_an_id: true, ..Effects::default() },
+            Self::CreateNodeGroup { group, shown_template, .. } => Effects {
                 leads_to: Some(Status::Creating),
                 is_slow: true,
                 passed_roles: vec![group.role.clone()],
                 eks_tags: group.tags.len(),
-                ..shown_at_creation(group)
+                ..shown_at_creation(group, shown_template)
             },
             Self::Tag { retag, .. } => Effects::eks_retag(retag),
             Self::UpdateNodeGroup(GroupUpdate { changes, .. }) | Self::RollNodeGroup(GroupRoll { changes, .. }) => {
@@ -147,18 +146,24 @@ impl GroupStep {
     }
 }
 
-fn shown_at_creation(group: &DesiredGroup) -> Effects {
+fn shown_at_creation(group: &DesiredGroup, template: &Value) -> Effects {
+    // An autoscaler may resize the old group between a plan and its run.
+    let size = if group.carried.has_the_old_size { "the old group's".into() } else { group.sizes.desired.to_string() };
     let taints: Vec<String> = group.taints.iter().map(ToString::to_string).collect();
     Effects::creation([
         ("instanceTypes", json!(group.instance_types)),
         ("capacityType", json!(group.capacity_type)),
         ("amiType", json!(group.ami_type)),
         ("releaseVersion", json!(group.release_version)),
-        ("size", json!(format!("{} ({} to {})", group.sizes.desired, group.sizes.min, group.sizes.max))),
+        ("size", json!(format!("{size} ({} to {})", group.sizes.min, group.sizes.max))),
         ("subnets", json!(group.subnets)),
         ("nodeRole", json!(group.role)),
         ("labels", json!(group.labels)),
         ("taints", json!(taints)),
         ("tags", json!(users_own(&group.tags))),
+        ("updateConfig", json!(group.update_config)),
+        ("nodeRepairConfig", json!(group.repair)),
+        ("launchTemplate", template.clone()),
     ])
+    .granting_by(&["nodeRole"])
 }

@@ -1,10 +1,12 @@
 //! Getting a group's launch template, and what it names, into place.
 
+use serde_json::Value;
+
 use super::{
     desired::{DesiredTemplate, Template},
     live::{LiveSecurityGroup, LiveTemplate, TemplateVersion},
     step::GroupStep,
-    template_data::add_security_group,
+    template_data::{add_security_group, readable},
 };
 use crate::base::text::TextMap;
 
@@ -25,6 +27,15 @@ impl LaunchView {
             add_security_group(&mut data, self.ssh_group.as_ref().map_or(&group.name, |live| &live.id));
         }
         data
+    }
+
+    /// `data` as a plan shows it. The SSH group goes by its name, which is the same before and after it is created.
+    pub fn shown(&self, template: &DesiredTemplate, data: &TextMap) -> Value {
+        let mut data = data.clone();
+        if let Some((group, live)) = template.ssh_group.as_ref().zip(self.ssh_group.as_ref()) {
+            data.values_mut().filter(|id| **id == live.id).for_each(|id| id.clone_from(&group.name));
+        }
+        readable(&data)
     }
 
     /// The steps that are still needed, and the version that they lead to. What follows a step that yields an id

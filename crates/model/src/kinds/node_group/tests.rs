@@ -62,6 +62,7 @@ fn live(status: Status, codes: &[&str]) -> LiveGroup {
         role: None,
         template: Some(TemplateVersion::by_id("lt", "2")),
         template_id: None,
+        disk_size: None,
     }
 }
 

@@ -8,7 +8,6 @@ use super::{
     live::{LiveGroup, LiveTemplate},
     spec::{Effect, Repair, Taint, UpdateConfig},
     step::{GroupRoll, GroupStep, GroupUpdate},
-    template_data::readable,
 };
 use crate::base::{
     change::{Change, Impact, marked},
@@ -157,8 +156,7 @@ fn in_place(desired: &DesiredGroup, live: &LiveGroup, dropped: Dropped) -> Optio
 }
 
 /// The run that wrote the template knew which lines held a secret, and this one does not.
-fn without_old_secrets(has: &LiveTemplate, new: &Value) -> Value {
-    let mut old = readable(&has.data);
+pub fn without_old_secrets(has: &LiveTemplate, mut old: Value, new: &Value) -> Value {
     let stays = |line: &Value| new["UserData"].as_array().is_some_and(|lines| lines.contains(line));
     let lines = old.get_mut("UserData").and_then(Value::as_array_mut).into_iter().flatten();
     for (_, line) in lines.enumerate().filter(|(index, line)| has.is_secret_line(*index) && !stays(line)) {
@@ -175,8 +173,9 @@ fn roll(desired: &DesiredGroup, running: &Running, live: &LiveGroup, view: &Grou
         }
         (Template::Generated(wanted), Some(has)) if has.has_content_of(wanted) => Vec::new(),
         (Template::Generated(wanted), has) => {
-            let new = readable(&view.launch.data(wanted));
-            let fields = Change::between("launchTemplate", has.as_ref().map(|it| without_old_secrets(it, &new)), new);
+            let new = view.launch.shown(wanted, &view.launch.data(wanted));
+            let old = has.as_ref().map(|it| without_old_secrets(it, view.launch.shown(wanted, &it.data), &new));
+            let fields = Change::between("launchTemplate", old, new);
             let description = has.as_ref().map(|it| &it.description);
             if fields.is_empty() {
                 Change::between("launchTemplate.description", description, wanted.description())
@@ -201,6 +200,8 @@ fn roll(desired: &DesiredGroup, running: &Running, live: &LiveGroup, view: &Grou
         template_changes,
     ]
     .concat();
+    let force = Change::added("disruptionBudgets", (running.force && !changes.is_empty()).then_some("overridden"));
+    let changes = [changes, force].concat();
     // EKS refuses a version beside a custom image, and without one it may move the group to the cluster's.
     let unless_custom =
         |text: Option<&String>| text.filter(|text| !live.has_custom_image() && !text.is_empty()).cloned();

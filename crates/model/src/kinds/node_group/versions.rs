@@ -5,7 +5,7 @@ use super::{
     spec::NodeGroup,
 };
 use crate::{
-    base::{cluster::Cluster, code::Code, problem::Problem, version::Version},
+    base::{change::Change, cluster::Cluster, code::Code, problem::Problem, version::Version},
     engine::draft::Draft,
 };
 
@@ -46,22 +46,27 @@ impl GroupChooser<'_, '_> {
 
         let behind = format!("its nodes run Kubernetes {} and the control plane {cluster}", live.version);
         let pin = desired.release_version.as_ref().and_then(pinned_minor);
+        let changes =
+            if self.states_a_version { Change::between("version", &live.version, cluster) } else { Vec::new() };
         if pin.is_some_and(|pin| pin != minor(cluster)) {
-            self.draft.findings.notice(
+            self.draft.leaves(
                 Code::PinOutdated,
                 &entry.name,
+                changes,
                 format!("{behind}; change or remove its `releaseVersion`"),
             );
         } else if live.has_custom_image() {
-            self.draft.findings.notice(
+            self.draft.leaves(
                 Code::PinOutdated,
                 &entry.name,
+                changes,
                 format!("{behind}; give it an image of that version"),
             );
         } else if pin.is_none() && !self.draft.options.upgrade {
-            self.draft.findings.notice(
+            self.draft.leaves(
                 Code::UpgradeNeeded,
                 &entry.name,
+                changes,
                 format!("{behind}, which can block its next upgrade; --upgrade moves them"),
             );
         } else if live.ami_type.starts_with("AL2_") && minor(cluster) > LAST_WITH_AMAZON_LINUX_2 {

@@ -8,7 +8,7 @@ use super::live::{LiveObject, ObjectId};
 use crate::{
     base::{
         call::{CallError, Fault},
-        change::{Change, Impact, marked, marked_if_taking},
+        change::{Change, Impact, granting, marked, marked_if_taking},
         names::{ObjectName, ROLE_ANNOTATION},
         ownership::CREATED_LABEL,
         text::TextMap,
@@ -89,12 +89,16 @@ impl DesiredObject {
         members.into_iter().filter(|(_, value)| !value.is_null()).collect()
     }
 
-    /// The object and, unless every cluster has it, its namespace, for some other tool to apply.
+    /// Its namespace, unless every cluster has that.
+    pub fn own_namespace(&self) -> Option<&str> {
+        Some(self.id.name.namespace.as_str()).filter(|name| !["", "default", "kube-system"].contains(name))
+    }
+
+    /// The object and its own namespace, for some other tool to apply.
     pub fn manifests(&self) -> Vec<Value> {
-        let namespace =
-            Some(self.id.name.namespace.as_str()).filter(|name| !["", "default", "kube-system"].contains(name));
-        let namespace =
-            namespace.map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        let namespace = self
+            .own_namespace()
+            .map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
         namespace.into_iter().chain([self.manifest()]).collect()
     }
 
@@ -124,7 +128,7 @@ impl Resource for DesiredObject {
             annotations.into_iter().partition(|change| change.field.ends_with(ROLE_ANNOTATION));
         let labels = differences("labels", has.labels, &has.applied_labels, &self.labels);
         let spec = Change::between("spec", self.comparable_spec(live), &self.spec);
-        let changes = [marked_if_taking(Impact::RemovesAccess, role), others, labels, spec].concat();
+        let changes = [granting(marked_if_taking(Impact::RemovesAccess, role)), others, labels, spec].concat();
 
         let mut object = self.clone();
         if live.is_none_or(LiveObject::is_created_by_fitout) {

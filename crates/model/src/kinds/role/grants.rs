@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{live::LiveRole, spec::Permissions};
 use crate::base::{
     arn::PolicyArn,
+    change::Change,
     cluster::Cluster,
     ownership,
     policy::{self, CNI_POLICY, Grant, Preset},
@@ -80,8 +81,8 @@ impl Grants {
     }
 }
 
-/// What `grants` asks for that `live` does not have, by name.
-pub fn lacking(grants: &Grants, live: &LiveRole) -> Vec<String> {
+/// What `grants` asks for that `live` does not have.
+pub fn lacking(grants: &Grants, live: &LiveRole) -> Vec<Change> {
     let attached =
         grants.attached.iter().filter(|arn| !live.grants.attached.iter().any(|has| has.name() == arn.name()));
     let actions_of = |document: &'_ Value| -> Vec<Value> {
@@ -93,13 +94,11 @@ pub fn lacking(grants: &Grants, live: &LiveRole) -> Vec<String> {
     };
     // Other tools name and split inline policies in their own ways, so only the actions can be compared.
     let live_actions: Vec<Value> = live.grants.inline.values().flat_map(actions_of).collect();
-    let inline = grants
-        .inline
-        .iter()
-        .filter(|(_, document)| !actions_of(document).iter().all(|action| live_actions.contains(action)));
-    let boundary = grants.boundary.iter().filter(|boundary| live.grants.boundary.as_ref() != Some(boundary));
-    (attached.map(|arn| arn.name().to_owned()))
-        .chain(inline.map(|(name, _)| format!("some actions of the inline policy {name}")))
-        .chain(boundary.map(|arn| format!("the boundary {}", arn.name())))
-        .collect()
+    let inline = grants.inline.iter().flat_map(|(name, document)| {
+        let missing: Vec<Value> = actions_of(document).into_iter().filter(|it| !live_actions.contains(it)).collect();
+        Change::added(&format!("inlinePolicies.{name}.actions"), Some(missing).filter(|it| !it.is_empty()))
+    });
+    let boundary =
+        grants.boundary.iter().flat_map(|it| Change::between("permissionsBoundary", &live.grants.boundary, it));
+    attached.flat_map(|arn| Change::added("policies", arn)).chain(inline).chain(boundary).collect()
 }

@@ -16,7 +16,7 @@ mod trust;
 mod uses;
 
 pub use decide::DesiredRole;
-pub use grants::Grants;
+pub use grants::{Grants, lacking};
 pub use live::{ListedRole, LiveRole, RoleReads};
 pub use policies::Allowed;
 pub use remove::RoleRemoval;

@@ -4,14 +4,19 @@ use std::collections::BTreeMap;
 
 use super::{
     decide::dropped_policies,
+    grants::Grants,
     limits::check_iam_limits,
+    live::LiveRole,
     requests::Roles,
     step::RoleStep,
     trust::{DroppedTrust, keep_trust},
     uses::RoleUse,
 };
 use crate::{
-    base::{kind::Kind, policy::trust::Trustee},
+    base::{
+        kind::Kind,
+        policy::{comparable_statements, trust::Trustee},
+    },
     engine::{decision::Outlook, draft::Draft, plan::Need, stage::Stage},
     kinds::workload::Workloads,
 };
@@ -40,6 +45,7 @@ impl<'a> Roles<'a> {
             self.verify_policies(draft, &mut role.grants, live, &id.name, &path);
             keep_trust(draft, workloads, &mut role, live, &why_trusted);
             check_iam_limits(draft, &role, live, &path);
+            live.into_iter().for_each(|live| report_additions(draft, &role.grants, live));
             if role.trustees.contains(&Trustee::Nodes)
                 && live.is_some_and(|live| !dropped_policies(&role.grants, live).is_empty())
             {
@@ -62,5 +68,15 @@ impl<'a> Roles<'a> {
                 draft.graph.order(&user, Need::ready(provider.clone()));
             }
         }
+    }
+}
+
+/// The policies that others gave a role of fitout's.
+fn report_additions(draft: &mut Draft, wanted: &Grants, live: &LiveRole) {
+    let ours: Vec<String> = wanted.policies().into_keys().chain(dropped_policies(wanted, live)).collect();
+    let (name, theirs) = (live.arn.name(), live.grants.clone().without(&ours));
+    draft.added_by_others(name, "policies", &theirs.attached);
+    for (policy, document) in &theirs.inline {
+        draft.added_by_others(name, &format!("inlinePolicies.{policy}"), [comparable_statements(document)]);
     }
 }

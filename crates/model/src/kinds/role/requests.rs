@@ -12,12 +12,13 @@ use super::{
 use crate::{
     base::{
         arn::RoleArn,
+        change::Change,
         cluster::Cluster,
         code::Code,
         names::{self, ObjectName},
         policy::trust::Trustee,
         problem::Problem,
-        text::{TextMap, comma_list},
+        text::TextMap,
     },
     engine::{draft::Draft, questions::Seen},
 };
@@ -157,17 +158,8 @@ impl<'a> Roles<'a> {
     }
 
     fn report_differences(&mut self, draft: &mut Draft, request: &RoleRequest, live: &LiveRole) {
-        let untrusted =
-            request.trustees.iter().take(1).filter(|trustee| !trustee.is_trusted_by(&live.trust, self.cluster));
-        let mut missing = lacking(&request.grants, live);
-        missing.extend(untrusted.map(|trustee| format!("trust in {}", trustee.describe())));
-        if !missing.is_empty() {
-            let message = format!(
-                "not changed, since fitout did not create it for this entry; --adopt {} takes it over. It lacks {}",
-                live.arn.name(),
-                comma_list(missing)
-            );
-            draft.findings.notice(Code::ForeignDiffers, live.arn.name(), message);
-        }
+        let untrusted = request.trustees.iter().take(1).filter(|it| !it.is_trusted_by(&live.trust, self.cluster));
+        let trust = untrusted.flat_map(|trustee| Change::added("trusts", trustee.describe()));
+        draft.leaves_foreign(live.arn.name(), lacking(&request.grants, live).into_iter().chain(trust).collect());
     }
 }

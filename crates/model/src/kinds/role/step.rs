@@ -8,7 +8,7 @@ use crate::{
     base::{
         arn::{PolicyArn, RoleArn},
         call::{CallError, Fault},
-        change::{Change, Impact, marked, marked_if_taking},
+        change::{Change, Impact, granting, marked, marked_if_taking},
         ownership::{Retag, users_own},
         policy::comparable_statements,
         text::TextMap,
@@ -101,7 +101,7 @@ impl AsRef<str> for RoleWrite {
 impl Step for RoleWrite {
     fn effects(&self) -> Effects {
         let guarded = |changes| Effects { needs_our_tag: true, ..Effects::of(changes) };
-        let taking = |changes| marked_if_taking(Impact::RemovesAccess, changes);
+        let swapping = |changes| granting(marked_if_taking(Impact::RemovesAccess, changes));
         match &self.step {
             RoleStep::CreateRole { trusted, boundary, tags, .. } => Effects::creation([
                 ("trusts", json!(trusted)),
@@ -109,21 +109,23 @@ impl Step for RoleWrite {
                 ("tags", json!(users_own(tags))),
             ]),
             RoleStep::TagRole { retag } => Effects::of(retag.changes.clone()),
-            RoleStep::SetTrust { changes, .. } => guarded(changes.clone()),
+            RoleStep::SetTrust { changes, .. } => guarded(granting(changes.clone())),
             RoleStep::SetBoundary { old, boundary } => {
                 let changes = Change::between("permissionsBoundary", old, boundary);
-                // A boundary limits, so it is setting one that takes access away.
-                Effects::of(if boundary.is_some() { marked(Impact::RemovesAccess, changes) } else { changes })
+                // A boundary limits, so setting one takes access away, and the old one's going gives it.
+                let impact = if boundary.is_some() { Impact::RemovesAccess } else { Impact::GrantsAccess };
+                let changes = marked(impact, changes);
+                Effects::of(if old.is_some() { granting(changes) } else { changes })
             }
-            RoleStep::AttachPolicy(policy) => guarded(Change::added("policies", policy)),
+            RoleStep::AttachPolicy(policy) => guarded(granting(Change::added("policies", policy))),
             RoleStep::DetachPolicy(policy) => {
-                Effects { removes: true, ..guarded(taking(Change::between("policies", policy, ()))) }
+                Effects { removes: true, ..guarded(swapping(Change::between("policies", policy, ()))) }
             }
             RoleStep::SetInlinePolicy { name, old, document } => {
                 let [old, new] = [old, document].map(|document| document.as_ref().map(comparable_statements));
                 Effects {
                     removes: document.is_none(),
-                    ..guarded(taking(Change::between(&format!("inlinePolicies.{name}"), old, new)))
+                    ..guarded(swapping(Change::between(&format!("inlinePolicies.{name}"), old, new)))
                 }
             }
             RoleStep::DeleteRole => Effects::deletion(Impact::Deletes),

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{decide::DesiredRole, live::LiveRole};
 use crate::{
     base::{
+        change::Change,
         code::Code,
         names::ObjectName,
         ownership::Record,
@@ -64,14 +65,23 @@ pub fn keep_trust(
                 .then(|| why_trusted(draft, &DroppedTrust { trustee: &trustee, role: live, wanted: &wanted }))
                 .flatten()
             {
-                draft.findings.notice(
+                draft.leaves(
                     Code::LeftTheFile,
                     live.arn.name(),
+                    Change::between("trusts", trustee.describe(), ()),
                     format!("goes on trusting {}, since {why}", trustee.describe()),
                 );
                 role.trustees.insert(trustee);
             }
         }
+    }
+    if let Some(live) = live {
+        draft.added_by_others(live.arn.name(), "trusts", theirs.iter().map(Trustee::describe));
+        // A role that was adopted has a statement of its maker's for what the file wants too.
+        let is_the_files = |statement: &Value| role.trustees.iter().any(|it| it.is_all_that(statement, draft.cluster));
+        let statements = trust::statements_of_others(&live.trust, draft.cluster).filter(|it| !is_the_files(it));
+        let statements: Vec<&Value> = statements.collect();
+        draft.added_by_others(live.arn.name(), "trust", statements);
     }
     let (ours, tags) = (irsa_subjects(&role.trustees), live.map(|live| live.tags.clone()).unwrap_or_default());
     role.trustees.extend(theirs.iter().cloned());

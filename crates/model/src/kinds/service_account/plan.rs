@@ -141,7 +141,11 @@ impl<'a> Accounts<'a> {
         if let Some(problem) = seen.present().and_then(|live| clash_with_its_manager(&desired, live)) {
             draft.findings.problem(problem.at(path));
         }
-        let lacks_namespace = seen.is_absent() && self.objects.namespaces.ask(&account.namespace).is_absent();
+        // What cannot be read yet is planned as absent, so that the approval covers all that may be needed.
+        let lacks_namespace = match seen.error() {
+            Some(_) => desired.own_namespace().is_some(),
+            None => seen.is_absent() && self.objects.namespaces.ask(&account.namespace).is_absent(),
+        };
         draft.plan(
             id,
             Stage::ServiceAccounts,

@@ -28,9 +28,11 @@ impl<'a> Identities<'a> {
         workloads: &Workloads<'a>,
         aftermath: &mut Aftermath,
         has_objects_in_file: bool,
+        is_worth_a_look: bool,
     ) -> bool {
         let has_left_roles = !self.roles.that_left(draft).is_empty();
-        if !draft.deletes() && !has_left_roles && !draft.graph.tasks().any(|task| task.id.kind.is_in_kubernetes()) {
+        let has_business = has_left_roles || draft.graph.tasks().any(|task| task.id.kind.is_in_kubernetes());
+        if !draft.deletes() && !has_business && !is_worth_a_look {
             return false;
         }
         let accounts = self.accounts.objects.all.ask(ObjectKind::ServiceAccount);

@@ -5,12 +5,16 @@ use serde::Serialize;
 use crate::{
     base::{
         arn::RoleArn,
+        change::Change,
         code::Code,
         names::{ObjectName, ROLE_ANNOTATION},
         text::TextMap,
     },
     file::fields::Fields,
-    kinds::role::{IRSA, Permissions},
+    kinds::{
+        object::LiveObject,
+        role::{IRSA, Permissions},
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -40,6 +44,17 @@ pub struct AccountMetadata {
     pub labels: TextMap,
     #[serde(skip_serializing_if = "TextMap::is_empty")]
     pub annotations: TextMap,
+}
+
+impl AccountMetadata {
+    pub fn lacking_in(&self, live: Option<&LiveObject>) -> Vec<Change> {
+        let LiveObject { labels, annotations, .. } = live.cloned().unwrap_or_default();
+        [
+            Change::of_entries("labels", &labels, &self.labels),
+            Change::of_entries("annotations", &annotations, &self.annotations),
+        ]
+        .concat()
+    }
 }
 
 impl ServiceAccount {

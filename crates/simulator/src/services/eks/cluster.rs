@@ -18,18 +18,27 @@ impl State {
     pub(super) fn describe_cluster(&self, call: &Call) -> Value {
         let cluster = &self.world.cluster;
         let (is_up, is_public) = (cluster.status != "CREATING", cluster.kubernetes_api != "unreachable");
+        // The simulated API has no TLS, so nothing reads this one as a certificate.
+        let own_authority = (is_up && cluster.endpoint.is_none()).then_some("c2ltdWxhdGVkIGF1dGhvcml0eQ==");
+        let authority = cluster.certificate_authority.as_deref().or(own_authority);
         json!({"cluster": {
             "name": cluster.name, "arn": self.eks_arn("cluster", ""), "status": cluster.status, "version": self.version(),
             "createdAt": creation_time(cluster.created_at), "tags": cluster.tags, "roleArn": cluster.role_arn.clone().unwrap_or(self.iam_arn("role/cluster-role")),
             "endpoint": is_up.then(|| cluster.endpoint.clone().unwrap_or(format!("{}/kubernetes/{}", call.origin, self.cluster_name()))),
-            "certificateAuthority": {"data": cluster.certificate_authority},
+            "certificateAuthority": {"data": authority},
             "identity": is_up.then(|| json!({"oidc": {"issuer": cluster.issuer}})),
             "resourcesVpcConfig": {
                 "vpcId": cluster.vpc_id, "clusterSecurityGroupId": CLUSTER_GROUP,
                 "subnetIds": self.control_plane_subnets(),
-                "endpointPublicAccess": is_public, "endpointPrivateAccess": !is_public, "publicAccessCidrs": ["0.0.0.0/0"],
+                "securityGroupIds": cluster.security_group_ids,
+                "endpointPublicAccess": cluster.endpoint_public_access.unwrap_or(is_public),
+                "endpointPrivateAccess": cluster.endpoint_private_access.unwrap_or(!is_public),
+                "publicAccessCidrs": cluster.public_access_cidrs.clone().unwrap_or(vec!["0.0.0.0/0".into()]),
             },
-            "kubernetesNetworkConfig": {"ipFamily": cluster.ip_family, "serviceIpv4Cidr": "172.20.0.0/16"},
+            "logging": {"clusterLogging": Vec::from_iter(cluster.log_types.as_ref().map(|types| json!({"types": types, "enabled": true})))},
+            "encryptionConfig": cluster.key_arn.as_ref().map(|key| [json!({"resources": ["secrets"], "provider": {"keyArn": key}})]),
+            "upgradePolicy": {"supportType": cluster.support_type.as_deref().unwrap_or("EXTENDED")},
+            "kubernetesNetworkConfig": {"ipFamily": cluster.ip_family, "serviceIpv4Cidr": cluster.service_ipv4_cidr.as_deref().unwrap_or("172.20.0.0/16")},
             "accessConfig": {"authenticationMode": cluster.authentication_mode},
             "computeConfig": {"enabled": cluster.auto_mode}, "deletionProtection": cluster.deletion_protection,
         }})
@@ -69,6 +78,16 @@ impl State {
         (cluster.name, cluster.tags, cluster.role_arn) = (call.optional("name"), tags(call)?, Some(role.into()));
         (cluster.status, cluster.active_after_seconds) = ("CREATING".into(), Some(active_after));
         cluster.created_at = Some(self.world.clock);
+        let (vpc, text) = (&request["resourcesVpcConfig"], |value: &Value| value.as_str().map(str::to_owned));
+        let list = |value: &Value| value.is_array().then(|| texts(value).into_iter().map(str::to_owned).collect());
+        cluster.endpoint_public_access = vpc["endpointPublicAccess"].as_bool();
+        cluster.endpoint_private_access = vpc["endpointPrivateAccess"].as_bool();
+        cluster.public_access_cidrs = list(&vpc["publicAccessCidrs"]);
+        cluster.security_group_ids = list(&vpc["securityGroupIds"]);
+        cluster.log_types = list(&request["logging"]["clusterLogging"][0]["types"]);
+        cluster.key_arn = text(&request["encryptionConfig"][0]["provider"]["keyArn"]);
+        cluster.support_type = text(&request["upgradePolicy"]["supportType"]);
+        cluster.service_ipv4_cidr = text(&request["kubernetesNetworkConfig"]["serviceIpv4Cidr"]);
         cluster.version = call.optional("version").or(cluster.version.take());
         cluster.subnet_ids = Some(subnets.into_iter().map(|subnet| subnet.id).collect());
         cluster.ip_family = request["kubernetesNetworkConfig"]["ipFamily"].as_str().unwrap_or("ipv4").into();

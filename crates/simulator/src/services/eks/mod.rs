@@ -13,6 +13,7 @@ mod group_updates;
 mod identity;
 mod node_groups;
 pub mod scheduling;
+mod versions;
 
 use bytes::Bytes;
 use http::Request;
@@ -116,9 +117,7 @@ impl State {
                     self.world.cluster.name.iter().filter(|_| exists).chain(&self.neighbours).map(|name| json!(name)),
                 ))
             }
-            "DescribeClusterVersions" => {
-                Ok(json!({"clusterVersions": [{"clusterVersion": self.version(), "defaultVersion": true}]}))
-            }
+            "DescribeClusterVersions" => Ok(self.describe_cluster_versions(call)),
             "DescribeCluster" => Ok(self.describe_cluster(call)),
             "TagResource" | "UntagResource" => self.tag_resource(call),
             "DescribeAddonVersions" => Ok(self.describe_addon_versions(call)),

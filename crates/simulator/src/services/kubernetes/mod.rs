@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use crate::{
     core::{
+        instances::{has_broken_nodes, has_nodes, instances_of, survivors},
         state::State,
         wire::{Call, Fault, Reply, fault, not_simulated, route, text_map},
-        world::{AccessEntry, Pod, SelfManaged, ServiceAccount, TextMap},
+        world::{AccessEntry, NodeGroup, Pod, SelfManaged, ServiceAccount, TextMap},
     },
     services::eks::catalogue,
 };
@@ -23,6 +24,7 @@ const ROUTES: &str = "
     PATCH /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs/{name} ApplyENIConfig
     GET   /kubernetes/{cluster}/api/v1/namespaces/{namespace}/configmaps/{name} GetConfigMap
     GET   /kubernetes/{cluster}/api/v1/pods ListPods
+    GET   /kubernetes/{cluster}/api/v1/nodes ListNodes
     GET   /kubernetes/{cluster}/api/v1/serviceaccounts ListServiceAccounts
     GET   /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs ListENIConfigs
     DELETE /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} DeleteServiceAccount
@@ -66,6 +68,20 @@ fn marks(copy: Option<&SelfManaged>) -> (Value, Value) {
         Some(_) => (json!({"kustomize.toolkit.fluxcd.io/name": "platform"}), json!({})),
         None => (json!({}), json!({})),
     }
+}
+
+/// The group's instances that have joined.
+fn nodes(group: &NodeGroup) -> Vec<Value> {
+    let working = match survivors(group) {
+        0 if has_nodes(group) => group.desired_size,
+        some => some,
+    };
+    let node = |(index, id): (i64, String)| {
+        let ready = json!({"type": "Ready", "status": if index < working { "True" } else { "False" }});
+        (index < working || has_broken_nodes(group))
+            .then(|| json!({"metadata": {"name": id}, "status": {"conditions": [ready]}}))
+    };
+    (0..).zip(instances_of(group)).filter_map(node).collect()
 }
 
 fn pod(pod: &Pod) -> Value {
@@ -120,6 +136,11 @@ impl State {
                 Ok(
                     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"mapRoles": roles}}),
                 )
+            }
+            "ListNodes" => {
+                let wanted = call.text("labelSelector").strip_prefix("eks.amazonaws.com/nodegroup=");
+                let groups = self.world.node_groups.iter().filter(|it| wanted.is_none_or(|name| it.name == name));
+                self.object_list(call, "NodeList", groups.flat_map(nodes).collect())
             }
             "ListPods" => self.object_list(call, "PodList", self.world.pods.iter().map(pod).collect()),
             "ListServiceAccounts" => {
@@ -189,7 +210,8 @@ impl State {
             Some(_) => "nothing",
             None => self.aws_auth_rights(caller).map_or_else(|| fault(401, "Unauthorized", "Unauthorized"), Ok)?,
         };
-        match rights == "admin" || (rights == "view" && !call.is_write() && !call.operation.contains("ENIConfig")) {
+        let is_in_a_namespace = !call.operation.contains("ENIConfig") && call.operation != "ListNodes";
+        match rights == "admin" || (rights == "view" && !call.is_write() && is_in_a_namespace) {
             true => Ok(()),
             false => fault(403, "Forbidden", format!("User \"{caller}\" cannot {}", call.operation)),
         }

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// An existing launch template decides all of these itself.
-const TEMPLATE_FIELDS: &[&str] = &[
+pub const TEMPLATE_FIELDS: &[&str] = &[
     "additionalVolumes",
     "ami",
     "bottlerocket",

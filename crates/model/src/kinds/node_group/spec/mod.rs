@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use self::launch::{read_family, read_launch};
+use self::launch::{TEMPLATE_FIELDS, read_family, read_launch};
 use crate::{
     base::{
         arn::RoleArn,
@@ -51,6 +51,9 @@ pub struct NodeGroup {
     pub update_config: Option<UpdateConfig>,
     pub node_repair_config: Option<Repair>,
     pub iam: NodeIam,
+    /// The keys that the file has, of those whose defaults say nothing about a group that exists.
+    #[serde(skip)]
+    pub stated: Vec<&'static str>,
     #[serde(skip)]
     pub path: String,
 }
@@ -199,6 +202,12 @@ pub fn read_node_group(fields: &Fields, cluster: &str) -> Option<NodeGroup> {
         }),
         node_repair_config: fields.section("nodeRepairConfig", read_repair),
         iam: fields.section("iam", read_iam).unwrap_or_default(),
+        stated: TEMPLATE_FIELDS
+            .iter()
+            .chain(&["amiFamily", "disablePodIMDS", "ssh"])
+            .copied()
+            .filter(|key| fields.has(key))
+            .collect(),
         path: fields.path.clone(),
     };
     group.taints.sort();

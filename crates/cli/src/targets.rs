@@ -1,0 +1,138 @@
+//! What a rollout and an inventory share: their file, their targets, and the engine that reaches those.
+
+use std::path::Path;
+
+use fitout_model::{
+    base::{code::Code, problem::Problem},
+    engine::report::Report,
+    fleet::{
+        blueprint,
+        layout::Target,
+        request::Request,
+        rollout::{MAX_CLUSTERS, RolloutRequest, RolloutTarget, read_targets},
+    },
+    kinds::spec::Spec,
+};
+use fitout_sim::World;
+
+use crate::{
+    args::{AwsArgs, FleetArgs, ModeArgs, SimulationArgs},
+    display::Screen,
+    embedded::Embedded,
+    engine::Engine,
+    file::{SourceFile, blueprint_in, public_keys_of, unless_unsaved},
+    fleet::Fleet,
+    simulation::{read_world, world_for},
+};
+
+impl FleetArgs {
+    /// `None` for a blueprint that the installation has, or if none is given.
+    pub fn source_file(&self, mode: &ModeArgs) -> Result<Option<SourceFile>, Problem> {
+        match (&self.file, &self.blueprint, &self.blueprints) {
+            (Some(path), ..) => SourceFile::read(path).map(Some),
+            (None, Some(name), Some(folder)) => {
+                let path = Some(blueprint_in(folder, name)?).filter(|path| path.exists());
+                SourceFile::read(&path.ok_or_else(|| blueprint::not_found(name))?).map(Some)
+            }
+            (None, Some(_), None) if mode.local || mode.simulate => Err(Problem::new(
+                Code::BlueprintNotFound,
+                "--blueprint",
+                "without an installation there are no stored blueprints",
+                "Add --blueprints DIR.",
+            )),
+            (None, ..) => Ok(None),
+        }
+    }
+
+    /// `run` has no spec yet.
+    pub fn request(&self, run: Request, file: Option<&SourceFile>) -> Result<RolloutRequest, Problem> {
+        let run = match file {
+            Some(file) => Request { copy_of: self.blueprint.clone(), spec: Some(file.text.clone().into()), ..run },
+            None => Request { blueprint: self.blueprint.clone(), ..run },
+        };
+        let targets = self.targets.as_deref().map(targets_in).transpose()?.unwrap_or_default();
+        let mut request =
+            RolloutRequest { run, targets, tags: self.tags.iter().cloned().collect(), ..Default::default() };
+        request.run.public_keys = public_keys_of(sample_of(&request).as_ref());
+        Ok(request)
+    }
+}
+
+/// The file as the first target reads it.
+fn sample_of(request: &RolloutRequest) -> Option<Spec> {
+    request.targets.first().map_or(request.run.clone(), |target| request.request_for(target)).read_spec().spec
+}
+
+fn targets_in(path: &Path) -> Result<Vec<RolloutTarget>, Problem> {
+    let file = SourceFile::read(path)?;
+    // A line and column would be taken for the spec's.
+    let in_this_file = |problem: Problem| {
+        let line = problem.place.line.map_or(String::new(), |line| format!("at line {line}, "));
+        Problem::new(problem.code, &file.name, format!("{line}{}: {}", problem.resource, problem.message), problem.fix)
+    };
+    read_targets(&file.text).map_err(in_this_file)
+}
+
+pub struct Scene {
+    pub engine: Engine,
+    /// In a simulation.
+    worlds: Option<Fleet>,
+}
+
+impl Scene {
+    pub async fn set(
+        request: &mut RolloutRequest,
+        mode: &ModeArgs,
+        aws: &AwsArgs,
+        simulation: &SimulationArgs,
+        screen: &mut Screen,
+    ) -> Result<Self, Problem> {
+        if mode.simulate {
+            let fleet = worlds_for(request, simulation)?;
+            screen.is_simulated = true;
+            return Ok(Self { engine: Engine::Simulated(Embedded::simulated(fleet.clone())), worlds: Some(fleet) });
+        }
+        let first = request.targets.iter().find_map(|it| it.region.clone());
+        let region = sample_of(request).map(|spec| spec.metadata.region).or(first);
+        Ok(Self { engine: Engine::real(mode.local, aws, region).await?, worlds: None })
+    }
+
+    /// Saves what a simulation was asked to.
+    pub fn leave(&self, report: Report, simulation: &SimulationArgs) -> Report {
+        let Some(fleet) = &self.worlds else { return report };
+        fleet.put_records_in_the_worlds();
+        unless_unsaved(report, fleet.save(simulation))
+    }
+}
+
+fn worlds_for(request: &mut RolloutRequest, args: &SimulationArgs) -> Result<Fleet, Problem> {
+    let given = args.world.as_deref().map(|path| read_world(path, World::parse_many)).transpose()?.unwrap_or_default();
+    // A saved fleet, whose keys have slashes, may well be used with only some of its targets.
+    let is_known =
+        |key: &&String| *key == "*" || key.contains('/') || request.targets.iter().any(|it| it.name.0 == **key);
+    if let Some(key) = given.keys().find(|key| !is_known(key)) {
+        let message = format!("there is a world for {key}, which is not a target");
+        return Err(Problem::new(Code::InvalidInput, "--world", message, "Correct its name, or remove it."));
+    }
+    let for_all = given.get("*").cloned().unwrap_or_default();
+    request.run.account.get_or_insert(for_all.account);
+    if !request.run.has_a_file() {
+        request.run.region.get_or_insert(for_all.cluster.region.unwrap_or("us-east-1".into()));
+    }
+    let cluster = |target: &RolloutTarget| {
+        let run = request.request_for(target);
+        let (region, version) = match run.has_a_file() {
+            true => run.read_spec().spec.map(|it| (it.metadata.region, it.metadata.version))?,
+            false => (run.region?, None),
+        };
+        let target = Target { cluster: run.cluster?, account: run.account?, region };
+        let world = [&target.to_string(), &target.cluster, "*"].into_iter().find_map(|key| given.get(key)).cloned();
+        let world = world.unwrap_or(world_for(None, None, run.options.create_cluster));
+        let mut world = World { account: target.account.clone(), ..world };
+        (world.cluster.name, world.cluster.region) = (None, None);
+        Some((target, world, version))
+    };
+    let clusters =
+        request.targets.iter().filter(|_| request.targets.len() <= MAX_CLUSTERS).filter_map(cluster).collect();
+    Ok(Fleet::of(clusters, args.seed.unwrap_or(0)))
+}

@@ -1,0 +1,139 @@
+//! How a control plane that exists departs from the file, and which of the file's sections nothing applies.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::spec::{CONTROL_PLANE_PATHS, ControlPlane, asks_for, read_control_plane};
+use crate::{
+    base::{
+        change::Change, cluster::Cluster, code::Code, difference::Difference, problem::Notice, status::describe_issues,
+        text::comma_list,
+    },
+    engine::draft::Draft,
+    file::fields::Fields,
+};
+
+const PUBLIC_ACCESS: &str = "vpc.clusterEndpoints.publicAccess";
+const PRIVATE_ACCESS: &str = "vpc.clusterEndpoints.privateAccess";
+const SWITCHES: [&str; 2] = ["autoModeConfig", "zonalShiftConfig"];
+/// They tell eksctl how to upgrade, and describe nothing.
+const DIRECTIVES: [&str; 2] = ["metadata.forceUpdateVersion", "metadata.rollbackConfig"];
+
+/// A setting's path in the file, its value there, and its value on a cluster.
+type Setting = (&'static str, fn(&ControlPlane) -> Value, fn(&Cluster) -> Value);
+
+fn as_set(items: &[String]) -> Value {
+    json!(items.iter().collect::<BTreeSet<_>>())
+}
+
+const SETTINGS: [Setting; 14] = [
+    ("vpc.id", |it| json!(it.vpc_id), |it| json!(it.vpc_id)),
+    (PUBLIC_ACCESS, |it| json!(it.public_access), |it| json!(it.public_cidrs.is_some())),
+    (PRIVATE_ACCESS, |it| json!(it.private_access), |it| json!(it.settings.private_access)),
+    ("vpc.publicAccessCIDRs", |it| as_set(&it.public_cidrs), |it| json!(it.public_cidrs.as_deref().map(as_set))),
+    ("vpc.controlPlaneSubnetIDs", |it| as_set(&it.subnet_ids), |it| as_set(&it.subnet_ids)),
+    ("vpc.controlPlaneSecurityGroupIDs", |it| as_set(&it.security_groups), |it| as_set(&it.settings.security_groups)),
+    ("vpc.securityGroup", |it| as_set(&it.security_groups), |it| as_set(&it.settings.security_groups)),
+    ("cloudWatch.clusterLogging.enableTypes", |it| as_set(&it.log_types), |it| as_set(&it.settings.log_types)),
+    ("secretsEncryption.keyARN", |it| json!(it.key_arn), |it| json!(it.settings.key_arn)),
+    (
+        "accessConfig.authenticationMode",
+        |it| json!(it.authentication_mode),
+        |it| json!(it.settings.authentication_mode),
+    ),
+    ("upgradePolicy.supportType", |it| json!(it.support_type), |it| json!(it.settings.support_type)),
+    ("kubernetesNetworkConfig.ipFamily", |it| family(it.ipv6), |it| family(it.ipv6)),
+    ("kubernetesNetworkConfig.serviceIPv4CIDR", |it| json!(it.service_cidr), |it| json!(it.service_cidr)),
+    ("iam.serviceRoleARN", |it| json!(it.role), |it| json!(it.role)),
+];
+
+fn family(is_ipv6: bool) -> Value {
+    json!(if is_ipv6 { "IPv6" } else { "IPv4" })
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StatedSettings {
+    /// By their paths in the file.
+    values: BTreeMap<&'static str, Value>,
+    /// The paths of those that fitout cannot read, or has nothing to compare with.
+    others: BTreeSet<String>,
+}
+
+/// What is wrong with these sections refuses only a run that would apply them.
+pub fn read_settings(fields: &Fields, creates_cluster: bool) -> (Option<ControlPlane>, StatedSettings) {
+    if fields.reader.described.is_some() {
+        return (creates_cluster.then(|| read_control_plane(fields)), StatedSettings::default());
+    }
+    let earlier = fields.reader.findings.take();
+    let plane = read_control_plane(fields);
+    let own = fields.reader.findings.replace(earlier);
+    let unread = own.problems.iter().filter_map(|it| it.place.path.clone());
+    let others: BTreeSet<String> = unread.chain(own.notices.iter().map(|it| it.resource.clone())).collect();
+
+    let is_stated = |path: &'static str| {
+        let mut keys = path.split('.');
+        let section = keys.next().and_then(|key| fields.node(key));
+        keys.fold(section, |node, key| node?.get(key)).is_some_and(|node| node.text() != Some(""))
+    };
+    let is_private = fields.node("privateCluster").is_some() && !plane.public_access;
+    let stated = SETTINGS.into_iter().filter(|(path, ..)| {
+        (is_stated(path) || (is_private && [PUBLIC_ACCESS, PRIVATE_ACCESS].contains(path)))
+            && !others.iter().any(|other| path.starts_with(other))
+    });
+    let mut values: BTreeMap<_, _> = stated.map(|(path, wanted, _)| (path, wanted(&plane))).collect();
+    values.retain(|path, value| !value.is_null() && (*value != json!([]) || path.starts_with("cloudWatch")));
+    values.extend(SWITCHES.into_iter().filter(|key| fields.has(key)).map(|key| (key, json!(asks_for(fields, key)))));
+    if creates_cluster {
+        fields.reader.findings.borrow_mut().extend(own);
+    }
+    (creates_cluster.then_some(plane), StatedSettings { values, others })
+}
+
+/// `version` is the file's, and `ignored` the notices of reading it.
+pub fn compare(draft: &mut Draft, version: Option<&str>, stated: &StatedSettings, ignored: &[Notice]) {
+    let cluster = draft.cluster;
+    let is_a_setting = |path: &str| {
+        let mut sections = CONTROL_PLANE_PATHS.iter().chain(&SWITCHES);
+        sections.any(|it| path.strip_prefix(it).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
+    };
+    let (settings, sections): (Vec<_>, Vec<_>) = ignored.iter().partition(|it| is_a_setting(&it.resource));
+    for Notice { code, resource, message } in sections.into_iter().filter(|it| !DIRECTIVES.contains(&&*it.resource)) {
+        draft.differs(*code, resource, Change::added(resource, "as in the file"), message);
+    }
+    if !cluster.exists() {
+        return;
+    }
+    if let Some(version) = version.filter(|version| *version != cluster.version) {
+        let why = format!(
+            "the file says Kubernetes {version} and the cluster runs {}; fitout follows the cluster",
+            cluster.version
+        );
+        draft.leaves(
+            Code::ClusterVersionDiffers,
+            &cluster.name,
+            Change::between("version", &cluster.version, version),
+            why,
+        );
+    }
+    if !cluster.issues.is_empty() {
+        draft.notes.differences.push(Difference::of_health(&cluster.name, &describe_issues(&cluster.issues)));
+    }
+    let switches = SWITCHES.into_iter().zip([cluster.auto_mode, cluster.settings.zonal_shift].map(Value::from));
+    let live = SETTINGS.into_iter().map(|(path, _, live)| (path, live(cluster))).chain(switches);
+    let changes = live.filter_map(|(path, live)| {
+        let wanted = stated.values.get(path).filter(|wanted| **wanted != live)?;
+        Some(Change::new(path, live, wanted.clone()))
+    });
+    let why = "fitout changes no setting of a control plane that exists";
+    draft.differs(Code::SectionIgnored, &cluster.name, changes.collect(), why);
+
+    let is_compared =
+        |path: &&String| *path == "privateCluster" || stated.values.keys().any(|it| it.starts_with(*path));
+    let unread = settings.into_iter().map(|it| &it.resource).filter(|path| *path != "vpc" && !is_compared(path));
+    let unread: BTreeSet<&String> = unread.chain(&stated.others).collect();
+    if !unread.is_empty() {
+        let message = format!("fitout does not compare these with the cluster: {}", comma_list(unread));
+        draft.findings.notice(Code::NotChecked, &cluster.name, message);
+    }
+}

@@ -1,0 +1,40 @@
+//! The Kubernetes versions that EKS supports, and until when.
+
+use serde_json::{Value, json};
+
+use crate::core::{
+    state::{EPOCH, State},
+    wire::Call,
+};
+
+const DAY: f64 = 86_400.0;
+
+/// The day on which standard support ends, counted from 1 January 2026, after EKS's release calendar. Extended support
+/// lasts a year more.
+const CALENDAR: [(&str, f64); 7] = [
+    ("1.29", -284.0),
+    ("1.30", -162.0),
+    ("1.31", -36.0),
+    ("1.32", 81.0),
+    ("1.33", 209.0),
+    ("1.34", 335.0),
+    ("1.35", 450.0),
+];
+
+impl State {
+    pub(super) fn describe_cluster_versions(&self, call: &Call) -> Value {
+        let version = call.optional("clusterVersions").unwrap_or(self.version().into());
+        let mut entry = json!({"clusterVersion": version, "defaultVersion": version == self.version()});
+        if let Some((_, day)) = CALENDAR.into_iter().find(|(known, _)| *known == version) {
+            let [standard, extended] = [day, day + 365.0].map(|day| day * DAY);
+            entry["endOfStandardSupportDate"] = json!(EPOCH + standard);
+            entry["endOfExtendedSupportDate"] = json!(EPOCH + extended);
+            entry["versionStatus"] = json!(match self.world.clock {
+                now if now < standard => "STANDARD_SUPPORT",
+                now if now < extended => "EXTENDED_SUPPORT",
+                _ => "UNSUPPORTED",
+            });
+        }
+        json!({"clusterVersions": [entry]})
+    }
+}
