@@ -16,7 +16,7 @@ use fitout_model::{
         rollout::RolloutRequest,
         trigger::Applied,
     },
-    kinds::inventory::Inventory,
+    kinds::{capability::are_offered_in, inventory::Inventory},
 };
 use futures::{StreamExt, stream};
 
@@ -61,11 +61,17 @@ pub(crate) async fn survey(environment: &Environment, targets: &[Target], execut
         (place, offers)
     });
     let offers: BTreeMap<_, _> = asked.buffer_unordered(CONCURRENCY).collect().await;
-    let facts = |(target, seen): (&Target, &Result<(Aws, Inventory), Problem>)| match seen {
-        Ok((_, live)) => ClusterFacts::of(target.clone(), live, &offers[&place_of(live)]),
+    let facts = async |(target, seen): (&Target, &Result<(Aws, Inventory), Problem>)| match seen {
+        Ok((aws, live)) => {
+            let facts = ClusterFacts::of(target.clone(), live, &offers[&place_of(live)]);
+            match are_offered_in(&live.cluster.partition) {
+                true => facts.with_capabilities(&Box::pin(aws.capabilities()).await),
+                false => facts,
+            }
+        }
         Err(problem) => ClusterFacts::unreadable(target.clone(), problem.clone()),
     };
-    targets.iter().zip(&seen).map(facts).collect()
+    stream::iter(targets.iter().zip(&seen)).map(facts).buffered(CONCURRENCY).collect().await
 }
 
 async fn look(environment: &Environment, target: &Target, execution: &str) -> Result<(Aws, Inventory), Problem> {

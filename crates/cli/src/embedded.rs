@@ -85,7 +85,7 @@ impl Embedded {
     }
 }
 
-/// Follows one execution, and not those nested in it.
+/// Follows one execution, and what those nested in it wait for.
 struct Observer<'a> {
     embedded: &'a Embedded,
     id: &'a str,
@@ -125,7 +125,11 @@ impl Platform for Observer<'_> {
             self.embedded.under_way.borrow_mut().insert(execution.into(), run);
         }
         if execution != self.id {
-            return;
+            let Some(screen) = &self.screen else { return };
+            return match Run::deserialize(output).ok().filter(|_| function != Function::Finish) {
+                Some(run) => screen.lock().await.follow_nested(&run, self.seconds(), &self.embedded.environment).await,
+                None => screen.lock().await.stop_following_nested(|it| it == execution),
+            };
         }
         if let Ok(ending) = Ending::deserialize(output) {
             self.ending.replace(Some(ending));

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use aws_sdk_sfn::{Client, operation::describe_execution::DescribeExecutionOutput, types::ExecutionStatus};
 use fitout_access::{Bucket, Environment, OrCallError, Store, if_found};
-use fitout_functions::{Ending, Gate, Run};
+use fitout_functions::{Ending, Gate, NestedRun, Run};
 use fitout_model::{
     base::{
         call::{CallError, Fault},
@@ -20,7 +20,7 @@ use fitout_model::{
 
 use crate::{
     args::AwsArgs,
-    display::Screen,
+    display::{MOST_FOLLOWED, Screen},
     engine::{self, Job, whole},
 };
 
@@ -175,6 +175,22 @@ impl Installation {
         }
     }
 
+    /// They are only shown, so one that cannot be read is passed over.
+    async fn look_at_nested(&self, gate: &Gate, screen: &mut Screen, seconds: f64) {
+        let look = async |nested: &NestedRun| {
+            let arn = format!("{}:{}", self.machine.replacen(":stateMachine:", ":execution:", 1), nested.name);
+            let request = self.client.get_execution_history().execution_arn(arn).reverse_order(true).max_results(20);
+            let history = request.send().await.ok()?;
+            let newest = history.events().iter().find_map(|event| event.state_exited_event_details()?.output())?;
+            serde_json::from_str::<Run>(newest).ok().filter(|run| !run.started_at.is_empty())
+        };
+        let runs = futures::future::join_all(gate.runs.iter().take(MOST_FOLLOWED).map(look)).await;
+        screen.stop_following_nested(|execution| runs.iter().flatten().all(|run| run.execution != execution));
+        for run in runs.iter().flatten() {
+            screen.follow_nested(run, seconds, &self.environment).await;
+        }
+    }
+
     /// Shows the newest output of a function, and returns the report once there is one.
     async fn look(&self, execution: &str, screen: &mut Screen, last: &mut Run) -> Result<Option<Report>, CallError> {
         let state = self.client.describe_execution().execution_arn(execution).send().await.or_call_error()?;
@@ -193,7 +209,10 @@ impl Installation {
         let seconds = ended.unwrap_or(self.environment.seconds()) - state.start_date.as_secs_f64();
         let is_a_gate = |gate: &Gate| gate.standing.is_some();
         match outputs().find_map(|output| serde_json::from_str(output).ok().filter(is_a_gate)) {
-            Some(gate) => screen.follow_rollout(&gate, seconds),
+            Some(gate) => {
+                screen.follow_rollout(&gate, seconds);
+                self.look_at_nested(&gate, screen, seconds).await;
+            }
             None if is_a_run(last) => screen.follow(last, seconds, &self.environment).await,
             None => {}
         }

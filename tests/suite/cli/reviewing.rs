@@ -166,3 +166,14 @@ fn every_command_has_an_example_that_parses_and_lists_no_flag_that_it_refuses() 
         assert!(!help_of(command).contains(flag) && help_of("plan").contains(flag), "{command} {flag}");
     }
 }
+
+#[test]
+fn a_rollout_says_what_each_slow_cluster_waits_for() {
+    let lab = Lab::new("behaviour: {nodeGroups: {general: {createSeconds: 600}}}");
+    lab.write("cluster.yaml", file("managedNodeGroups: [{name: general}]"));
+    lab.write("targets", "targets: [{name: shop}]");
+    let output =
+        lab.command("rollout cluster.yaml --targets targets --simulate --world world --bake 0s").output().unwrap();
+    let shown = String::from_utf8(output.stdout).unwrap();
+    assert!(shown.matches("shop: node group general: CREATING; 0 of 2 nodes ready (for ").count() >= 8, "{shown}");
+}

@@ -105,3 +105,11 @@ async fn an_installation_finds_clusters_by_tag_and_compares_each_with_what_it_wa
     );
     assert_eq!((&cluster["supportEnds"], hub.writes()), (&json!("2026-07-29"), writes));
 }
+
+#[test]
+fn an_unhealthy_capability_is_an_ailment() {
+    let lab = Lab::new(&format!("capabilities: [{{name: kro, status: DEGRADED, roleArn: '{ACCOUNT}:role/kro'}}]"));
+    lab.write("targets", "targets: [{name: shop}]");
+    let run = lab.simulate("inventory --targets targets --world world").succeeded();
+    assert_says(&run.report["clusters"][0]["ailments"].to_string(), &["capability kro", "DEGRADED"]);
+}

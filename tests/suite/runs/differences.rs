@@ -156,3 +156,50 @@ async fn a_difference_alone_is_drift() {
     });
     assert_says(&drift_events("meddled").await.concat(), &["added-by-others"]);
 }
+
+#[test]
+fn access_and_tags_that_others_changed_are_listed() {
+    let spec = file(&format!(
+        "iam: {{withOIDC: true}}\naccessConfig: {{accessEntries: [{{principalARN: '{ACCOUNT}:user/dev'}}]}}\n\
+         managedNodeGroups: [{{name: general, tags: {{team: a}}}}]"
+    ));
+    let lab = Lab::new("roles: [{name: dev, trusts: [pod-identity]}]");
+    lab.converge(&spec);
+    let role = format!("{ACCOUNT}:role/dev");
+    lab.edit("addons", "coredns", |it| it["serviceAccountRoleArn"] = json!(role));
+    lab.edit("roles", "general", |it| it["permissionsBoundary"] = json!(format!("{MANAGED}/AdministratorAccess")));
+    lab.edit("launchTemplates", "general", |it| it["tags"]["team"] = json!("z"));
+    lab.edit_world(|world| {
+        let mut entries = world["accessEntries"].as_array_mut().unwrap().iter_mut();
+        entries.find(|it| it["type"] == "STANDARD").unwrap()["username"] = json!("admin");
+        let association =
+            json!({"namespace": "kube-system", "serviceAccount": "coredns", "owner": "coredns", "roleArn": role});
+        push(&mut world["podIdentityAssociations"], association);
+    });
+    let plan = lab.run("plan --exit-code", &spec);
+    let mut fields: Vec<_> =
+        plan.report["differences"].as_array().unwrap().iter().map(|it| it["field"].as_str().unwrap()).collect();
+    fields.sort();
+    assert_eq!(
+        fields,
+        [
+            "kubernetesUsername",
+            "permissionsBoundary",
+            "podIdentityAssociations.coredns",
+            "serviceAccountRoleArn",
+            "tags.team"
+        ]
+    );
+}
+
+#[test]
+fn an_update_that_overwrites_says_so() {
+    let spec = |target: u8| {
+        bare(&format!(
+            "addons: [{{name: vpc-cni, resolveConflicts: overwrite, configurationValues: {{env: {{A: '{target}'}}}}}}]"
+        ))
+    };
+    let lab = Lab::new("");
+    lab.converge(&spec(3));
+    assert_says(&lab.run("plan", &spec(5)).diff("vpc-cni").join("\n"), &["discards edits made in the cluster"]);
+}

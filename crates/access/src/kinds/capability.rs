@@ -34,6 +34,12 @@ pub(super) async fn answer(asker: Asker<'_>, reads: &mut CapabilityReads) -> Res
     asker.answer(&mut reads.all, all).await
 }
 
+impl Aws {
+    pub async fn capabilities(&self) -> Result<BTreeMap<String, LiveCapability>, CallError> {
+        list(self).await
+    }
+}
+
 impl Driver for AwaitedCapability {
     async fn observe(
         &self,

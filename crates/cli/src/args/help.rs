@@ -41,7 +41,8 @@ const EXAMPLES: [(&str, &str); 23] = [
 ];
 
 /// The commands share their flags, and these are refused or mean nothing.
-const HIDDEN: [(&str, &[&str]); 3] = [
+const HIDDEN: [(&str, &[&str]); 4] = [
+    ("inventory", &["create_cluster"]),
     ("apply", &["delete_cluster"]),
     ("rollout", &["delete_cluster"]),
     (

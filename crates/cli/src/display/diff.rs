@@ -159,8 +159,11 @@ fn value_lines(field: &str, value: &Value) -> Vec<String> {
 /// Each resource's differences, and under them the reason that they share.
 pub fn difference_lines(differences: &[Difference]) -> Vec<String> {
     let group = |same: &[Difference]| {
-        let each = same.iter().map(|it| {
-            format!("! {}: {} is {}, and the file says {}", it.resource, it.field, words(&it.live), words(&it.wanted))
+        let each = same.iter().map(|it| match it.field.as_str() {
+            "health" => format!("! {}: {}", it.resource, words(&it.live)),
+            field => {
+                format!("! {}: {field} is {}, and the file says {}", it.resource, words(&it.live), words(&it.wanted))
+            }
         });
         each.chain(same.first().map(|it| format!("    {}", it.why))).map(|line| printable(&line)).collect::<Vec<_>>()
     };

@@ -39,7 +39,7 @@ fn support_text(Support { support_status, support_ends, extended_support_ends }:
 
 fn drift_text(drift: Option<&Drift>) -> String {
     match drift {
-        None => "unknown".into(),
+        None => "not compared".into(),
         Some(Drift { changes: 0, differences: 0 }) => "none".into(),
         Some(it) => {
             let both = [(it.changes, "change"), (it.differences, "difference")].into_iter();

@@ -5,6 +5,7 @@ mod ending;
 mod graph;
 pub mod inventory;
 mod markdown;
+mod nested;
 mod page;
 mod plan;
 mod problems;
@@ -31,6 +32,7 @@ use fitout_model::{
     engine::{options::Command, progress::Progress, report::Report},
 };
 
+pub use self::nested::MOST_FOLLOWED;
 use self::{plan::Outline, progress::Tracker, waits::Waits};
 use crate::{
     args::Output,
@@ -48,6 +50,8 @@ pub struct Screen {
     /// Where to write the page of a finished run.
     page: Option<PathBuf>,
     tracker: Option<Tracker>,
+    /// The executions of a rollout that each have a wait, by its key.
+    nested: [Option<String>; MOST_FOLLOWED],
     /// The resources that have been shown, once a plan has been.
     shown_plan: Option<BTreeSet<Outline>>,
     shown_notices: BTreeSet<Notice>,
@@ -67,6 +71,7 @@ impl Screen {
             draws_graph: false,
             page: None,
             tracker: None,
+            nested: Default::default(),
             shown_plan: None,
             shown_notices: BTreeSet::new(),
         }
@@ -122,7 +127,7 @@ impl Screen {
 
     /// An execution has ended, or is no longer followed.
     pub fn stop_following(&mut self) {
-        self.tracker = None;
+        (self.tracker, self.nested) = Default::default();
         self.waits.end_all();
     }
 

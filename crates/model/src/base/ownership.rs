@@ -19,7 +19,7 @@ pub const BLUEPRINT_TAG: &str = "fitout:blueprint";
 const NAME_KEY: &str = "fitout:name";
 const ADOPTED_KEY: &str = "fitout:adopted";
 const RECORD_PREFIX: &str = "fitout:set:";
-const DISPLACED_KEY: &str = "fitout:set:was";
+pub const DISPLACED_KEY: &str = "fitout:set:was";
 const MAX_VALUE: usize = 256;
 const DIGEST_DIGITS: usize = 8;
 

@@ -23,7 +23,7 @@ use crate::base::{
     code::Code,
     difference::Difference,
     kind::TaskId,
-    ownership::{Adopted, CLUSTER_KEY, Owner},
+    ownership::{Adopted, CLUSTER_KEY, Owner, users_own},
     problem::{Findings, Problem, did_you_mean},
     secret::Secrets,
     text::{TextMap, comma_list},
@@ -199,6 +199,13 @@ impl<'a> Draft<'a> {
         let changes = items.into_iter().flat_map(|item| Change::between(field, item, ())).collect();
         let why = "someone else added it, and fitout removes only its own; put it in the file, or remove it by hand";
         self.differs(Code::AddedByOthers, resource, changes, why);
+    }
+
+    /// For a resource of fitout's that gets its tags only when it is created.
+    pub fn leaves_tags(&mut self, resource: &str, live: &TextMap, wanted: &TextMap) {
+        let changes = Change::of_entries("tags", live, &users_own(wanted));
+        let why = "fitout tags this kind of resource only when it creates one; set the tag by hand";
+        self.differs(Code::NotChangeable, resource, changes, why);
     }
 
     /// The versions that the run is held to.

@@ -5,14 +5,20 @@ use std::collections::BTreeMap;
 use super::layout::Target;
 use crate::{
     base::{
-        call::CallError, code::Code, difference::Unchecked, problem::Problem, status::describe_issues,
-        text::comma_list, version::Version,
+        call::CallError,
+        code::Code,
+        difference::Unchecked,
+        kind::Kind,
+        problem::Problem,
+        status::{Status as Phase, describe_issues, health_issue},
+        text::comma_list,
+        version::Version,
     },
     engine::{
         questions::Answer,
         report::{AddonFacts, ClusterFacts, Drift, GroupFacts, Report, Status, Support},
     },
-    kinds::{addon::Catalogue, inventory::Inventory, node_group::release_parameter},
+    kinds::{addon::Catalogue, capability::LiveCapability, inventory::Inventory, node_group::release_parameter},
 };
 
 /// What AWS offers for one Kubernetes version, in one account and region.
@@ -89,6 +95,16 @@ impl ClusterFacts {
             unchecked,
             ..Self::named(Target { account: cluster.account.clone(), ..target })
         }
+    }
+
+    pub fn with_capabilities(mut self, all: &Result<BTreeMap<String, LiveCapability>, CallError>) -> Self {
+        let settled = all.iter().flatten().filter(|(_, it)| !matches!(it.status, Phase::Creating | Phase::Deleting));
+        self.ailments.extend(settled.filter_map(|(name, it)| {
+            Some(format!("{}: {}", Kind::Capability.named(name), health_issue(Some((it.status, &it.issues)))?))
+        }));
+        let why = all.as_ref().err().map(|error| format!("could not read its capabilities: {error}"));
+        self.unchecked.extend(why.map(|why| Unchecked { cluster: None, resource: self.name.clone(), why }));
+        self
     }
 
     /// Takes in the plan that compared it with its file. A plan that left no report is `None`.

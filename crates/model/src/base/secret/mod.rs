@@ -1,9 +1,13 @@
 //! Keeping secrets out of everything that people read, while still showing that one has changed.
 
+mod keys;
 mod names;
 mod text;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -71,14 +75,9 @@ impl Secrets {
 
     /// For a script, or part of a file.
     pub fn mask_text(&self, text: &str) -> String {
-        let (mut masked, mut done) = (String::new(), 0);
         // A value that is known goes first, since the search could take only part of it.
         let text = without(text, &self.given);
-        for span in spans(&text) {
-            masked.extend([&text[done..span.start], MASK]);
-            done = span.end;
-        }
-        masked + &text[done..]
+        masked_at(&text, spans(&text))
     }
 
     pub fn mask_value(&self, value: &Value) -> Value {
@@ -169,13 +168,16 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
 
 /// With as many lines as before.
 pub fn without_private_keys(text: &str) -> String {
-    let mut is_in_a_key = false;
-    let line = |line: &str| {
-        let is_part_of_one = is_in_a_key && !line.contains("-----END");
-        is_in_a_key = (is_in_a_key || line.contains("PRIVATE KEY-----")) && !line.contains("-----END");
-        if is_part_of_one { MASK.to_owned() } else { line.to_owned() }
-    };
-    text.lines().map(line).collect::<Vec<_>>().join("\n")
+    text.split_inclusive('\n').zip(keys::by_line(text)).map(|(line, spans)| masked_at(line, spans)).collect()
+}
+
+fn masked_at(text: &str, spans: Vec<Range<usize>>) -> String {
+    let (mut masked, mut done) = (String::new(), 0);
+    for span in spans {
+        masked.extend([&text[done..span.start], MASK]);
+        done = span.end;
+    }
+    masked + &text[done..]
 }
 
 /// The ways in which a value can turn up: whole, line by line, and inside JSON.
@@ -244,6 +246,7 @@ fn walk(value: &Value, is_secret: bool, rewrite: &mut dyn FnMut(&str, bool) -> S
             let named = ["name", "key"].into_iter().find_map(|key| members.get(key)?.as_str());
             let member = |(key, member): (&String, &Value)| {
                 let is_secret = match key.as_str() {
+                    "Action" | "NotAction" if is_a_statement => return (key.clone(), member.clone()),
                     _ if is_a_statement => return (key.clone(), in_statement(member, rewrite)),
                     // As in a container's `env`.
                     "value" => is_secret || named.is_some_and(names::is_secret),
@@ -308,6 +311,13 @@ mod tests {
                 "curl -H 'Authorization: Bearer #' https://me:#@host/?access_token=#&a=1",
             ),
             ("-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY-----\nls", "#\n#\n#\nls"),
+            (
+                r"echo '-----BEGIN PRIVATE KEY-----\nMIIE\nAb==\n-----END PRIVATE KEY-----' >k; ls",
+                "echo '-----BEGIN PRIVATE KEY-----#-----END PRIVATE KEY-----' >k; ls",
+            ),
+            ("echo token: abc && reboot", "echo token: # && reboot"),
+            ("curl -u me:pw host; mysql -uroot -ppw", "curl -u me:# host; mysql -uroot -p#"),
+            ("echo 'pw' | docker login --password-stdin", "echo # | docker login --password-stdin"),
         ] {
             assert_eq!(secrets().mask_text(text).replace(MASK, "#"), masked);
         }
@@ -315,6 +325,9 @@ mod tests {
             "TOKEN=$(curl -X PUT x) && use --token $TOKEN --password ${P} --token-file /f",
             "arn:aws:secretsmanager:us-east-1:111122223333:secret:db",
             "get the token from the store",
+            "grep -q -- '-----BEGIN PRIVATE KEY-----' /etc/k.pem || exit 1\nreboot",
+            "echo \"Enter password: \" ; touch \"x\"",
+            "docker run -u 1000:1000 image; mkdir -pv x; echo \"$PW\" | docker login --password-stdin",
             "secrets:\n  enabled: true",
         ] {
             assert_eq!(secrets().mask_text(text), text);
@@ -341,6 +354,12 @@ mod tests {
             |referer: &str| json!([{"Effect": "Allow", "Condition": {"StringEquals": {"aws:Referer": referer}}}]);
         let shown = json!(secrets().mask_diff(&Change::between("policy", with("was-1"), with("given-1")))).to_string();
         assert!(!shown.contains("-1") && shown.contains("Allow"), "{shown}");
+    }
+
+    #[test]
+    fn what_a_statement_allows_is_never_masked() {
+        let statement = json!({"Effect": "Allow", "Action": ["given-1"]});
+        assert_eq!(secrets().mask_value(&statement), statement);
     }
 
     #[test]

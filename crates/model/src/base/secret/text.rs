@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
-use super::names::is_secret;
+use super::{keys, names::is_secret};
 use crate::base::names::is_variable_name;
+
+/// What ends a command. No secret's mask reaches past one, or it would hide the next command from a reviewer.
+const SEPARATORS: [&str; 5] = [" && ", " || ", " | ", " ; ", "; "];
 
 /// A value that says whether or where, and so is worth seeing under any name.
 pub fn is_switch_or_reference(value: &str) -> bool {
@@ -14,22 +17,21 @@ pub fn is_switch_or_reference(value: &str) -> bool {
 
 /// The byte ranges of the secrets, in order and apart.
 pub fn spans(text: &str) -> Vec<Range<usize>> {
-    let (mut spans, mut start, mut is_in_a_key) = (Vec::new(), 0, false);
+    let (mut spans, mut start) = (Vec::new(), 0);
     let mut sequel = Sequel::None;
-    for line in text.split_inclusive('\n') {
-        let (marks_a_key, content) = (line.contains("PRIVATE KEY-----"), line.trim());
+    for (line, of_a_key) in text.split_inclusive('\n').zip(keys::by_line(text)) {
+        let content = line.trim();
         let indent = line.len() - line.trim_start().len();
         let shifted = |span: Range<usize>| start + span.start..start + span.end;
-        if marks_a_key || is_in_a_key {
-            is_in_a_key = !line.contains("-----END");
-            spans.extend(
-                (!content.is_empty())
-                    .then(|| shifted(line.find("-----BEGIN").unwrap_or(indent)..line.trim_end().len())),
-            );
+        if !of_a_key.is_empty() {
+            spans.extend(of_a_key.into_iter().map(shifted));
         } else if matches!(sequel, Sequel::Block(depth) if indent > depth || content.is_empty()) {
             spans.extend((!content.is_empty()).then(|| shifted(indent..indent + content.len())));
         } else {
-            spans.extend(in_line(line, sequel).into_iter().map(shifted));
+            let mut found = [in_line(line, sequel), by_convention(line)].concat();
+            found.sort_by_key(|span| span.start);
+            found.dedup_by(|next, kept| next.start < kept.end);
+            spans.extend(found.into_iter().map(shifted));
             sequel = Sequel::of(content, indent);
         }
         start += line.len();
@@ -114,6 +116,24 @@ fn in_line(line: &str, sequel: Sequel) -> Vec<Range<usize>> {
     spans
 }
 
+/// Where well-known commands take a password with no name beside it.
+fn by_convention(line: &str) -> Vec<Range<usize>> {
+    let [is_curl, is_mysql, is_piped] = ["curl ", "mysql", "--password-stdin"].map(|mark| line.contains(mark));
+    let (mut spans, mut start, mut previous) = (Vec::new(), 0, "");
+    for piece in line.split_inclusive(' ').filter(|_| is_curl || is_mysql || is_piped) {
+        let word = piece.trim_end().trim_end_matches(';');
+        let offset = match previous {
+            "-u" | "--user" if is_curl => word.find(':').map(|colon| colon + 1),
+            "echo" if is_piped => Some(0),
+            _ => (is_mysql && word.starts_with("-p")).then_some(2),
+        };
+        let is_literal = |offset: &usize| *offset < word.len() && !word[*offset..].contains('$');
+        spans.extend(offset.filter(is_literal).map(|offset| start + offset..start + word.len()));
+        (start, previous) = (start + piece.len(), word);
+    }
+    spans
+}
+
 /// In `user:password@host`.
 fn password_in(address: &str) -> Option<Range<usize>> {
     let authority = address.split(|c: char| c.is_whitespace() || c == '/').next()?;
@@ -135,10 +155,17 @@ fn value_after(rest: &str, takes_a_space: bool, starts_the_line: bool) -> Option
     };
     let value = value.trim_start().trim_start_matches('\\');
     let (value, length) = match value.chars().next().filter(|c| QUOTING.contains(c)) {
+        // That quote closes the text which the name ends.
+        Some(_) if SEPARATORS.iter().any(|it| value[1..].starts_with(it)) => return None,
         Some(quote) => (&value[1..], value[1..].find(quote)),
         None if value.starts_with(['{', '[', '|', '>']) => return None,
         None if is_yaml && starts_the_line && !value.starts_with("${") => (value, None),
-        None if is_yaml && !value.starts_with("${") => (value, value.find([',', '}', '"', '\''])),
+        None if is_yaml && !value.starts_with("${") => {
+            let value_ends = value.find([',', '}', '"', '\'']);
+            let within = &value[..value_ends.unwrap_or(value.len())];
+            let is_a_separator = |index: &usize| SEPARATORS.iter().any(|it| within[*index..].starts_with(it));
+            (value, within.char_indices().map(|(index, _)| index).find(is_a_separator).or(value_ends))
+        }
         None => (value, value.find(|c: char| c.is_whitespace() || ";&\"'".contains(c))),
     };
     let start = rest.len() - value.len();

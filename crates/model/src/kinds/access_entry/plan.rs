@@ -13,7 +13,7 @@ use crate::{
         arn::RoleArn,
         code::Code,
         kind::{Kind, TaskId},
-        ownership::Record,
+        ownership::{DISPLACED_KEY, Record},
         problem::Problem,
         text::TextMap,
     },
@@ -155,4 +155,9 @@ pub(super) fn report_additions(draft: &mut Draft, entry: &AccessEntry, live: &Li
         !entry.kubernetes_groups.contains(it) && !Record::Labels.contains(&live.tags, it) && !it.starts_with("system:")
     });
     draft.added_by_others(&entry.principal, "kubernetesGroups", groups);
+    // EKS's own choices start with one of these.
+    let is_chosen = |name: &&String| !name.starts_with("arn:") && !name.starts_with("system:");
+    let username = live.username.as_ref().filter(is_chosen).filter(|_| entry.kubernetes_username.is_none());
+    let is_restored = live.tags.iter().any(|(key, value)| key.starts_with(DISPLACED_KEY) && !value.is_empty());
+    draft.added_by_others(&entry.principal, "kubernetesUsername", username.filter(|_| !is_restored));
 }

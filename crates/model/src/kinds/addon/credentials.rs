@@ -8,10 +8,11 @@ use super::{
     live::LiveAddon,
     plan::PlannedAddons,
     planner::AddonPlanner,
+    update::{ASSOCIATIONS, ROLE},
 };
 use crate::{
     base::{
-        arn::PolicyArn,
+        arn::{PolicyArn, RoleArn},
         change::Impact,
         code::Code,
         kind::{Kind, TaskId},
@@ -89,6 +90,22 @@ impl AddonPlanner<'_, '_> {
             || !had_associations && self.iam.associations.seen.by_account.ask(account.clone()).present().is_some();
         let is_annotated = || !had_role && self.inputs.objects.annotated_role(account).is_some();
         failed_to_create && !has_one_apart() && !is_annotated()
+    }
+
+    /// The role and associations that others gave an add-on of fitout's.
+    pub fn report_added_credentials(&mut self, addon: &ChosenAddon) {
+        let Some(live) = addon.installed() else { return };
+        let is_theirs = |role: &&RoleArn| {
+            addon.identity.role.is_kept() && !addon.has_on_record(ROLE) && self.iam.roles.planned_grants(role).is_none()
+        };
+        let role = live.role.as_ref().filter(is_theirs);
+        self.draft.added_by_others(addon.name(), ROLE, role);
+        let in_file = || addon.entry.associations().chain(self.iam.associations.entries);
+        for (name, role) in &addon.others_associations {
+            if in_file().all(|it| it.service_account_name != *name) {
+                self.draft.added_by_others(addon.name(), &format!("{ASSOCIATIONS}.{name}"), [role]);
+            }
+        }
     }
 
     /// Whether it has been running on its nodes' role, and is to get one of its own.

@@ -132,7 +132,9 @@ impl<'a> AddonPlanner<'_, 'a> {
             .flat_map(|it| it.steps().iter().flat_map(|step| step.effects().changes).collect::<Vec<_>>())
             .collect();
         let takeover = marked(Impact::RestartsPods, Change::between("managedBy", "a self-managed copy", "EKS"));
-        interim.extend(has_failed.then(|| takeover.iter().cloned().chain([creation()])).into_iter().flatten());
+        let may_have_a_copy = addon.copy.error().is_some() && self.inputs.compute.may_run_pods();
+        interim.extend(has_failed.then(creation));
+        interim.extend(takeover.iter().filter(|_| has_failed || may_have_a_copy).cloned());
         let versions = desired.intermediate_versions.iter().chain(desired.version.on_create());
         self.draft.notes.resolved.addons.insert(id.name.clone(), versions.cloned().collect());
         let stage = if slot.before_nodes { Stage::AddonsBeforeNodes } else { Stage::AddonsAfterNodes };
@@ -141,6 +143,9 @@ impl<'a> AddonPlanner<'_, 'a> {
         task.health_issue = health_issue(addon.live.map(|live| (live.status, &live.issues[..])));
         if addon.copy.present().is_some() {
             task.diff.extend(takeover);
+        } else if may_have_a_copy {
+            let change = Change::between("managedBy", "a self-managed copy, if there is one", "EKS");
+            task.diff.extend(marked(Impact::RestartsPods, change));
         }
         let (is_changing, is_pending) = (task.action != Action::None, task.initial == State::Pending);
         let remarks = [
@@ -205,6 +210,9 @@ impl<'a> AddonPlanner<'_, 'a> {
             || (addon.copy.error().is_some() && self.inputs.compute.may_be_foreign())
             || addon.live.is_some_and(|live| Adopted::Software.is_on(&live.tags));
         tags.extend((is_ours && took_over).then(|| Adopted::Software.tag()));
+        if is_ours && !took_over {
+            self.report_added_credentials(addon);
+        }
         let mut carried_tags = addon.live.map(|live| users_own(&live.tags)).unwrap_or_default();
         carried_tags.retain(|key, _| addon.live.is_some_and(|live| !Record::Tags.contains(&live.tags, key)));
 

@@ -135,6 +135,11 @@ pub fn next_update(desired: &DesiredAddon, live: &LiveAddon, view: &AddonView) -
     ]
     .concat();
 
+    let discards = desired.resolve_conflicts == Some(ResolveConflicts::Overwrite) && !changes.is_empty();
+    let conflicts =
+        Change::added("resolveConflicts", discards.then_some("overwrite, which discards edits made in the cluster"));
+    let changes = [changes, conflicts].concat();
+
     // The old credentials stay until an update that brings the new ones has succeeded. The file's associations and
     // values are written for the final version, which may be the first to allow them.
     let is_last_version = stones.is_empty();

@@ -9,5 +9,5 @@ mod step;
 pub use decide::{AwaitedCapability, CapabilityRemoval, CapabilityView};
 pub use grants::LiveCapability;
 pub use plan::{Capabilities, CapabilityReads, plan, sweep, sweep_entries};
-pub use spec::{ArgoCd, Capability, RoleMapping, read_capabilities};
+pub use spec::{ArgoCd, Capability, RoleMapping, are_offered_in, read_capabilities};
 pub use step::{CapabilityStep, CapabilityUpdate, DesiredCapability};

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::{
-    desired::Template,
+    desired::{DesiredGroup, Template},
     groups::Groups,
     live::{Ec2Item, Ec2Kind, LiveGroup},
     step::GroupStep,
@@ -47,15 +47,16 @@ pub fn sweep_ec2<'a>(draft: &mut Draft<'a>, groups: &Groups<'a>) {
     for kind in Ec2Kind::VARIANTS.iter().copied() {
         let items = draft.listed(&format!("{}s", kind.kind().noun()), groups.nodes.seen.tagged_in_ec2.try_ask(kind));
         for item in items.into_iter().flatten() {
-            if !is_wanted(draft, groups, item) {
-                sweep_item(draft, groups, kind, item);
+            match wanted_by(draft, groups, item) {
+                Some(group) => draft.leaves_tags(&kind.kind().named(&item.name).to_string(), &item.tags, &group.tags),
+                None => sweep_item(draft, groups, kind, item),
             }
         }
     }
 }
 
-fn is_wanted(draft: &Draft, groups: &Groups, item: &Ec2Item) -> bool {
-    groups.chosen.iter().any(|group| {
+fn wanted_by<'g>(draft: &Draft, groups: &'g Groups, item: &Ec2Item) -> Option<&'g DesiredGroup> {
+    let group = groups.chosen.iter().find(|group| {
         let Some(desired) = &group.desired else { return false };
         let is_frozen = desired.running.as_ref().is_some_and(|running| running.keeps_template)
             && draft.owner.made_for(&item.tags, &group.entry.name);
@@ -69,7 +70,8 @@ fn is_wanted(draft: &Draft, groups: &Groups, item: &Ec2Item) -> bool {
             Template::Existing(_) => false,
         };
         is_frozen || names_it || [item.name.as_str(), &item.id].contains(&desired.template.name())
-    })
+    });
+    group?.desired.as_ref()
 }
 
 fn sweep_item(draft: &mut Draft, groups: &Groups, kind: Ec2Kind, item: &Ec2Item) {

@@ -37,6 +37,9 @@ pub fn plan(draft: &mut Draft, seen: &ProviderReads, is_asked_for: bool, is_need
     let live = seen.by_arn.ask(cluster.oidc_provider_arn());
     draft.must_be_readable(&id.name, live.error());
     let desired = DesiredProvider { tags: draft.tags_for("oidc-provider", &TextMap::new()) };
+    if let Some(live) = live.present().filter(|live| draft.owner.created(&live.tags)) {
+        draft.leaves_tags(&id.to_string(), &live.tags, &desired.tags);
+    }
     if draft.plan(id, Stage::Roles, &desired, &live.present().cloned()).action == Action::Create && !is_asked_for {
         let message = "creating the cluster's OIDC provider although `iam.withOIDC` is off, since IRSA roles need it";
         draft.findings.notice(Code::OidcProviderAdded, &cluster.name, message);

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    decide::dropped_policies,
-    grants::Grants,
+    boundary::is_the_templates,
+    decide::{DesiredRole, dropped_policies},
     limits::check_iam_limits,
     live::LiveRole,
     requests::Roles,
@@ -14,7 +14,9 @@ use super::{
 };
 use crate::{
     base::{
+        arn::PolicyArn,
         kind::Kind,
+        ownership::Record,
         policy::{comparable_statements, trust::Trustee},
     },
     engine::{decision::Outlook, draft::Draft, plan::Need, stage::Stage},
@@ -45,7 +47,7 @@ impl<'a> Roles<'a> {
             self.verify_policies(draft, &mut role.grants, live, &id.name, &path);
             keep_trust(draft, workloads, &mut role, live, &why_trusted);
             check_iam_limits(draft, &role, live, &path);
-            live.into_iter().for_each(|live| report_additions(draft, &role.grants, live));
+            live.into_iter().for_each(|live| report_additions(draft, &role, live));
             if role.trustees.contains(&Trustee::Nodes)
                 && live.is_some_and(|live| !dropped_policies(&role.grants, live).is_empty())
             {
@@ -72,7 +74,15 @@ impl<'a> Roles<'a> {
 }
 
 /// The policies that others gave a role of fitout's.
-fn report_additions(draft: &mut Draft, wanted: &Grants, live: &LiveRole) {
+fn report_additions(draft: &mut Draft, role: &DesiredRole, live: &LiveRole) {
+    let wanted = &role.grants;
+    let is_theirs = |it: &&PolicyArn| {
+        wanted.boundary.is_none()
+            && role.member_boundary.as_ref() != Some(it)
+            && !is_the_templates(it)
+            && !Record::Fields.contains(&live.tags, "permissionsBoundary")
+    };
+    draft.added_by_others(live.arn.name(), "permissionsBoundary", live.grants.boundary.as_ref().filter(is_theirs));
     let ours: Vec<String> = wanted.policies().into_keys().chain(dropped_policies(wanted, live)).collect();
     let (name, theirs) = (live.arn.name(), live.grants.clone().without(&ours));
     draft.added_by_others(name, "policies", &theirs.attached);
