@@ -205,7 +205,8 @@ Resources:
                   ec2:DescribeKeyPairs, ec2:DescribeRouteTables, ec2:DescribeSecurityGroups, ec2:DescribeVpcEndpoints,
                   ec2:DescribeVpcs, ec2:DescribeLaunchTemplates, eks:ListAccessEntries, iam:ListInstanceProfilesForRole,
                   iam:ListOpenIDConnectProviders, iam:ListRoles, eks:DescribeClusterVersions, eks:DescribeUpdate,
-                  eks:ListClusters, eks:ListCapabilities, eks:DescribeCapability, cloudformation:DescribeStacks]
+                  eks:ListClusters, eks:ListCapabilities, eks:DescribeCapability, cloudformation:DescribeStacks,
+                  ec2:DescribeInstanceTypeOfferings, ec2:DescribeCapacityReservations]
                 Resource: "*"
               - Effect: Allow
                 Action: ssm:GetParameter

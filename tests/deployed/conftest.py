@@ -21,6 +21,18 @@ class Hub:
         self.member_port = free_port()
         self.environment = {"AWS_ENDPOINT_URL": url(self.port)}
 
+    def emulator(self):
+        settings = {
+            "BIND_HOST": "127.0.0.1",
+            "MINISTACK_HOST": "127.0.0.1",
+            "GATEWAY_PORT": str(self.port),
+            "SFTP_ENABLED": "0",
+            "IOT_MTLS_ENABLED": "0",
+            "SFN_WAIT_SCALE": "0.2",
+            **self.environment,
+        }
+        return serving(["ministack"], self.port, self.folder / "ministack.log", **settings)
+
     def deploy(self, *parameters):
         command = [ROOT / "infra" / "deploy", *parameters]
         return subprocess.run(
@@ -78,16 +90,7 @@ class Hub:
 @pytest.fixture(scope="session")
 def hub(tmp_path_factory):
     hub = Hub(tmp_path_factory.mktemp("hub"))
-    settings = {
-        "BIND_HOST": "127.0.0.1",
-        "MINISTACK_HOST": "127.0.0.1",
-        "GATEWAY_PORT": str(hub.port),
-        "SFTP_ENABLED": "0",
-        "IOT_MTLS_ENABLED": "0",
-        "SFN_WAIT_SCALE": "0.2",
-        **hub.environment,
-    }
-    with serving(["ministack"], hub.port, hub.folder / "ministack.log", **settings):
+    with hub.emulator():
         deployed = hub.deploy(f"MemberAccounts={MEMBER}")
         assert deployed.returncode == 0, deployed.stdout + deployed.stderr
         hub.point_functions_at_the_simulator()

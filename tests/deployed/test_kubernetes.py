@@ -1,8 +1,11 @@
 """The service account code against a real kube-apiserver: its TLS, its server-side apply and its field managers."""
 
 import base64
+import contextlib
 import json
 import os
+import select
+import socket
 import ssl
 import subprocess
 import threading
@@ -121,3 +124,53 @@ def test_a_foreign_annotation_survives_and_a_second_apply_changes_nothing(api, t
     owned = {entry["manager"]: (entry["operation"], json.dumps(entry["fieldsV1"])) for entry in cart["managedFields"]}
     assert owned["fitout"][0] == "Apply" and ROLE in owned["fitout"][1] and "owner" not in owned["fitout"][1]
     assert call("brand-new/serviceaccounts/jobs")["annotations"] == {ROLE: "arn:aws:iam::111122223333:role/jobs"}
+
+
+@contextlib.contextmanager
+def proxy(port):
+    """Yields its URL and the addresses that it was asked for. It tunnels to one loopback port, whatever those are."""
+    asked = []
+
+    class Tunnel(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            asked.append((self.path, self.headers["Proxy-Authorization"]))
+            self.send_response_only(200)
+            self.end_headers()
+            with socket.create_connection(("127.0.0.1", port)) as server, contextlib.suppress(ConnectionError):
+                ends = {self.connection: server, server: self.connection}
+                while data := (ready := select.select(ends, [], [])[0][0]).recv(65536):
+                    ends[ready].sendall(data)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Tunnel) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://me:pw@127.0.0.1:{server.server_port}", asked
+        server.shutdown()
+
+
+def test_calls_obey_https_proxy_and_still_verify_the_server(api, tmp_path):
+    endpoint, authority = api
+    # Nothing listens here, so only the proxy can reach the server.
+    unreachable = f"127.0.0.1:{free_port()}"
+    stranger = tmp_path / "stranger.crt"
+    request = f"openssl req -x509 -key {tmp_path / 'key.pem'} -subj /CN=stranger -out {stranger}"
+    subprocess.run(request.split(), check=True)
+    (tmp_path / "cluster.yaml").write_text(SPEC)
+
+    def plan(certificate, **environment):
+        cluster = {"endpoint": f"https://{unreachable}", "certificateAuthority": base64.b64encode(certificate).decode()}
+        (tmp_path / "world.json").write_text(json.dumps({"cluster": cluster}))
+        port = free_port()
+        with serving([FITOUT, "sim", "serve", "--port", port, "--world", "world.json"], port, tmp_path / "sim.log"):
+            return fitout("plan", tmp_path / "cluster.yaml", "--local", AWS_ENDPOINT_URL=url(port), **environment)
+
+    with proxy(urlparse(endpoint).port) as (address, asked):
+        through = {"HTTPS_PROXY": address, "NO_PROXY": "", "no_proxy": ""}
+        wait_until(lambda: plan(authority.read_bytes(), **through).returncode == 0, "a plan through the proxy", 60)
+        assert set(asked) == {(unreachable, f"Basic {base64.b64encode(b'me:pw').decode()}")}
+        for certificate, environment, says in [
+            (authority.read_bytes(), through | {"NO_PROXY": "127.0.0.1"}, "kubernetes-unreachable"),
+            (stranger.read_bytes(), through, "certificate"),
+            (b"no certificate", through, "holds no certificate"),
+        ]:
+            result = plan(certificate, **environment)
+            assert (result.returncode, says in result.stderr) == (2, True), result

@@ -43,6 +43,7 @@ pub fn fitout() -> Command {
         ("AWS_CONFIG_FILE", "/dev/null"),
         ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
     ]);
+    command.envs(std::env::vars().filter(|(name, _)| name == "FITOUT_SIM_WIRETAP"));
     command
 }
 

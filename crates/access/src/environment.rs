@@ -11,7 +11,7 @@ use aws_credential_types::Credentials;
 use aws_smithy_http_client::{
     Connector,
     proxy::ProxyConfig,
-    tls::{Provider, rustls_provider::CryptoMode},
+    tls::{Provider, TlsContext, rustls_provider::CryptoMode},
 };
 use aws_smithy_runtime_api::client::http::{
     HttpConnectorSettings, SharedHttpClient, SharedHttpConnector, http_client_fn,
@@ -47,10 +47,17 @@ pub struct Environment {
 
 /// The real network.
 pub fn network() -> SharedHttpConnector {
+    network_trusting(TlsContext::default())
+}
+
+/// Every call leaves through one of these, so all obey `HTTPS_PROXY` and `NO_PROXY` alike.
+pub(crate) fn network_trusting(context: TlsContext) -> SharedHttpConnector {
     let settings = HttpConnectorSettings::builder().connect_timeout(Duration::from_secs(4)).build();
     let builder = Connector::builder().connector_settings(settings).proxy_config(ProxyConfig::from_env());
     let sleep = aws_smithy_async::rt::sleep::TokioSleep::new();
-    SharedHttpConnector::new(builder.sleep_impl(sleep).tls_provider(Provider::Rustls(CryptoMode::Ring)).build())
+    SharedHttpConnector::new(
+        builder.sleep_impl(sleep).tls_provider(Provider::Rustls(CryptoMode::Ring)).tls_context(context).build(),
+    )
 }
 
 /// The SDK's usual chain of settings, with the retries and timeouts that every mode shares.

@@ -76,7 +76,7 @@ impl Simulation {
         let (base, role) =
             (self.environment(), function.map_or("operator".into(), |it| format!("{}Role", pascal_case(it.name()))));
         let credentials = SharedCredentialsProvider::new(Credentials::new(
-            format!("ROLE-{role}"),
+            fitout_sim::access_key_of(&role),
             "simulated",
             None,
             None,

@@ -1,6 +1,7 @@
 //! The `fitout` command.
 
 mod args;
+mod assumed;
 mod blueprints;
 mod display;
 mod embedded;

@@ -14,6 +14,7 @@ use fitout_model::{
 
 use crate::{
     args::{Apply, HowArgs, Output, PlanArgs, PlanOutcomeArgs, RunArgs},
+    assumed::Assumed,
     display::Screen,
     embedded::Embedded,
     end,
@@ -130,10 +131,13 @@ async fn in_chosen_mode(
         request.public_keys = public_keys_of(spec.as_ref());
     }
     if args.mode.simulate {
-        let simulation = Simulation::start(&args.simulation, spec.as_ref(), request.account.as_deref())?;
+        let mut assumed = Assumed::default();
+        let simulation = Simulation::start(&args.simulation, spec.as_ref(), request.account.as_deref(), &mut assumed)?;
         let engine = Engine::Simulated(Embedded::simulated(Fleet::of_one(simulation.clone())));
         screen.is_simulated = true;
-        let report = execute(&engine, request, &cluster, consent, screen).await;
+        screen.new_notices(assumed.notice().as_slice());
+        let mut report = execute(&engine, request, &cluster, consent, screen).await;
+        report.notices.extend(assumed.notice());
         return Ok(unless_unsaved(report, simulation.save(&args.simulation)));
     }
     let Some(spec) = spec else { return Ok(Report::without_plan(Status::Refused, &cluster, findings, 0.0)) };

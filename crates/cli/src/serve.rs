@@ -11,7 +11,9 @@ use crate::{args::ServeArgs, display::print_line, simulation::Simulation};
 const SAVE_INTERVAL: Duration = Duration::from_millis(250);
 
 pub async fn serve(args: &ServeArgs) -> Result<(), Problem> {
-    let simulation = Simulation(Simulation::start(&args.simulation, None, None)?.0.with_speed(args.speed.into()));
+    let simulation = Simulation(
+        Simulation::start(&args.simulation, None, None, &mut Default::default())?.0.with_speed(args.speed.into()),
+    );
     let cannot_listen = |error: std::io::Error| {
         let message = format!("cannot listen on 127.0.0.1:{}: {error}", args.port);
         Problem::new(Code::InvalidInput, "--port", message, "Choose another port, or 0 for any free one.")

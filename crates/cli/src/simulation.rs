@@ -21,6 +21,7 @@ use fitout_sim::{ClusterDefaults, Simulator, World, WorldError};
 
 use crate::{
     args::SimulationArgs,
+    assumed::Assumed,
     file::{unreadable, write},
 };
 
@@ -31,9 +32,17 @@ const ENDPOINT: &str = "http://127.0.0.1";
 pub struct Simulation(pub Simulator);
 
 impl Simulation {
-    pub(crate) fn start(args: &SimulationArgs, spec: Option<&Spec>, account: Option<&str>) -> Result<Self, Problem> {
+    pub(crate) fn start(
+        args: &SimulationArgs,
+        spec: Option<&Spec>,
+        account: Option<&str>,
+        assumed: &mut Assumed,
+    ) -> Result<Self, Problem> {
         let creates_cluster = spec.is_some_and(|spec| spec.control_plane.is_some());
-        let world = world_for(GivenWorld::read(args)?.as_ref(), account, creates_cluster);
+        let mut world = world_for(GivenWorld::read(args)?.as_ref(), account, creates_cluster);
+        if let Some(spec) = spec.filter(|_| args.world.is_none()) {
+            assumed.add_to(&mut world, spec);
+        }
         let defaults = spec.map(|Spec { metadata, .. }| ClusterDefaults {
             name: Some(metadata.name.clone()),
             region: Some(metadata.region.clone()),

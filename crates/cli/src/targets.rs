@@ -17,6 +17,7 @@ use fitout_sim::World;
 
 use crate::{
     args::{AwsArgs, FleetArgs, ModeArgs, SimulationArgs},
+    assumed::Assumed,
     display::Screen,
     embedded::Embedded,
     engine::Engine,
@@ -77,6 +78,7 @@ pub struct Scene {
     pub engine: Engine,
     /// In a simulation.
     worlds: Option<Fleet>,
+    assumed: Assumed,
 }
 
 impl Scene {
@@ -88,24 +90,31 @@ impl Scene {
         screen: &mut Screen,
     ) -> Result<Self, Problem> {
         if mode.simulate {
-            let fleet = worlds_for(request, simulation)?;
+            let mut assumed = Assumed::default();
+            let fleet = worlds_for(request, simulation, &mut assumed)?;
+            screen.new_notices(assumed.notice().as_slice());
             screen.is_simulated = true;
-            return Ok(Self { engine: Engine::Simulated(Embedded::simulated(fleet.clone())), worlds: Some(fleet) });
+            return Ok(Self {
+                engine: Engine::Simulated(Embedded::simulated(fleet.clone())),
+                worlds: Some(fleet),
+                assumed,
+            });
         }
         let first = request.targets.iter().find_map(|it| it.region.clone());
         let region = sample_of(request).map(|spec| spec.metadata.region).or(first);
-        Ok(Self { engine: Engine::real(mode.local, aws, region).await?, worlds: None })
+        Ok(Self { engine: Engine::real(mode.local, aws, region).await?, worlds: None, assumed: Assumed::default() })
     }
 
     /// Saves what a simulation was asked to.
-    pub fn leave(&self, report: Report, simulation: &SimulationArgs) -> Report {
+    pub fn leave(&self, mut report: Report, simulation: &SimulationArgs) -> Report {
         let Some(fleet) = &self.worlds else { return report };
         fleet.put_records_in_the_worlds();
+        report.notices.extend(self.assumed.notice());
         unless_unsaved(report, fleet.save(simulation))
     }
 }
 
-fn worlds_for(request: &mut RolloutRequest, args: &SimulationArgs) -> Result<Fleet, Problem> {
+fn worlds_for(request: &mut RolloutRequest, args: &SimulationArgs, assumed: &mut Assumed) -> Result<Fleet, Problem> {
     let given = args.world.as_deref().map(|path| read_world(path, World::parse_many)).transpose()?.unwrap_or_default();
     // A saved fleet, whose keys have slashes, may well be used with only some of its targets.
     let is_known =
@@ -121,15 +130,19 @@ fn worlds_for(request: &mut RolloutRequest, args: &SimulationArgs) -> Result<Fle
     }
     let cluster = |target: &RolloutTarget| {
         let run = request.request_for(target);
-        let (region, version) = match run.has_a_file() {
-            true => run.read_spec().spec.map(|it| (it.metadata.region, it.metadata.version))?,
-            false => (run.region?, None),
+        let spec = if run.has_a_file() { Some(run.read_spec().spec?) } else { None };
+        let (region, version) = match &spec {
+            Some(Spec { metadata, .. }) => (metadata.region.clone(), metadata.version.clone()),
+            None => (run.region?, None),
         };
         let target = Target { cluster: run.cluster?, account: run.account?, region };
         let world = [&target.to_string(), &target.cluster, "*"].into_iter().find_map(|key| given.get(key)).cloned();
         let world = world.unwrap_or(world_for(None, None, run.options.create_cluster));
         let mut world = World { account: target.account.clone(), ..world };
         (world.cluster.name, world.cluster.region) = (None, None);
+        if let Some(spec) = spec.filter(|_| args.world.is_none()) {
+            assumed.add_to(&mut world, &spec);
+        }
         Some((target, world, version))
     };
     let clusters =

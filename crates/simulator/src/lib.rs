@@ -10,8 +10,10 @@ mod server;
 mod services;
 mod setup;
 mod simulator;
+mod wiretap;
 
 pub use server::serve;
+pub use services::hub::access_key_of;
 pub use simulator::{ClusterDefaults, Simulator, Unreachable};
 
 pub use crate::core::world::{self, World, WorldError};

@@ -18,6 +18,7 @@ use crate::{
     },
     installation::{Permission, Stack},
     services::{eks, hub::role_of, kubernetes, s3},
+    wiretap,
 };
 
 /// No reply arrives: the packets were dropped, or the reply was lost.
@@ -220,8 +221,8 @@ fn decode(request: &Request<Bytes>) -> Call {
     let origin = format!("{}://{host}", request.uri().scheme_str().unwrap_or("http"));
     let bearer = kubernetes::access_key(header(request, "authorization").unwrap_or_default());
     let access_key = bearer.as_deref().or(scope.first().and_then(|start| start.rsplit('=').next())).unwrap_or_default();
-    let caller = if service == "kubernetes" && bearer.is_none() { "" } else { role_of(access_key) };
-    Call { caller: caller.into(), service: service.into(), operation, request: members, region: region.into(), origin }
+    let caller = if service == "kubernetes" && bearer.is_none() { String::new() } else { role_of(access_key) };
+    Call { caller, service: service.into(), operation, request: members, region: region.into(), origin }
 }
 
 impl State {
@@ -238,16 +239,25 @@ impl State {
 
         let injected = self.injected_fault(call);
         let refusal = match &injected {
-            Some(InjectedFault { lose_reply: false, status, code, message, .. }) => fault(*status, code, message),
+            Some(InjectedFault { lose_reply: false, cut_reply: false, status, code, message, .. }) => {
+                fault(*status, code, message)
+            }
             _ => self.authorize(call),
         };
-        let response = match refusal {
+        let is_refused = refusal.is_err();
+        let mut response = match refusal {
             Err(refusal) => wire::encode(call, &Err(refusal)),
             Ok(()) if service == "s3" => self.s3(call, request),
             Ok(()) => wire::encode(call, &self.dispatch(call)),
         };
         if let Some(line) = self.trace.get_mut(line) {
             line["status"] = response.status().as_u16().into();
+        }
+        if !is_refused {
+            wiretap::record(call, request, &response);
+        }
+        if injected.as_ref().is_some_and(|injected| injected.cut_reply) {
+            response = response.map(|body| body.slice(..body.len() / 2));
         }
         self.react();
         if call.is_write() {

@@ -44,8 +44,9 @@ fn the_page_marks_the_chain_that_set_the_runs_length() {
 
 #[test]
 fn text_from_aws_stays_text_and_a_bad_path_is_refused_before_the_run() {
-    let lab =
-        Lab::new("behaviour: {addons: {coredns: {failCreates: 9, issue: {code: Odd, message: '<script>x</script>'}}}}");
+    let lab = Lab::new(
+        "behaviour: {addons: {coredns: {failCreates: 9, issue: {code: AccessDenied, message: '<script>x</script>'}}}}",
+    );
     assert_says(
         &lab.run("apply --report absent/run.html", &reference()).refused("invalid-input"),
         &["absent/run.html"],

@@ -49,7 +49,7 @@ fn a_version_21_module_block_imports_and_applies() {
     assert_says(&import("newest.v21.tf", "").0, &["${CLUSTER_NAME}", "${AWS_REGION}"]);
     let (spec, notices) = import("newest.v21.tf", "--name demo --region eu-west-1");
     assert_says(&notices, &["aws_iam_policy.own.arn"]);
-    let run = Lab::new("").converge(&spec);
+    let run = Lab::new("selfManaged: [{name: kube-proxy}]").converge(&spec);
     assert_eq!(
         [&run.request("CreateAddon", "vpc-cni")["addonVersion"], &run.request("CreateNodegroup", "")["amiType"]],
         ["v1.20.4-eksbuild.2", "BOTTLEROCKET_ARM_64"]

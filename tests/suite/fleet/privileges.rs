@@ -50,7 +50,8 @@ async fn exercise() -> Vec<(String, Permission)> {
   serviceAccounts: [{{metadata: {{name: cart, namespace: shop}}, subjectPattern: '{subjects}', wellKnownPolicies: {{autoScaler: true}}}}]
   podIdentityAssociations: [{{namespace: shop, serviceAccountName: jobs, roleName: {pods_role}, permissionPolicyARNs: ['{MANAGED}/AmazonSQSFullAccess']}}]
 addons: [{{name: vpc-cni, version: {version}}}, {{name: kube-proxy}}, {{name: aws-ebs-csi-driver, useDefaultPodIdentityAssociations: true}}]
-managedNodeGroups: [{{name: general, volumeSize: {volume}, privateNetworking: true, ssh: {{publicKey: ssh-rsa AAAA}}}}]
+managedNodeGroups: [{{name: general, volumeSize: {volume}, privateNetworking: true, ssh: {{publicKey: ssh-rsa AAAA}},
+  capacityReservation: {{capacityReservationTarget: {{capacityReservationID: cr-1}}}}}}]
 fargateProfiles: [{{name: web, selectors: [{{namespace: web}}]}}]
 accessConfig: {{accessEntries: [{{principalARN: '{ACCOUNT}:user/dev', kubernetesGroups: [{pods_role}], accessPolicies: [{VIEW}]}}]}}
 ---
@@ -58,8 +59,9 @@ accessConfig: {{accessEntries: [{{principalARN: '{ACCOUNT}:user/dev', kubernetes
         );
         file(&body).replace("us-east-1", "eu-west-1")
     };
-    let world = "cluster: {kubernetesApi: needsAccessEntry, privateRoute: none}
-vpcEndpoints: [ec2, ecr.api, ecr.dkr, s3]
+    let world = "cluster: {kubernetesApi: needsAccessEntry, privateRoute: none, endpointPrivateAccess: true}
+vpcEndpoints: [ec2, ecr.api, ecr.dkr, s3, sts, eks-auth]
+capacityReservations: [{id: cr-1, zone: eu-west-1a, instanceType: m5.large}]
 fargateProfiles: [{name: batch, namespaces: [batch]}]
 addons: [{name: kube-proxy, status: CREATE_FAILED}]
 behaviour: {recreateInPlace: false, faults: [{operation: CreateNodegroup, times: 1, status: 400, code: InvalidParameterException}]}";

@@ -29,8 +29,8 @@ fn parts(mime: &str) -> Vec<(String, String)> {
 
 #[test]
 fn instance_settings_reach_the_template_and_group_settings_the_group() {
-    let run = Lab::new("").converge(&group(
-        "additionalVolumes: [{volumeName: /dev/sdb, volumeType: st1, volumeSize: 500, snapshotID: snap-1}], disablePodIMDS: true, ebsOptimized: true, \
+    let lab = Lab::new("capacityReservations: [{id: cr-1, zone: us-east-1a, instanceType: m5.large}]");
+    let run = lab.converge(&group( "additionalVolumes: [{volumeName: /dev/sdb, volumeType: st1, volumeSize: 500, snapshotID: snap-1}], disablePodIMDS: true, ebsOptimized: true, \
          enableDetailedMonitoring: true, instancePrefix: prod, instanceName: web, placement: {groupName: close}, securityGroups: {attachIDs: [sg-1]}, \
          capacityReservation: {capacityReservationTarget: {capacityReservationID: cr-1}}, instanceMarketOptions: {marketType: capacity-block}, \
          releaseVersion: 1.33.0-20250101, updateConfig: {maxUnavailablePercentage: 25}, \

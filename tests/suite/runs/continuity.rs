@@ -21,7 +21,7 @@ fn an_addon_counts_on_the_node_role_only_where_its_pods_can_reach_it() {
     for (hops, needs_its_own) in [(1, true), (2, false)] {
         let data = json!({"InstanceType": "m5.large", "MetadataOptions": {"HttpTokens": "required", "HttpPutResponseHopLimit": hops}});
         let lab = Lab::new(&format!(
-            "launchTemplates: [{{id: lt-0123456789abcdef0, name: a, versions: [{{data: {data}}}]}}]"
+            "launchTemplates: [{{id: lt-0123456789abcdef0, name: theirs, versions: [{{data: {data}}}]}}]"
         ));
         lab.converge(&on_the_node_role("launchTemplate: {id: lt-0123456789abcdef0}"));
         assert_eq!(has_its_own_role(&lab), needs_its_own, "{hops}");

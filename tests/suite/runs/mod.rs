@@ -1,5 +1,7 @@
 //! What holds for every kind, through whole runs.
 
+mod as_aws_is;
+mod assumptions;
 mod changes;
 mod continuity;
 mod differences;

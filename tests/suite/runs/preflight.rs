@@ -134,7 +134,8 @@ fn subnets_that_do_not_match_or_have_no_way_out() {
         "MapPublicIpOnLaunch",
     );
     let private = file(&GROUP.replace('@', "privateNetworking: true"));
-    Lab::new("cluster: {privateRoute: none}\nvpcEndpoints: [ec2, ecr.api, ecr.dkr, s3]").converge(&private);
+    Lab::new("cluster: {privateRoute: none, endpointPrivateAccess: true}\nvpcEndpoints: [ec2, ecr.api, ecr.dkr, s3]")
+        .converge(&private);
     Lab::new("cluster: {privateRoute: none}").run("apply --allow no-way-out", &private).failed("node-group-failed");
     check(
         "",

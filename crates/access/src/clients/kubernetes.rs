@@ -7,12 +7,6 @@ use std::{
     time::Duration,
 };
 
-use aws_smithy_runtime_api::client::{
-    http::{HttpConnector, SharedHttpConnector},
-    orchestrator::HttpRequest,
-};
-use aws_smithy_types::body::SdkBody;
-use base64::{Engine, engine::general_purpose::STANDARD};
 use fitout_model::{
     base::{
         arn::RoleArn,
@@ -36,10 +30,13 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::OnceCell;
-use tower::BoxError;
 
 use crate::{
-    clients::{retry, signing::unsendable},
+    clients::{
+        kubernetes_transport::{self, CutOff},
+        retry,
+        signing::unsendable,
+    },
     environment::Aws,
     error::{causes, classify, if_found, missing},
 };
@@ -240,12 +237,15 @@ impl Kubernetes<'_> {
             code,
             message,
         };
+        let cut_off = || failure(Fault::Transient, "CutOff".into(), CutOff.to_string());
         let attempt = async || match tokio::time::timeout(TIMEOUT, send(client.clone())).await {
             Ok(Ok(reply)) => Ok(reply),
             Ok(Err(kube::Error::Api(status))) => {
                 let (fault, code) = fault_of(operation, status.code, &status.reason, &status.message);
                 Err(failure(fault, code, shorten(&status.message, 500)))
             }
+            Ok(Err(kube::Error::Service(error))) if error.is::<CutOff>() => Err(cut_off()),
+            Ok(Err(kube::Error::SerdeError(error))) if error.is_eof() => Err(cut_off()),
             Ok(Err(kube::Error::SerdeError(error))) => {
                 Err(missing(KUBERNETES, operation, &format!("the expected JSON: {error}")))
             }
@@ -276,10 +276,12 @@ impl Kubernetes<'_> {
 
     async fn connect(&self) -> Result<Client, CallError> {
         let token = self.aws.bearer_token(self.cluster).await?;
-        let client = match self.aws.kubernetes_in_process {
-            true => Ok(through(self.aws.connector.clone(), self.cluster.endpoint.clone(), token)),
-            false => over_the_network(self.cluster, token),
+        let connector = match self.aws.kubernetes_in_process {
+            true => Ok(self.aws.connector.clone()),
+            false => kubernetes_transport::connector_for(self.cluster, &self.aws.connector),
         };
+        let client =
+            connector.map(|connector| kubernetes_transport::client(connector, self.cluster.endpoint.clone(), token));
         client.map_err(|error| CallError { fault: Fault::Unreachable, ..unsendable(KUBERNETES, "Connect", &*error) })
     }
 }
@@ -333,34 +335,6 @@ fn api(client: Client, kind: ObjectKind, namespace: &str) -> Api<DynamicObject> 
     } else {
         Api::namespaced_with(client, namespace, &resource)
     }
-}
-
-fn over_the_network(cluster: &Cluster, token: String) -> Result<Client, BoxError> {
-    let mut config = kube::Config::new(cluster.endpoint.parse()?);
-    config.auth_info.token = Some(token.into());
-    // Given no roots, the client would read all of the machine's, even for plain HTTP.
-    if !cluster.endpoint.starts_with("https:") {
-        config.root_cert = Some(Vec::new());
-    } else if let Some(authority) = &cluster.certificate_authority {
-        config.root_cert =
-            Some(pem::parse_many(STANDARD.decode(authority)?)?.into_iter().map(pem::Pem::into_contents).collect());
-    }
-    Ok(Client::try_from(config)?)
-}
-
-fn through(connector: SharedHttpConnector, endpoint: String, token: String) -> Client {
-    let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
-        let (connector, url, authorization) =
-            (connector.clone(), format!("{endpoint}{}", request.uri()), format!("Bearer {token}"));
-        async move {
-            let (mut parts, body) = request.into_parts();
-            parts.uri = url.parse()?;
-            parts.headers.insert(http::header::AUTHORIZATION, authorization.parse()?);
-            let request = http::Request::from_parts(parts, SdkBody::from(body.collect_bytes().await?));
-            Ok::<_, BoxError>(connector.call(HttpRequest::try_from(request)?).await?.try_into_http1x()?)
-        }
-    });
-    Client::new(service, "default")
 }
 
 fn named(metadata: ObjectMeta, pods: Option<PodTemplateSpec>) -> Option<(ObjectName, LiveObject)> {

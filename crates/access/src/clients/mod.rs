@@ -6,6 +6,7 @@ pub(crate) mod eks;
 mod hub;
 mod iam;
 pub(crate) mod kubernetes;
+mod kubernetes_transport;
 pub(crate) mod paging;
 pub(crate) mod retry;
 pub(crate) mod signing;

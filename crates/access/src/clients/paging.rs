@@ -8,7 +8,8 @@ use crate::error::missing;
 
 const MAX_PASSES: usize = 4;
 
-/// A page's items, unless the reply lacks the list, and the token of the next page.
+/// A page's items, unless the reply lacks the list, and the token of the next page. Recorded answers of EKS and IAM
+/// have the list even when it is empty, so one without it is garbled.
 pub(crate) type Page<T> = (Option<Vec<T>>, Option<String>);
 
 /// An item can be skipped only if an earlier one went meanwhile. So a listing of several pages is read again until all

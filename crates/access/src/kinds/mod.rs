@@ -14,7 +14,10 @@ mod role;
 
 use fitout_model::{
     base::{call::CallError, kind::Kind},
-    engine::{options::KubernetesUse, plan::Task},
+    engine::{
+        options::KubernetesUse,
+        plan::{Action, Task},
+    },
     kinds::{
         Lookups,
         access_entry::{DesiredAccessEntry, EntryRemoval},
@@ -59,7 +62,11 @@ pub async fn drive<W: Work>(task: &Task, work: W) -> W::Output {
 }
 
 async fn either<Wanted: Driver, Gone: Driver, W: Work>(task: &Task, work: W) -> W::Output {
-    if task.stage.removes() { Box::pin(work.on::<Gone>()).await } else { Box::pin(work.on::<Wanted>()).await }
+    if task.stage.removes() || task.action == Action::Delete {
+        Box::pin(work.on::<Gone>()).await
+    } else {
+        Box::pin(work.on::<Wanted>()).await
+    }
 }
 
 /// Returns how many there were.

@@ -26,6 +26,8 @@ pub(super) async fn answer(asker: Asker<'_>, reads: &mut GroupReads) -> Result<u
         key_pairs: async |name| aws.key_pair(name).await,
         security_groups: async |name| aws.security_group(&cluster.vpc_id, name).await,
         instance_types: async |name| aws.instance_kind(name).await,
+        zones_offering: async |name| aws.zones_offering(name).await.map(Some),
+        reservations: async |id| aws.reservation(id).await,
         image_releases: async |name| aws.public_parameter(name).await,
         templates: async |version| aws.template(version).await,
     }

@@ -194,7 +194,7 @@ impl Screen {
         self.line(&format!("\nThe run carries on. To follow it again: {reattach}"));
     }
 
-    fn new_notices(&mut self, notices: &[Notice]) {
+    pub fn new_notices(&mut self, notices: &[Notice]) {
         let new: Vec<Notice> = notices.iter().filter(|it| self.shown_notices.insert((*it).clone())).cloned().collect();
         self.notices(&new);
     }

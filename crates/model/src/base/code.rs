@@ -108,6 +108,8 @@ codes! {
         PodsUnknown = "pods-unknown",
         SshOpenToTheWorld = "ssh-open-to-the-world",
         AddonWithoutCredentials = "addon-without-credentials",
+        InstanceTypeUnusable = "instance-type-unusable",
+        ReservationUnusable = "reservation-unusable",
     }
     Failure {
         AccessDenied = "access-denied",
@@ -173,6 +175,9 @@ codes! {
         NotImported = "not-imported",
         NotChecked = "not-checked",
         VariableLeftToShell = "variable-left-to-shell",
+        ZonesLeftOut = "zones-left-out",
+        ClusterGroupMissing = "cluster-group-missing",
+        Assumed = "assumed",
     }
 }
 

@@ -94,10 +94,12 @@ pub fn same_entry(one: &TextMap, other: &TextMap) -> bool {
 }
 
 fn entry_tag(entry: &str) -> String {
-    if entry.len() <= MAX_VALUE {
+    // An IAM name may hold a comma, and a tag may not.
+    let fits = |c: char| c.is_alphanumeric() || " _.:/=+-@".contains(c);
+    if entry.len() <= MAX_VALUE && entry.chars().all(fits) {
         return entry.to_owned();
     }
-    format!("{}-{}", entry.chars().take(200).collect::<String>(), digest(&[entry], 16))
+    format!("{}-{}", entry.chars().take(200).filter(|c| fits(*c)).collect::<String>(), digest(&[entry], 16))
 }
 
 /// A list of things that fitout set on a resource, so that it can tell them from what others set.
@@ -122,6 +124,8 @@ pub enum Record {
     Grants,
     /// The service accounts that a role trusts through IRSA, as `namespace/name`.
     Subjects,
+    /// The instance types that a node group was created with, as one item, since EKS may not show them.
+    Types,
 }
 
 impl Record {

@@ -75,6 +75,8 @@ pub struct Notes<'a> {
     pub passed_roles: Vec<(String, RoleArn)>,
     /// What is deleted, or would be with `--prune`.
     pub going: BTreeSet<TaskId>,
+    /// The principals whose access entries go, since they were made for an earlier role.
+    pub stale_entries: BTreeSet<String>,
     /// For an approval of this plan.
     pub resolved: Resolved,
     /// The rest are as the fields of [`super::plan::Plan`].

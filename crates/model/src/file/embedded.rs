@@ -6,7 +6,7 @@ use super::{
     document::{self, Variables},
     fields::Fields,
     script::{self, Filled, HARMLESS},
-    tree::{Node, Position},
+    tree::{self, Content, Node, Position},
     variables,
 };
 use crate::base::code::Code;
@@ -53,6 +53,37 @@ impl Fields<'_> {
         self.items(key, |node, path| self.script_text(node, path)).unwrap_or_default()
     }
 
+    /// Reports a value inside the `document` at `key`. `steps` are the keys and indexes that lead to it.
+    pub fn problem_within(&self, key: &'static str, steps: &[String], message: String, fix: String) {
+        let Some(outer) = self.node(key) else { return };
+        let parsed = outer.text().and_then(|text| tree::parse(text).ok()).unwrap_or_default();
+        let (mut node, mut path) = (parsed.first().unwrap_or(outer), self.path_of(key));
+        let mut position = node.position;
+        for step in steps {
+            let (next, part) = match &node.content {
+                Content::List(items) => (
+                    step.parse().ok().and_then(|index: usize| items.get(index)).map(|it| (it, it.position)),
+                    format!("[{step}]"),
+                ),
+                Content::Map(entries) => (
+                    entries.iter().find(|it| it.key == *step).map(|it| (&it.value, it.key_position)),
+                    format!(".{step}"),
+                ),
+                Content::Null | Content::Scalar { .. } => break,
+            };
+            let Some(next) = next else { break };
+            ((node, position), path) = (next, path + &part);
+        }
+        let message = match parsed.is_empty() {
+            true => {
+                self.reader.positions.borrow_mut().entry(path.clone()).or_insert(position);
+                message
+            }
+            false => format!("at line {} of this text, {message}", position.line),
+        };
+        self.reader.problem(Code::InvalidValue, &path, message, fix);
+    }
+
     /// A free-form map, given in place or as JSON or YAML text. With it come its `document::undecided` values.
     pub fn document(&self, key: &'static str, variables: Variables) -> Option<(Value, Vec<String>)> {
         self.describe(key, || json!({"type": ["object", "string", "null"]}));
@@ -61,7 +92,7 @@ impl Fields<'_> {
         let node = match node.text() {
             None => node,
             Some(text) => {
-                let report = |error: super::tree::SyntaxError| {
+                let report = |error: tree::SyntaxError| {
                     let Position { line, column } = error.position;
                     let message = format!("at line {line}, column {column} of this text, {}", error.message);
                     self.reader.problem(Code::InvalidValue, &path, message, error.fix);

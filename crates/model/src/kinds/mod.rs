@@ -219,12 +219,19 @@ fn plan_the_file<'a>(
         Capabilities { declared: &spec.capabilities, seen: &lookups.capabilities, entries },
     );
 
+    let (new_compute, services) = (iam.roles.of_new_compute(), iam.roles.credential_services());
+    for group in planned.groups.chosen.iter().filter(|group| group.live.is_none()) {
+        let subnets = group.desired.as_ref().map_or(&[][..], |it| &it.subnets);
+        network.check_endpoints(draft, (&group.entry.name, &group.entry.path), subnets, &services);
+    }
+
     let needs_provider = iam.roles.link(draft);
     oidc_provider::plan(draft, &lookups.providers, spec.iam.with_oidc, needs_provider);
     iam.roles.plan(draft, &planned.workloads, |draft, dropped| {
         why_still_trusted(draft, &planned.workloads, &iam.associations, dropped)
     });
     entries.plan(draft, &iam.roles, &planned.groups.role_names());
+    entries.plan_for_compute(draft, &iam.roles, &new_compute);
 
     let groups = spec.managed_node_groups.iter().map(|group| group.name.clone()).collect();
     draft.check_names("--replace", &options.replace, &groups, "a node group of the file");
@@ -283,6 +290,6 @@ fn plan_removals<'a>(
     }
     node_group::sweep_ec2(draft, groups);
     iam.roles.sweep(draft, workloads, &aftermath);
-    capability::sweep_entries(draft, &iam.roles, &lookups.entries, &aftermath);
+    entries.sweep_with_roles(draft, &iam.roles, &aftermath);
     oidc_provider::sweep(draft, &lookups.providers, &lookups.roles, &aftermath);
 }

@@ -5,3 +5,4 @@ pub mod principal;
 pub mod state;
 pub mod wire;
 pub mod world;
+mod world_file;

@@ -62,6 +62,11 @@ pub fn hash(text: impl AsRef<[u8]>) -> u64 {
     Sha256::digest(text).iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
+pub fn uuid(name: &str) -> String {
+    let digits = format!("{:016x}{:016x}", hash(name), hash(format!("{name}/")));
+    [0..8, 8..12, 12..16, 16..20, 20..32].map(|range| &digits[range]).join("-")
+}
+
 /// As a Unix time. What has no moment of creation is a year older than the clock.
 pub fn creation_time(moment: Option<f64>) -> f64 {
     EPOCH + moment.unwrap_or(-365.0 * 86_400.0)
@@ -115,6 +120,11 @@ impl State {
             self.cluster_name()
         );
         arn.trim_end_matches('/').to_owned()
+    }
+
+    /// EKS ends the ARN of an add-on, a node group or a profile with an id.
+    pub fn arn_with_id(&self, kind: &str, name: &str) -> String {
+        format!("{}/{}", self.eks_arn(kind, name), uuid(name))
     }
 
     pub fn iam_arn(&self, resource: &str) -> String {

@@ -133,9 +133,13 @@ pub fn unflatten(form: &[u8]) -> Value {
     root
 }
 
+/// `{"$each": […]}` repeats the element itself.
 pub fn element(name: &str, value: &Value, item: &str) -> String {
     let content = match value {
         Value::Null => return String::new(),
+        Value::Object(members) if members.contains_key("$each") => {
+            return list(&value["$each"]).iter().map(|each| element(name, each, item)).collect();
+        }
         Value::Object(members) => members.iter().map(|(key, member)| element(key, member, item)).collect(),
         Value::Array(items) => items.iter().map(|each| element(item, each, item)).collect(),
         Value::String(text) => quick_xml::escape::escape(text.as_str()).into_owned(),

@@ -141,7 +141,9 @@ impl State {
             |it| self.role_arn(it),
         );
         let boundary = call.optional("PermissionsBoundary").or(role.and_then(|it| it.permissions_boundary.clone()));
-        tagged(Permission::new(action, &arn), role.map(|it| &it.tags))
+        let delay = self.world.behaviour.role_tag_delay_seconds;
+        let settled = role.filter(|it| it.created_at.is_none_or(|at| self.world.clock >= at + delay));
+        tagged(Permission::new(action, &arn), settled.map(|it| &it.tags))
             .with("iam:PermissionsBoundary", boundary.as_deref())
     }
 

@@ -21,7 +21,8 @@ impl Element {
         let mut members = TextMap::new();
         for (index, (name, child)) in self.children.iter().enumerate() {
             let name = match name.split_at_checked(1) {
-                _ if name == "item" => (index + 1).to_string(),
+                // A network interface lists its security groups under this name.
+                _ if name == "item" || (name == "groupId" && child.text.starts_with("sg-")) => (index + 1).to_string(),
                 Some((first, rest)) => first.to_uppercase() + rest.trim_end_matches("Set"),
                 None => continue,
             };

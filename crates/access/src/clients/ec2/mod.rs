@@ -11,7 +11,9 @@ use fitout_model::{
         text::{TextMap, comma_list},
     },
     engine::questions::Answer,
-    kinds::node_group::{Accelerator, InstanceKind, LiveInstances, LiveTemplate, TemplateVersion, tag_specification},
+    kinds::node_group::{
+        self, Accelerator, InstanceKind, LiveInstances, LiveTemplate, TemplateVersion, tag_specification,
+    },
 };
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -51,6 +53,21 @@ struct InstanceType {
     #[serde(default)]
     gpu_info: Gpus,
     neuron_info: Option<IgnoredAny>,
+    /// Bare metal has none.
+    hypervisor: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Offering {
+    location: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct CapacityReservation {
+    capacity_reservation_id: String,
+    availability_zone: String,
+    instance_type: String,
 }
 
 #[derive(Deserialize)]
@@ -142,8 +159,25 @@ impl Aws {
                 accelerator: has_nvidia
                     .then_some(Accelerator::Nvidia)
                     .or(found.neuron_info.map(|_| Accelerator::Neuron)),
+                is_xen: found.hypervisor.as_deref() == Some("xen"),
             }
         }))
+    }
+
+    pub(crate) async fn zones_offering(&self, instance_type: &str) -> Result<Vec<String>, CallError> {
+        let mut request = filters([("instance-type", instance_type)]);
+        request.insert("LocationType".into(), "availability-zone".into());
+        let zone = |it: &Offering| it.location.clone();
+        Ok(self.ec2_list("DescribeInstanceTypeOfferings", request, zone).await?.iter().map(zone).collect())
+    }
+
+    pub(crate) async fn reservation(&self, id: &str) -> Answer<node_group::Reservation> {
+        let (request, id_of) = (parameters([("CapacityReservationId.1", id)]), |it: &CapacityReservation| {
+            it.capacity_reservation_id.clone()
+        });
+        let found = if_found(self.ec2_list("DescribeCapacityReservations", request, id_of).await)?;
+        let found = found.into_iter().flatten().find(|it| it.capacity_reservation_id == id);
+        Ok(found.map(|it| node_group::Reservation { zone: it.availability_zone, instance_type: it.instance_type }))
     }
 
     pub async fn template(&self, wanted: &TemplateVersion) -> Answer<LiveTemplate> {

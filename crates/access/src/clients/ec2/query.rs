@@ -44,7 +44,9 @@ struct Page<T> {
         alias = "instanceTypeSet",
         alias = "launchTemplateVersionSet",
         alias = "launchTemplates",
-        alias = "networkInterfaceSet"
+        alias = "networkInterfaceSet",
+        alias = "instanceTypeOfferingSet",
+        alias = "capacityReservationSet"
     )]
     set: Items<T>,
     next_token: Option<String>,

@@ -94,7 +94,10 @@ impl Aws {
 
     pub async fn default_kubernetes_version(&self) -> Result<String, CallError> {
         let reply = self.eks.describe_cluster_versions().default_only(true).send().await.or_call_error()?;
-        let version = reply.cluster_versions().iter().find_map(|it| it.cluster_version.clone());
+        // Clusters on Outposts may have a default of their own.
+        let mut ordinary =
+            reply.cluster_versions().iter().filter(|it| it.cluster_type().is_none_or(|kind| kind == "eks"));
+        let version = ordinary.find_map(|it| it.cluster_version.clone());
         version.ok_or_else(|| missing("eks", "DescribeClusterVersions", "a default version"))
     }
 

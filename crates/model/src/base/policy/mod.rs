@@ -1,5 +1,6 @@
 //! IAM policy documents: comparing them by meaning, and the ones that fitout writes.
 
+pub mod grammar;
 mod presets;
 pub mod trust;
 
@@ -10,7 +11,7 @@ pub use presets::{Grant, Preset, assume_target, cni_ipv6};
 pub const LANGUAGE_VERSION: &str = "2012-10-17";
 
 pub const CNI_POLICY: &str = "AmazonEKS_CNI_Policy";
-/// The defaults of IAM's quotas for one role.
+/// The defaults of IAM's quotas for one role. Some accounts allow 20 policies, and ten fit in all.
 pub const MAX_ATTACHED: usize = 10;
 pub const MAX_INLINE_SIZE: usize = 10_240;
 

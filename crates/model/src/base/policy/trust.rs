@@ -49,7 +49,12 @@ impl Trustee {
         let (kind, principal, actions) = self.request(cluster);
         let mut statement = json!({"Effect": "Allow", "Principal": {kind: principal}, "Action": actions});
         for (key, value) in self.limits(cluster) {
-            let operator = if value.contains(['*', '?']) { "StringLike" } else { "StringEquals" };
+            let operator = match self {
+                // As the EKS user guide writes it for the pod execution role.
+                Self::FargatePods => "ArnLike",
+                _ if value.contains(['*', '?']) => "StringLike",
+                _ => "StringEquals",
+            };
             statement["Condition"][operator][key] = json!(value);
         }
         statement
@@ -94,7 +99,8 @@ impl Trustee {
                 ("aws:RequestTag/kubernetes-namespace".into(), account.namespace.clone()),
                 ("aws:RequestTag/kubernetes-service-account".into(), account.name.clone()),
             ],
-            // Only session tags name the service account. Without them the cluster is the narrowest limit.
+            // Only session tags name the service account. Without them the cluster is the narrowest limit, and EKS gives
+            // its ARN as the source (the user guide's page on Pod Identity roles).
             Self::PodIdentity { session_tags: false, .. } => vec![("aws:SourceArn".into(), cluster.arn.clone())],
         }
     }
@@ -224,6 +230,13 @@ pub fn policy(trustees: &BTreeSet<Trustee>, cluster: &Cluster, live: Option<&Val
                 *shared = as_list(Some(shared)).iter().chain([subject]).cloned().collect();
             }
             _ => ours.push(statement),
+        }
+    }
+    // Format 1 first wrote Fargate's statement with `StringLike`. Where that works, it is no reason to edit a role.
+    for new in ours.iter_mut().filter(|it| it["Condition"].get("ArnLike").is_some()) {
+        let old = json!({"StringLike": new["Condition"]["ArnLike"]});
+        if statements(live).iter().filter(&is_ours).any(|it| it["Condition"] == old) {
+            new["Condition"] = old;
         }
     }
     // Pods that are running keep their mechanism until they are recreated, so one that the file has left stays trusted.

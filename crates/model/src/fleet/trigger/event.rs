@@ -56,8 +56,11 @@ fn text(value: &Value) -> Option<String> {
     value.as_str().map(str::to_owned)
 }
 
+/// No source says whether CloudTrail records EKS's tags as a map, or as pairs like other services'.
 fn tags(value: &Value) -> TextMap {
-    value.as_object().into_iter().flatten().filter_map(|(key, value)| Some((key.clone(), text(value)?))).collect()
+    let members = value.as_object().into_iter().flatten().filter_map(|(key, value)| Some((key.clone(), text(value)?)));
+    let pairs = value.as_array().into_iter().flatten().filter_map(|it| text(&it["key"]).zip(text(&it["value"])));
+    members.chain(pairs).collect()
 }
 
 impl Event {

@@ -75,7 +75,7 @@ fn next_move(desired: &DesiredAccessEntry, live: Option<&LiveAccessEntry>, admit
         }
         Some(live) if live.predates(desired.role_created_at) => {
             let delete = EntryStep::DeleteAccessEntry(desired.entry.principal.clone());
-            [vec![delete], granting(desired, None)].concat()
+            [vec![delete], if desired.is_from_the_file { creation(desired) } else { granting(desired, None) }].concat()
         }
         _ if !desired.is_from_the_file => granting(desired, live),
         None => creation(desired),

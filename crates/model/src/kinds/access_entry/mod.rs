@@ -1,6 +1,7 @@
 //! Access entries: the file's, and those that let fitout itself into the Kubernetes API.
 
 mod decide;
+mod made_by_eks;
 mod own_access;
 mod own_grants;
 mod plan;

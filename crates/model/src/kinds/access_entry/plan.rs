@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     decide::EntryView,
+    made_by_eks::is_stale,
     own_grants::is_own_grant,
     spec::{AccessEntry, AccessPolicy, makes_an_admin},
     step::{DesiredAccessEntry, EntryStep, LiveAccessEntry},
@@ -11,6 +12,7 @@ use super::{
 use crate::{
     base::{
         arn::RoleArn,
+        change::Change,
         code::Code,
         kind::{Kind, TaskId},
         ownership::{DISPLACED_KEY, Record},
@@ -89,7 +91,10 @@ impl<'a> Entries<'a> {
             }
             let declared =
                 role.as_ref().map(|role| Kind::Role.named(role.name())).filter(|role| draft.graph.contains(role));
-            if live.is_none() && declared.is_none() && role.is_some_and(|role| roles.if_readable(&role).is_absent()) {
+            if live.is_none()
+                && declared.is_none()
+                && role.as_ref().is_some_and(|role| roles.if_readable(role).is_absent())
+            {
                 draft.findings.problem(refusal(
                     Code::RoleNotFound,
                     format!("the role {principal} does not exist"),
@@ -98,7 +103,24 @@ impl<'a> Entries<'a> {
             }
             let mut entry = entry.clone();
             entry.access_policies.iter_mut().for_each(|it| *it = it.in_partition(&draft.cluster.partition));
-            let is_ours = live.is_none_or(|live| draft.owner.owns(&live.tags));
+            // What someone else gave a person's entry would be lost with it, so that one is theirs to create anew.
+            let stale = live.zip(role.as_ref()).filter(|(live, role)| {
+                (declared.is_some() || !roles.if_readable(role).is_absent()) && is_stale(live, role, roles)
+            });
+            let (stale, left) = match stale.map(|(live, _)| live) {
+                Some(live) if !draft.owner.created(&live.tags) && live.kind == "STANDARD" => (None, true),
+                stale => (stale, false),
+            };
+            if left {
+                let why = "it is bound to an earlier role of this name, and is not fitout's; delete it, and run again";
+                draft.leaves(
+                    Code::ForeignDiffers,
+                    principal,
+                    Change::between("role", "an earlier one", "this one"),
+                    why,
+                );
+            }
+            let is_ours = stale.is_some() || live.is_none_or(|live| draft.owner.owns(&live.tags));
             if let Some(live) = live.filter(|_| is_ours) {
                 report_additions(draft, &entry, live);
             }
@@ -106,7 +128,8 @@ impl<'a> Entries<'a> {
                 entry,
                 must_read: false,
                 is_from_the_file: true,
-                role_created_at: None,
+                // The role may not exist yet. Any moment after this entry's will do.
+                role_created_at: stale.and_then(|live| Some(live.created_at? + 1)),
                 tags: if is_ours { draft.tags_for(principal, &TextMap::new()) } else { TextMap::new() },
             };
             let view = EntryView { live: live.cloned(), is_admitted: true, left_to_aws_auth: None };

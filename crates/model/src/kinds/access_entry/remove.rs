@@ -28,11 +28,16 @@ pub enum EntryRemoval {
     Administration(String),
     /// One that EKS made for a role that goes. It would be bound to the old role, and in the way of a new one of its name.
     OfDeletedRole(String),
+    /// One that was left when such a role went. One that EKS has made since has another time, in Unix seconds.
+    Stale { principal: String, created_at: Option<i64> },
 }
 
 impl EntryRemoval {
     pub fn principal(&self) -> &str {
-        let (Self::Entry(principal) | Self::Administration(principal) | Self::OfDeletedRole(principal)) = self;
+        let (Self::Entry(principal)
+        | Self::Administration(principal)
+        | Self::OfDeletedRole(principal)
+        | Self::Stale { principal, .. }) = self;
         principal
     }
 }
@@ -51,7 +56,8 @@ impl Resource for EntryRemoval {
         let steps = live.as_ref().map(|live| match self {
             Self::Entry(principal) => leaving_access_entry(principal, live, &cluster.owner()),
             Self::Administration(principal) => ending_administration(principal, live, &cluster.partition),
-            Self::OfDeletedRole(_) => vec![self.deletion()],
+            Self::Stale { created_at, .. } if live.created_at != *created_at => Vec::new(),
+            Self::OfDeletedRole(_) | Self::Stale { .. } => vec![self.deletion()],
         });
         Decision::act_or_ready(steps.unwrap_or_default()).into()
     }
@@ -64,7 +70,9 @@ impl Resource for EntryRemoval {
 impl Removal for EntryRemoval {
     fn deletion(&self) -> EntryStep {
         match self {
-            Self::Entry(principal) | Self::OfDeletedRole(principal) => EntryStep::DeleteAccessEntry(principal.clone()),
+            Self::Entry(principal) | Self::OfDeletedRole(principal) | Self::Stale { principal, .. } => {
+                EntryStep::DeleteAccessEntry(principal.clone())
+            }
             Self::Administration(principal) => EntryStep::EndAdministration(principal.clone()),
         }
     }
@@ -107,7 +115,8 @@ impl<'a> Entries<'a> {
                 report_additions(draft, &AccessEntry::bare(principal, &live.kind), live);
             }
             let steps = leaving_access_entry(principal, live, &draft.owner);
-            if steps.is_empty() || draft.graph.contains(&id) || (is_for_fitout && !draft.options.destroy) {
+            let is_dealt_with = draft.graph.contains(&id) || draft.notes.stale_entries.contains(principal);
+            if steps.is_empty() || is_dealt_with || (is_for_fitout && !draft.options.destroy) {
                 continue;
             }
             let is_the_runs_way_in = is_for_fitout || is_the_caller(draft, principal);

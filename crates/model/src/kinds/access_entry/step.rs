@@ -47,7 +47,7 @@ pub struct DesiredAccessEntry {
     pub must_read: bool,
     /// False for the access that fitout gives itself.
     pub is_from_the_file: bool,
-    /// For that access, when the role was created, in Unix seconds.
+    /// An entry from before this, in Unix seconds, is bound to an earlier role and is created anew.
     pub role_created_at: Option<i64>,
     pub tags: TextMap,
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     choose::ChosenAddon,
     desired::Field,
-    known::{VPC_CNI, known},
+    known::{KUBE_PROXY, VPC_CNI, known},
     plan::PlannedAddons,
     planner::{AddonInputs, AddonPlanner},
 };
@@ -130,6 +130,39 @@ impl<'a> AddonPlanner<'_, 'a> {
                     .findings
                     .problem(Problem::new(Code::NoCni, "managedNodeGroups", message, fix).at("managedNodeGroups"));
             }
+        }
+    }
+
+    /// Without kube-proxy, or a CNI that does its work, no pod reaches a service. coredns reaches the API through one.
+    pub fn check_service_proxy(&mut self, groups: &Groups) {
+        let has = |name: &str| self.draft.graph.contains(&Kind::Addon.named(name));
+        let is_first_compute =
+            groups.chosen.iter().any(|group| group.live.is_none()) && !self.inputs.compute.may_run_pods();
+        if !is_first_compute
+            || has(KUBE_PROXY)
+            || self.inputs.live.contains_key(KUBE_PROXY)
+            || self.draft.options.cni == Cni::External
+        {
+            return;
+        }
+        let (has_dns, copy) =
+            (has("coredns"), known(KUBE_PROXY).map_or(Seen::Absent, |it| self.inputs.workload(it, it.namespace)));
+        self.draft.not_checked("managedNodeGroups", "that the cluster has kube-proxy", copy.error());
+        if !copy.is_absent() || self.inputs.other_cni().is_some() {
+            return;
+        }
+        let message = "the cluster has no kube-proxy, so no pod on the new nodes could reach a service";
+        match has_dns {
+            true => self.draft.findings.problem(
+                Problem::new(
+                    Code::DependencyMissing,
+                    "coredns",
+                    format!("{message}, and coredns would never be ready"),
+                    "List kube-proxy under `addons`.",
+                )
+                .at(self.inputs.path_of("coredns")),
+            ),
+            false => self.draft.findings.notice(Code::DependencyMissing, "managedNodeGroups", message),
         }
     }
 

@@ -50,6 +50,12 @@ impl Conflict {
             || self.variable() == Some("VPC_CNI_VERSION")
     }
 
+    /// EKS itself installs some definitions, so a cluster that has never run a pod can have these conflicts
+    /// (aws/amazon-network-policy-controller-k8s#200).
+    pub fn is_on_a_definition(&self) -> bool {
+        self.object.starts_with("CustomResourceDefinition")
+    }
+
     /// The environment variable that it concerns.
     pub fn variable(&self) -> Option<&str> {
         Some(self.field.split_once(".env[name=\"")?.1.split_once('"')?.0)

@@ -225,7 +225,11 @@ fn recover(
         let conflicts = conflicts::parse(&live.issues);
         let is_edit = |conflict: &&Conflict| {
             let names_the_role = desired.role.wanted().is_some() && conflict.field.ends_with(ROLE_ANNOTATION);
-            !(conflict.is_stock() || names_the_role || conflict.is_settled_by(desired.configuration.wanted()))
+            let is_eks_own = desired.is_cluster_unused && conflict.is_on_a_definition();
+            !(conflict.is_stock()
+                || is_eks_own
+                || names_the_role
+                || conflict.is_settled_by(desired.configuration.wanted()))
         };
         let edits: Vec<&Conflict> = conflicts.iter().flatten().filter(is_edit).collect();
         let is_our_call = desired.resolve_conflicts.is_none() && desired.do_not_overwrite.is_none();

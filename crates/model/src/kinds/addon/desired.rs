@@ -72,6 +72,8 @@ pub struct DesiredAddon {
     pub carried_tags: TextMap,
     /// Whether no compute, present or planned, can run its pods.
     pub has_nowhere_to_run: bool,
+    /// Whether no pod could run on the cluster when the plan was made.
+    pub is_cluster_unused: bool,
 }
 
 impl DesiredAddon {

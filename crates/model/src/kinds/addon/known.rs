@@ -44,7 +44,7 @@ pub struct KnownAddon {
     pub early: Option<&'static str>,
     /// Add-ons that it cannot be created without.
     pub requires: &'static [&'static str],
-    /// Taint keys that its Deployment tolerates as shipped. `None` where that is not known.
+    /// Taint keys that its Deployment tolerates as shipped, for a version whose schema does not say.
     pub tolerates: Option<&'static [&'static str]>,
 }
 
@@ -66,7 +66,7 @@ const BASE: KnownAddon = KnownAddon {
 };
 
 const fn deployment(name: &'static str, namespace: &'static str, workload: &'static str) -> KnownAddon {
-    KnownAddon { name, namespace, workload: Workload::Deployment(workload), tolerates: Some(&[]), ..BASE }
+    KnownAddon { name, namespace, workload: Workload::Deployment(workload), ..BASE }
 }
 
 const fn daemon_set(name: &'static str, namespace: &'static str, workload: &'static str) -> KnownAddon {
@@ -105,16 +105,14 @@ const KNOWN: &[KnownAddon] = &[
     KnownAddon {
         service_accounts: &["efs-csi-controller-sa", "efs-csi-node-sa"],
         iam: IamNeed::Managed(&["service-role/AmazonEFSCSIDriverPolicy"]),
-        tolerates: CRITICAL_ONLY,
         ..deployment("aws-efs-csi-driver", "kube-system", "efs-csi-controller")
     },
     KnownAddon {
         service_accounts: &["s3-csi-driver-sa"],
         iam: IamNeed::Custom,
-        tolerates: None,
         ..deployment("aws-mountpoint-s3-csi-driver", "kube-system", "s3-csi-controller")
     },
-    KnownAddon { tolerates: None, ..deployment("snapshot-controller", "kube-system", "snapshot-controller") },
+    deployment("snapshot-controller", "kube-system", "snapshot-controller"),
     KnownAddon {
         service_accounts: &[METRICS_SERVER],
         tolerates: CRITICAL_ONLY,
@@ -123,12 +121,12 @@ const KNOWN: &[KnownAddon] = &[
     KnownAddon {
         service_accounts: &["cloudwatch-agent"],
         iam: IamNeed::Managed(&["CloudWatchAgentServerPolicy", "AWSXrayWriteOnlyAccess"]),
-        tolerates: None,
         ..deployment(CLOUDWATCH, "amazon-cloudwatch", "amazon-cloudwatch-observability-controller-manager")
     },
     KnownAddon {
         iam: IamNeed::Optional,
         requires: &["cert-manager"],
+        tolerates: Some(&[]),
         ..deployment("adot", "opentelemetry-operator-system", "opentelemetry-operator")
     },
     KnownAddon { service_accounts: &["cert-manager"], ..deployment("cert-manager", "cert-manager", "cert-manager") },

@@ -16,6 +16,7 @@ mod placement;
 mod plan;
 mod planner;
 mod remove;
+mod scheduling;
 mod schema;
 mod spec;
 mod step;

@@ -17,7 +17,8 @@ use crate::{
 };
 
 /// Whether a pod gets an answer from the metadata service, which is one hop further from it than from its node.
-/// Unless a template says otherwise, EKS allows Amazon Linux 2023 one hop and other images two.
+/// Unless a template says otherwise, EKS allows Amazon Linux 2023 one hop and other images two (the user guide's page on
+/// upgrading to it).
 fn pods_reach_metadata(template: &TextMap, is_amazon_linux_2023: bool) -> bool {
     let option = |name: &str| template.get(&format!("MetadataOptions.{name}")).map(String::as_str);
     let has_the_hops = option("HttpPutResponseHopLimit").map_or(!is_amazon_linux_2023, |limit| limit != "1");

@@ -1,4 +1,4 @@
-//! Whether an add-on has somewhere to run, given the taints of the nodes.
+//! Whether an add-on has somewhere to run, given the taints and labels of the nodes.
 
 use serde_json::Value;
 
@@ -7,6 +7,7 @@ use super::{
     known::{METRICS_SERVER, needs_a_node, pod_labels},
     order::Slot,
     planner::AddonPlanner,
+    scheduling::Demands,
     spec::Origin,
 };
 use crate::{
@@ -15,10 +16,11 @@ use crate::{
         kind::{Kind, TaskId},
         problem::Problem,
         status::Status,
-        text::comma_list,
+        text::{TextMap, comma_list},
     },
     engine::options::Cni,
-    kinds::node_group::{Effect, Groups, Taint},
+    file::document::parse_configuration,
+    kinds::node_group::{Effect, Groups, Instances, Taint},
 };
 
 /// Where an add-on's pods can run.
@@ -35,18 +37,15 @@ pub enum Placement {
 struct Candidate {
     name: String,
     taints: Vec<Taint>,
+    labels: TextMap,
+    /// Whether its user data could give its nodes more labels.
+    may_have_more_labels: bool,
     /// Whether this run will wait for it to become ACTIVE.
     is_coming: bool,
 }
 
 impl AddonPlanner<'_, '_> {
-    pub fn place(
-        &mut self,
-        addon: &ChosenAddon,
-        configuration: Option<&Value>,
-        slot: &Slot,
-        groups: &Groups,
-    ) -> Placement {
+    pub fn place(&mut self, addon: &ChosenAddon, configuration: &Value, slot: &Slot, groups: &Groups) -> Placement {
         let is_deployment = needs_a_node(addon.name());
         let runs_elsewhere = self.inputs.compute.nodes.has_unmanaged || self.draft.cluster.auto_mode;
         // A pod that a profile selects goes to Fargate, whatever nodes there are.
@@ -63,12 +62,13 @@ impl AddonPlanner<'_, '_> {
         if runs_elsewhere || (!is_deployment && slot.before_nodes) {
             return Placement::Anywhere;
         }
-        let candidates = candidates(groups);
-        let blocks = |taint: &Taint| {
-            is_deployment && !self.is_lifted_at_start_up(taint) && !tolerates(addon, configuration, taint)
+        let (candidates, demands) = (candidates(groups), Demands::of(addon, configuration));
+        let obstacles = |group: &Candidate| -> Vec<String> {
+            let taints = group.taints.iter().filter(|it| !self.is_lifted_at_start_up(it) && !demands.tolerates(it));
+            let labels = demands.lacking_in(&group.labels, group.may_have_more_labels);
+            taints.map(ToString::to_string).chain(labels).filter(|_| is_deployment).collect()
         };
-        let (fitting, tainted): (Vec<_>, Vec<_>) =
-            candidates.iter().partition(|group| !group.taints.iter().any(blocks));
+        let (fitting, tainted): (Vec<_>, Vec<_>) = candidates.iter().partition(|group| obstacles(group).is_empty());
         if fitting.iter().any(|group| !group.is_coming) || (!is_deployment && fitting.is_empty()) {
             return Placement::Anywhere;
         }
@@ -76,28 +76,34 @@ impl AddonPlanner<'_, '_> {
             // Where the tolerations are not known, a group with no taints is the safe one to wait for.
             let is_plain =
                 |group: &&&Candidate| group.taints.iter().all(|taint| taint.effect == Effect::PreferNoSchedule);
-            let is_guess = addon.known.is_none_or(|known| known.tolerates.is_none())
-                && fitting.iter().any(|group| is_plain(&group));
+            let is_guess = demands.tolerations.is_none() && fitting.iter().any(|group| is_plain(&group));
             let chosen = fitting.iter().filter(|group| !is_guess || is_plain(group));
             return Placement::On(chosen.map(|group| Kind::NodeGroup.named(&group.name)).collect());
         }
-        let taints = tainted
-            .iter()
-            .map(|group| format!("{} ({})", group.name, comma_list(group.taints.iter().filter(|taint| blocks(taint)))));
+        let taints = tainted.iter().map(|group| format!("{} ({})", group.name, comma_list(obstacles(group))));
         let taints = comma_list(taints);
         // That it runs now proves nothing about nodes that this run taints or removes.
         let loses_fargate = self.inputs.compute.fargate.lets_go_of(&addon.namespace, &pod_labels(addon.name()));
-        let is_running =
-            addon.live.is_some_and(|live| live.status == Status::Active) && !groups.are_reshaped() && !loses_fargate;
+        let keeps_its_demands = addon.live.is_some_and(|live| {
+            demands
+                == Demands::of(addon, &live.configuration.as_deref().and_then(parse_configuration).unwrap_or_default())
+        });
+        let is_running = addon.live.is_some_and(|live| live.status == Status::Active)
+            && keeps_its_demands
+            && !groups.are_reshaped()
+            && !loses_fargate;
         if !tainted.is_empty() && !is_running {
-            let message =
-                format!("{} has nowhere to run: it tolerates the taints of no node group: {taints}", addon.name());
+            let message = format!(
+                "{} has nowhere to run: its tolerations and selector fit no node group: {taints}",
+                addon.name()
+            );
             // eksctl does not wait for the metrics-server that it adds, so such files are in use.
             let is_optional = addon.entry.origin == Origin::Default && addon.name() == METRICS_SERVER;
-            if self.inputs.compute.may_be_foreign() || is_optional {
+            // An add-on that fitout does not know may be a DaemonSet, which is ACTIVE with no pods.
+            if self.inputs.compute.may_be_foreign() || is_optional || addon.known.is_none() {
                 self.draft.findings.notice(Code::NowhereToRun, addon.name(), message);
             } else {
-                let fix = "Add a node group without taints, or give the add-on matching `tolerations` in its `configurationValues`.";
+                let fix = "Add a node group that fits, or give the add-on matching `tolerations` and `nodeSelector` in its `configurationValues`.";
                 self.draft
                     .findings
                     .problem(Problem::new(Code::NowhereToRun, addon.name(), message, fix).at(&addon.entry.path));
@@ -140,7 +146,16 @@ fn candidates(groups: &Groups) -> Vec<Candidate> {
             _ => desired.map(|it| it.sizes).or(live.map(|it| it.sizes))?.desired,
         };
         let is_coming = !live.is_some_and(|live| groups.nodes.is_up(&group.name, live));
-        (size > 0).then(|| Candidate { name: group.name.clone(), taints: group.taints_afterwards(), is_coming })
+        let labels = with_name(group.labels_afterwards(), &group.name);
+        let may_have_more_labels =
+            desired.is_none() || group.entry.instances().is_none_or(Instances::has_own_user_data);
+        (size > 0).then(|| Candidate {
+            name: group.name.clone(),
+            taints: group.taints_afterwards(),
+            labels,
+            may_have_more_labels,
+            is_coming,
+        })
     });
     let others = groups
         .others()
@@ -149,56 +164,14 @@ fn candidates(groups: &Groups) -> Vec<Candidate> {
         .chain(others.map(|(name, live)| Candidate {
             name: name.clone(),
             taints: live.taints.clone(),
+            labels: with_name(live.labels.clone(), name),
+            may_have_more_labels: live.template.is_some(),
             is_coming: false,
         }))
         .collect()
 }
 
-/// Configured tolerations replace the shipped ones. An add-on whose tolerations are not known gets the benefit
-/// of the doubt.
-fn tolerates(addon: &ChosenAddon, configuration: Option<&Value>, taint: &Taint) -> bool {
-    let configured = ["/tolerations", "/controller/tolerations", "/manager/tolerations"]
-        .into_iter()
-        .find_map(|pointer| configuration?.pointer(pointer)?.as_array());
-    let shipped = addon.known.and_then(|known| known.tolerates);
-    taint.effect == Effect::PreferNoSchedule
-        || match configured {
-            Some(tolerations) => tolerations.iter().any(|toleration| matches(toleration, taint)),
-            None => shipped.is_none_or(|keys| keys.contains(&taint.key.as_str())),
-        }
-}
-
-fn matches(toleration: &Value, taint: &Taint) -> bool {
-    let text = |key: &str| match &toleration[key] {
-        Value::String(text) => text.clone(),
-        Value::Null => String::new(),
-        other => other.to_string(),
-    };
-    let (key, effect, exists) = (text("key"), text("effect"), text("operator") == "Exists");
-    (effect.is_empty() || effect == taint.effect.to_string())
-        && if exists { key.is_empty() || key == taint.key } else { key == taint.key && text("value") == taint.value }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn tolerations_match_as_in_kubernetes() {
-        let taint = Taint { key: "pool".into(), value: "gpu".into(), effect: Effect::NoSchedule };
-        for (toleration, expected) in [
-            (json!({"operator": "Exists"}), true),
-            (json!({"key": "pool", "operator": "Exists"}), true),
-            (json!({"key": "pool", "value": "gpu", "effect": "NoSchedule"}), true),
-            (json!({"key": "pool"}), false),
-            (json!({"key": "pool", "value": "cpu"}), false),
-            (json!({"key": "other", "operator": "Exists"}), false),
-            (json!({"operator": "Exists", "effect": "NoExecute"}), false),
-            (json!("nonsense"), false),
-        ] {
-            assert_eq!(matches(&toleration, &taint), expected, "{toleration}");
-        }
-    }
+fn with_name(mut labels: TextMap, group: &str) -> TextMap {
+    labels.insert("eks.amazonaws.com/nodegroup".into(), group.into());
+    labels
 }

@@ -98,6 +98,7 @@ impl<'a> AddonPlanner<'_, 'a> {
             }
         }
         self.check_cni(planned, groups);
+        self.check_service_proxy(groups);
         self.check_credentials_are_kept(planned, groups);
         self.give_credentials_before_nodes_change(planned, groups);
         order_around_rolls(&mut self.draft.graph);
@@ -217,7 +218,7 @@ impl<'a> AddonPlanner<'_, 'a> {
         carried_tags.retain(|key, _| addon.live.is_some_and(|live| !Record::Tags.contains(&live.tags, key)));
 
         let values = self.values_of(addon);
-        let placement = self.place(addon, Some(&values.whole()), slot, groups);
+        let placement = self.place(addon, &values.whole(), slot, groups);
         let mut dropped_associations = addon.live.map(|live| live.associations.clone()).unwrap_or_default();
         dropped_associations
             .retain(|name, _| addon.identity.associations.wanted().is_some_and(|it| !it.contains_key(name)));
@@ -250,6 +251,7 @@ impl<'a> AddonPlanner<'_, 'a> {
             tags,
             carried_tags,
             has_nowhere_to_run: placement == Placement::Nowhere,
+            is_cluster_unused: !self.inputs.compute.may_run_pods(),
         };
         (desired, placement)
     }

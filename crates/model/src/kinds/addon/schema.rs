@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use jsonschema::{ValidationError, error::ValidationErrorKind};
+
 use super::{choose::ChosenAddon, planner::AddonPlanner, spec::Addon};
 use crate::{
     base::{
@@ -32,11 +34,19 @@ impl AddonPlanner<'_, '_> {
     pub fn check_configuration(&mut self, addon: &ChosenAddon) {
         let unreadable = addon.details.error().filter(|_| addon.entry.configuration_values.is_some());
         self.draft.not_checked(addon.name(), "`configurationValues`", unreadable);
-        let (Some(values), Some(schema)) =
-            (&addon.entry.configuration_values, addon.details.present().and_then(|it| it.schema.as_ref()))
-        else {
+        // A new add-on may need values, whereas one that runs may have the rest of them already.
+        let (nothing, has_values) =
+            (serde_json::json!({}), addon.installed().is_some_and(|live| live.configuration.is_some()));
+        let stated = addon.entry.configuration_values.as_ref();
+        let (Some(values), Some(schema)) = (
+            stated.or(addon.live.is_none().then_some(&nothing)),
+            addon.details.present().and_then(|it| it.schema.as_ref()),
+        ) else {
             return;
         };
+        if stated.is_none() && schema.get("required").is_none() {
+            return;
+        }
         let Ok(validator) = jsonschema::validator_for(schema) else {
             return self.draft.findings.notice(
                 Code::NotChecked,
@@ -45,7 +55,8 @@ impl AddonPlanner<'_, '_> {
             );
         };
         let version = addon.version.as_ref().map(ToString::to_string).unwrap_or_default();
-        for error in validator.iter_errors(values).take(10) {
+        let is_only_incomplete = |error: &ValidationError| matches!(error.kind(), ValidationErrorKind::Required { .. });
+        for error in validator.iter_errors(values).filter(|it| !(has_values && is_only_incomplete(it))).take(10) {
             let place = error.instance_path().to_string().replace('/', ".");
             let allowed = schema
                 .pointer(error.schema_path().as_str().trim_end_matches("/additionalProperties"))

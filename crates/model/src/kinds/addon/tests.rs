@@ -46,6 +46,7 @@ fn desired() -> DesiredAddon {
         tags: our_tags(),
         carried_tags: TextMap::new(),
         has_nowhere_to_run: false,
+        is_cluster_unused: false,
     }
 }
 

@@ -149,7 +149,8 @@ pub fn next_update(desired: &DesiredAddon, live: &LiveAddon, view: &AddonView) -
     let keeps_pod_identity = associations.is_empty() && (gains_irsa || (after_failure && role.is_some()));
     (!changes.is_empty()).then(|| AddonUpdate {
         name: desired.name.clone(),
-        version: stones.first().copied().or(target).or(after_failure.then_some(&live.version)).cloned(),
+        // EKS refuses a version that it no longer offers, even the one that is running (aws/aws-sdk-go-v2#2554).
+        version: stones.first().copied().or(target).cloned(),
         role: role.or(live.role.as_ref().filter(|_| keeps_irsa)).or(desired.role.on_create()).cloned(),
         associations: (associations != live.associations && !keeps_pod_identity && is_last_version)
             .then_some(associations),

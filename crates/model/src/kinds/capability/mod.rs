@@ -8,6 +8,6 @@ mod step;
 
 pub use decide::{AwaitedCapability, CapabilityRemoval, CapabilityView};
 pub use grants::LiveCapability;
-pub use plan::{Capabilities, CapabilityReads, plan, sweep, sweep_entries};
+pub use plan::{Capabilities, CapabilityReads, plan, sweep};
 pub use spec::{ArgoCd, Capability, RoleMapping, are_offered_in, read_capabilities};
 pub use step::{CapabilityStep, CapabilityUpdate, DesiredCapability};

@@ -22,13 +22,12 @@ use crate::{
     engine::{
         decision::Outlook,
         draft::Draft,
-        plan::Need,
         questions::{Questions, reads},
         resource::Step,
         stage::Stage,
     },
     kinds::{
-        access_entry::{AccessPolicy, Entries, EntryReads, EntryRemoval, HOW_TO_ACCEPT_ENTRIES},
+        access_entry::{AccessPolicy, Entries, HOW_TO_ACCEPT_ENTRIES},
         role::{Grants, RoleRequest, RoleUse, Roles},
         workload::Aftermath,
     },
@@ -244,27 +243,4 @@ pub fn sweep<'a>(draft: &mut Draft<'a>, roles: &mut Roles, inputs: Capabilities<
         }
     }
     draft.after_removing(&Kind::Cluster.named(&draft.cluster.name), &[Kind::Capability]);
-}
-
-/// Follows the roles. EKS may leave the access entry that it made for a capability's role.
-pub fn sweep_entries<'a>(draft: &mut Draft<'a>, roles: &Roles<'a>, entries: &'a EntryReads, aftermath: &Aftermath) {
-    if !draft.cluster.exists() || !draft.cluster.accepts_access_entries || aftermath.deletes_cluster {
-        return;
-    }
-    let going = draft.graph.select(|task| task.id.kind == Kind::Role && task.stage.removes());
-    for live in going.iter().filter_map(|role| roles.seen.by_name.try_ask(&role.name).present()) {
-        let (role, principal) = (Kind::Role.named(live.arn.name()), live.arn.to_string());
-        let id = Kind::AccessEntry.named(&principal);
-        if !Trustee::Capabilities.is_trusted_by(&live.trust, draft.cluster) {
-            continue;
-        }
-        // One that is still coming up may get its entry between the plan and its deletion.
-        let users: Vec<Need> =
-            draft.graph.needs_of(&role).into_iter().filter(|it| it.task.kind == Kind::Capability).collect();
-        if draft.listed("access entries", entries.by_principal.try_ask(&principal)).is_some() || !users.is_empty() {
-            draft.add_removal(id.clone(), Stage::RemoveRoles, &EntryRemoval::OfDeletedRole(principal));
-            users.into_iter().for_each(|need| draft.graph.require(&id, need));
-            draft.graph.after(&role, [id]);
-        }
-    }
 }

@@ -60,6 +60,12 @@ pub struct StatedSettings {
     others: BTreeSet<String>,
 }
 
+impl StatedSettings {
+    pub fn asks_for_ipv6(&self) -> bool {
+        self.values.get("kubernetesNetworkConfig.ipFamily") == Some(&family(true))
+    }
+}
+
 /// What is wrong with these sections refuses only a run that would apply them.
 pub fn read_settings(fields: &Fields, creates_cluster: bool) -> (Option<ControlPlane>, StatedSettings) {
     if fields.reader.described.is_some() {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::spec::ControlPlane;
 use crate::{
     base::{
-        cluster::Cluster,
+        cluster::{Cluster, Settings},
         code::Code,
         problem::Problem,
         text::{TextMap, comma_list},
@@ -86,6 +86,7 @@ impl SubnetQuery {
             vpc_id: vpcs.into_iter().next().cloned().unwrap_or_default(),
 
             subnet_ids: found.iter().map(|subnet| subnet.id.clone()).collect(),
+            settings: Settings { private_access: settings.private_access, ..Settings::default() },
             ..absent.with_stand_ins()
         })
     }

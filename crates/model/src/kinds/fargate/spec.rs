@@ -42,6 +42,15 @@ pub fn read_profile(fields: &Fields) -> Option<FargateProfile> {
         );
     }
     selectors.sort();
+    // pulumi/pulumi-eks#426
+    if fields.filled("name").is_some_and(|name| name.starts_with("eks-")) {
+        fields.problem(
+            Code::InvalidValue,
+            "name",
+            "EKS keeps profile names that start with `eks-` for itself",
+            "Rename it.",
+        );
+    }
     Some(FargateProfile {
         role: fields.role_arn("podExecutionRoleARN"),
         selectors,

@@ -154,25 +154,40 @@ impl<'a> Network<'a> {
             );
         }
         let closed = ids(&|subnet| subnet.exit == Exit::None);
+        if !closed.is_empty() && !draft.cluster.settings.private_access {
+            let message =
+                format!("these subnets have no default route, and the cluster has no private endpoint: {closed}");
+            let fix = "Turn on the cluster's private endpoint access, or add a NAT gateway. If a proxy is the way out, pass --allow no-way-out.";
+            self.refuse_subnets(draft, request, Code::NoWayOut, message, fix);
+        }
+        let ids: Vec<String> = chosen.iter().map(|subnet| subnet.id.clone()).collect();
+        self.check_endpoints(draft, (request.resource, request.path), &ids, &["ec2", "ecr.api", "ecr.dkr", "s3"]);
+    }
+
+    /// With no default route, a service is reached only through its endpoint (the user guide's page on private clusters).
+    pub fn check_endpoints(
+        self,
+        draft: &mut Draft,
+        (resource, path): (&str, &str),
+        subnets: &[String],
+        services: &[&str],
+    ) {
+        let all = self.seen.subnets.try_ask(()).present().into_iter().flatten();
+        let closed = comma_list(all.filter(|it| it.exit == Exit::None && subnets.contains(&it.id)).map(|it| &it.id));
         if closed.is_empty() {
             return;
         }
         let endpoints = self.seen.endpoints.try_ask(());
-        draft.not_checked(request.resource, "the VPC's endpoints", endpoints.error());
-        let lacks = |service: &&str| {
+        draft.not_checked(resource, "the VPC's endpoints", endpoints.error());
+        let lacks = |service: &&&str| {
             endpoints.present().is_some_and(|names| !names.iter().any(|name| name.ends_with(&format!(".{service}"))))
         };
-        let missing = comma_list(["ec2", "ecr.api", "ecr.dkr", "s3"].into_iter().filter(lacks));
+        let missing = comma_list(services.iter().filter(lacks));
         if !missing.is_empty() {
             let message =
                 format!("these subnets have no default route, and the VPC has no endpoint for {missing}: {closed}");
-            self.refuse_subnets(
-                draft,
-                request,
-                Code::NoWayOut,
-                message,
-                "Add a NAT gateway or those endpoints. If a proxy is the way out, pass --allow no-way-out.",
-            );
+            let fix = "Add a NAT gateway or those endpoints. If a proxy is the way out, pass --allow no-way-out.";
+            draft.findings.problem(Problem::new(Code::NoWayOut, resource, message, fix).at(&format!("{path}.subnets")));
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{
     launch::Launching,
     node_role::CniCredentials,
     nodes::Nodes,
-    spec::NodeGroup,
+    spec::{CAPACITY_BLOCK, NodeGroup},
 };
 use crate::{
     base::{
@@ -79,6 +79,7 @@ impl<'a> GroupChooser<'_, 'a> {
         let create = |planner: &mut Self, mut desired: DesiredGroup, checks: Findings, follows_a_failure: bool| {
             planner.draft.findings.extend(checks);
             planner.fix_image_release(&mut desired);
+            planner.prepare_creation(entry, &mut desired);
             if let Some((_, old)) = current {
                 desired.carried = set_by_others(&desired, old);
                 // The new group has to hold the old one's pods.
@@ -157,6 +158,9 @@ impl<'a> GroupChooser<'_, 'a> {
         let subnets =
             self.network.subnets_for(self.draft, &request).into_iter().map(|subnet| subnet.id.clone()).collect();
         let Launching { template, ami_type, instance_types } = self.launching(entry);
+        let market = self.data_of(&template).remove("InstanceMarketOptions.MarketType");
+        let capacity_type =
+            if market.is_some_and(|it| it == "capacity-block") { CAPACITY_BLOCK } else { entry.capacity_type() };
         let desired = DesiredGroup {
             name: entry.name.clone(),
             role,
@@ -164,7 +168,7 @@ impl<'a> GroupChooser<'_, 'a> {
             ami_type,
             release_version: entry.release_version.clone(),
             instance_types,
-            capacity_type: entry.capacity_type().into(),
+            capacity_type: capacity_type.into(),
             update_config: entry.update_config,
             repair: entry.node_repair_config.clone(),
             sizes: entry.sizes,
@@ -175,6 +179,7 @@ impl<'a> GroupChooser<'_, 'a> {
             template,
             running: None,
             carried: Carried::default(),
+            lacks_the_clusters_group: false,
         };
         (desired, std::mem::replace(&mut self.draft.findings, earlier))
     }

@@ -95,13 +95,25 @@ fn next_move(desired: Option<&DesiredGroup>, view: &GroupView, situation: &Situa
                 situation.cluster.region, situation.cluster.name, id.name
             ),
         };
+        let never_joined =
+            fatal.is_some_and(|it| it.code == "NodeCreationFailure" && !it.message.contains("Unhealthy"));
+        let advice = match situation.cluster.security_group.as_ref().filter(|_| never_joined) {
+            Some(id) if desired.is_some_and(|it| it.lacks_the_clusters_group) => {
+                format!(
+                    "The instances never joined, and their launch template lacks the cluster's security group. Add {id} to it."
+                )
+            }
+            _ => advice.into(),
+        };
         return fail(reported(), format!("{advice} {next}"));
     }
     let update = desired.and_then(|desired| next_update(desired, desired.running.as_ref()?, live, view, situation));
+    let was_short = desired.is_none_or(|it| it.running.as_ref().is_some_and(|it| it.was_short));
     match (live.status, update, fatal) {
         (Status::Active | Status::Updating | Status::Degraded, Some(decision), _) => decision,
         // It has working nodes, and any update is someone else's.
         (Status::Active | Status::Updating, None, _) => Decision::Ready,
+        (Status::Degraded, None, _) if live.only_met_a_shortage() && was_short => Decision::Ready,
         (Status::Degraded, None, Some(issue)) => fail(reported(), advice(issue).into()),
         _ => Decision::wait_out(live.status, &live.issues),
     }

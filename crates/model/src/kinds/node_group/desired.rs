@@ -1,12 +1,18 @@
 //! What a node group and its launch template should be.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
     live::{SECRET_LINES, TemplateVersion},
     spec::{ImpliedSizes, Repair, Sizes, Taint, UpdateConfig},
 };
-use crate::base::{arn::RoleArn, names::digest, text::TextMap};
+use crate::base::{
+    arn::RoleArn,
+    names::digest,
+    text::{TextMap, comma_list},
+};
 
 /// `None` for a group that is not fitout's, which is only waited for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +38,17 @@ pub struct DesiredGroup {
     /// Present for a group that was up when the plan was made. Such a group is changed, never created.
     pub running: Option<Running>,
     pub carried: Carried,
+    /// Whether its launch template names security groups, and not the cluster's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_the_clusters_group: bool,
+}
+
+impl DesiredGroup {
+    /// `None` where the launch template has the type.
+    pub fn types_on_record(&self) -> Option<String> {
+        let types: BTreeSet<&String> = self.instance_types.iter().collect();
+        (!types.is_empty()).then(|| comma_list(types))
+    }
 }
 
 /// What a group that is up should run.
@@ -42,6 +59,8 @@ pub struct Running {
     /// Whether it stays on the template version that it has.
     pub keeps_template: bool,
     pub force: bool,
+    /// Whether it was DEGRADED for a shortage before this run.
+    pub was_short: bool,
 }
 
 /// What others set on the group that a new one takes the place of.

@@ -9,7 +9,7 @@ use super::{
     spec::{Launch, NodeGroup},
 };
 use crate::{
-    base::{change::Change, code::Code, problem::Findings, status::Status, text::comma_list},
+    base::{change::Change, code::Code, ownership::Record, problem::Findings, status::Status, text::comma_list},
     engine::options::Versions,
 };
 
@@ -31,7 +31,13 @@ impl GroupChooser<'_, '_> {
             Change::between("nodeRole", live.role.as_ref().map(|role| role.name()), desired.role.name()),
         ]
         .concat();
-        // A group whose launch template sets the instance type reports none.
+        // The API's reference says that a group with a launch template shows no types, and reports show that it does.
+        let is_on_record =
+            |types: &String| Record::Types.is_empty(&live.tags) || Record::Types.contains(&live.tags, types);
+        if let Some(types) = desired.types_on_record().filter(|it| live.instance_types.is_empty() && !is_on_record(it))
+        {
+            changes.extend(Change::between("instanceTypes", "others", types));
+        }
         if !live.instance_types.is_empty() && !desired.instance_types.is_empty() {
             changes.extend(Change::between(
                 "instanceTypes",
@@ -136,7 +142,12 @@ impl GroupChooser<'_, '_> {
         if version.is_some() {
             self.fix_image_release(desired);
         }
-        desired.running = Some(Running { version, keeps_template, force: self.draft.options.force });
+        desired.running = Some(Running {
+            version,
+            keeps_template,
+            force: self.draft.options.force,
+            was_short: live.only_met_a_shortage(),
+        });
     }
 
     fn has_its_ssh_group(&self, desired: &DesiredGroup, live: &LiveGroup) -> bool {

@@ -14,7 +14,7 @@ use crate::{
         kind::{Kind, TaskId},
         ownership::{Record, users_own},
         status::Status,
-        text::TextMap,
+        text::{TextMap, missing_entries},
     },
     engine::{draft::Draft, options::Versions},
     kinds::role::Roles,
@@ -44,6 +44,16 @@ impl ChosenGroup<'_> {
             (Some(desired), Some(live)) => [desired.taints.clone(), set_by_others(desired, live).taints].concat(),
             (Some(desired), None) => [&desired.taints[..], &desired.carried.taints].concat(),
             (None, live) => live.map(|live| live.taints.clone()).unwrap_or_default(),
+        }
+    }
+
+    pub fn labels_afterwards(&self) -> TextMap {
+        match (&self.desired, self.live) {
+            (Some(desired), Some(live)) => {
+                set_by_others(desired, live).labels.into_iter().chain(desired.labels.clone()).collect()
+            }
+            (Some(desired), None) => desired.carried.labels.clone().into_iter().chain(desired.labels.clone()).collect(),
+            (None, live) => live.map(|live| live.labels.clone()).unwrap_or_default(),
         }
     }
 
@@ -104,12 +114,15 @@ impl<'a> Groups<'a> {
         self.nodes.groups.iter().filter(|(name, _)| !self.is_chosen(name) && !self.removes(name))
     }
 
-    /// Whether the run taints or removes nodes.
+    /// Whether the run taints, relabels or removes nodes.
     pub fn are_reshaped(&self) -> bool {
         let gains_a_taint = |group: &ChosenGroup| {
             group.live.is_some_and(|live| group.taints_afterwards().iter().any(|it| !live.taints.contains(it)))
         };
-        !self.removed.is_empty() || self.chosen.iter().any(gains_a_taint)
+        let loses_a_label = |group: &ChosenGroup| {
+            group.live.is_some_and(|live| !missing_entries(&live.labels, &group.labels_afterwards()).is_empty())
+        };
+        !self.removed.is_empty() || self.chosen.iter().any(|group| gains_a_taint(group) || loses_a_label(group))
     }
 
     /// The names of the roles of the groups that fitout manages.

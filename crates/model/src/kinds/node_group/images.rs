@@ -58,6 +58,16 @@ impl GroupChooser<'_, '_> {
                     "Correct it; `aws ec2 describe-instance-type-offerings` lists those on offer.",
                 );
             }
+            if self.draft.cluster.ipv6 && seen.present().is_some_and(|kind| kind.is_xen) {
+                let message = format!("pods get IPv6 addresses only on Nitro instances, and {name} is none");
+                self.refuse(
+                    group,
+                    Code::InstanceTypeUnusable,
+                    "instanceTypes",
+                    message,
+                    "Use a newer family, such as t3 or m6i.",
+                );
+            }
             kinds.insert(seen.present().copied().unwrap_or_else(|| guess_kind(name)));
         }
         let arm = kinds.iter().any(|kind| kind.arm);
@@ -103,7 +113,7 @@ impl GroupChooser<'_, '_> {
                 "Remove `releaseVersion`, or give one of the cluster's version.",
             );
         }
-        let ami_type = ami_type(group.ami_family, InstanceKind { arm, accelerator: accelerators.first().copied() });
+        let ami_type = ami_type(group.ami_family, arm, accelerators.first().copied());
         if ami_type.is_none() {
             self.refuse(
                 group,
@@ -117,7 +127,7 @@ impl GroupChooser<'_, '_> {
     }
 }
 
-fn ami_type(family: AmiFamily, InstanceKind { arm, accelerator }: InstanceKind) -> Option<String> {
+fn ami_type(family: AmiFamily, arm: bool, accelerator: Option<Accelerator>) -> Option<String> {
     let (prefix, suffix) = match (family, accelerator) {
         (AmiFamily::AmazonLinux2023, None) => ("AL2023", "_STANDARD"),
         (AmiFamily::AmazonLinux2023, Some(Accelerator::Nvidia)) => ("AL2023", "_NVIDIA"),
@@ -162,7 +172,7 @@ fn guess_kind(instance_type: &str) -> InstanceKind {
         "inf" | "trn" => Some(Accelerator::Neuron),
         _ => None,
     };
-    InstanceKind { arm: family == "a1" || rest.contains('g'), accelerator }
+    InstanceKind { arm: family == "a1" || rest.contains('g'), accelerator, is_xen: false }
 }
 
 #[cfg(test)]
@@ -196,7 +206,7 @@ mod tests {
             ("g4ad.xlarge", false, None),
             ("inf2.xlarge", false, Some(Accelerator::Neuron)),
         ] {
-            assert_eq!(guess_kind(name), InstanceKind { arm, accelerator }, "{name}");
+            assert_eq!(guess_kind(name), InstanceKind { arm, accelerator, is_xen: false }, "{name}");
         }
     }
 }

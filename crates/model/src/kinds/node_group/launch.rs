@@ -4,7 +4,7 @@ use super::{
     choose::GroupChooser,
     desired::{DesiredKey, DesiredSshGroup, DesiredTemplate, Template},
     live::{LiveTemplate, TemplateVersion},
-    spec::{Instances, Launch, NodeGroup, is_public_key},
+    spec::{CAPACITY_BLOCK, Instances, Launch, NodeGroup, is_public_key},
     template_data, user_data,
 };
 use crate::{
@@ -76,6 +76,7 @@ impl GroupChooser<'_, '_> {
             &own_type.into_iter().chain(instance_types.clone()).collect::<Vec<_>>(),
             has_image,
         );
+        instance_types.retain(|_| group.capacity_type() != CAPACITY_BLOCK);
         Launching { template, ami_type, instance_types }
     }
 
@@ -184,7 +185,7 @@ impl GroupChooser<'_, '_> {
         instance_tags
             .entry("Name".into())
             .or_insert(instances.instance_prefix.iter().chain([&node_name]).cloned().collect::<Vec<_>>().join("-"));
-        let data = template_data::members(
+        let mut data = template_data::members(
             instances,
             group.ami_family,
             key_name,
@@ -192,6 +193,9 @@ impl GroupChooser<'_, '_> {
             user_data.as_deref(),
             &instance_tags,
         );
+        // As the user guide's page on Capacity Blocks requires.
+        let in_template = group.instance_types.first().filter(|_| group.capacity_type() == CAPACITY_BLOCK);
+        data.extend(in_template.map(|name| ("InstanceType".into(), name.clone())));
         let lines = user_data.iter().flat_map(|text| text.lines()).enumerate();
         let secret_lines = lines.filter(|(_, line)| self.draft.secrets.is_in(line)).map(|(index, _)| index).collect();
         (DesiredTemplate { name: name_for("template"), tags, data, key, ssh_group, secret_lines }, problem)

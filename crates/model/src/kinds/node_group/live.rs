@@ -72,6 +72,15 @@ impl LiveGroup {
         self.issues.iter().find(|issue| !TRANSIENT_ISSUES.contains(&issue.code.as_str()))
     }
 
+    /// Such a group stays DEGRADED until it next scales out, however well its nodes work (aws/containers-roadmap#2326).
+    pub fn only_met_a_shortage(&self) -> bool {
+        const SHORTAGES: [&str; 3] =
+            ["AsgInstanceLaunchFailures", "InstanceLimitExceeded", "InsufficientFreeAddresses"];
+        self.status == Status::Degraded
+            && self.fatal_issue().is_some()
+            && self.issues.iter().all(|it| SHORTAGES.iter().chain(&TRANSIENT_ISSUES).any(|code| *code == it.code))
+    }
+
     pub fn has_custom_image(&self) -> bool {
         self.ami_type == "CUSTOM"
     }
@@ -169,12 +178,20 @@ pub struct LiveSecurityGroup {
 pub struct InstanceKind {
     pub arm: bool,
     pub accelerator: Option<Accelerator>,
+    /// Any other runs on Nitro, or on bare metal.
+    pub is_xen: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Accelerator {
     Nvidia,
     Neuron,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reservation {
+    pub zone: String,
+    pub instance_type: String,
 }
 
 /// What a generated launch template consists of.
@@ -203,6 +220,10 @@ reads! {
         /// By name.
         pub security_groups: Questions<String, LiveSecurityGroup>,
         pub instance_types: Questions<String, InstanceKind>,
+        /// The names of the zones that offer an instance type.
+        pub zones_offering: Questions<String, Vec<String>>,
+        /// Capacity reservations, by id.
+        pub reservations: Questions<String, Reservation>,
         /// The newest release of a node image, by the name of the public parameter that holds it.
         pub image_releases: Questions<String, String>,
         pub tagged_in_ec2: Questions<Ec2Kind, Vec<Ec2Item>>,

@@ -1,6 +1,7 @@
 //! Managed node groups, with the launch templates, key pairs and SSH security groups that fitout makes for them.
 
 mod choose;
+mod creation;
 mod decide;
 mod desired;
 mod differences;
@@ -33,7 +34,7 @@ pub use groups::{ChosenGroup, Groups};
 pub use images::release_parameter;
 pub use live::{
     Accelerator, Ec2Item, Ec2Kind, GroupReads, InstanceKind, LiveGroup, LiveInstances, LiveSecurityGroup, LiveTemplate,
-    TemplateVersion,
+    Reservation, TemplateVersion,
 };
 pub use node_role::{CniCredentials, DEFAULT_POLICIES};
 pub use nodes::Nodes;
@@ -41,7 +42,7 @@ pub use plan::plan;
 pub use remove::{GroupRemains, GroupRemoval, sweep};
 pub use remove_ec2::{Ec2Removal, sweep_ec2};
 pub use spec::{
-    AmiFamily, Effect, Launch, NodeGroup, Repair, RepairOverride, Sizes, Taint, UpdateConfig, is_public_key,
+    AmiFamily, Effect, Instances, Launch, NodeGroup, Repair, RepairOverride, Sizes, Taint, UpdateConfig, is_public_key,
     read_node_group,
 };
 pub use step::{GroupRoll, GroupStep, GroupUpdate};

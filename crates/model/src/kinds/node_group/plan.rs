@@ -15,7 +15,7 @@ use crate::{
     base::{
         code::Code,
         policy::trust::Trustee,
-        status::{Status, health_issue},
+        status::{Status, describe_issues, health_issue},
         text::comma_list,
     },
     engine::{
@@ -58,6 +58,13 @@ fn plan_group(draft: &mut Draft, roles: &mut Roles, seen: &GroupReads, group: &C
     };
     if let Some((desired, live)) = desired.as_ref().zip(*live) {
         draft.added_by_others(name, "taints", set_by_others(desired, live).taints.iter().map(ToString::to_string));
+    }
+    if let Some(live) = live.filter(|live| live.only_met_a_shortage()) {
+        let message = format!(
+            "it stays DEGRADED until it next scales out, and the run goes on. {}",
+            describe_issues(&live.issues)
+        );
+        draft.findings.notice(Code::Unhealthy, name, message);
     }
     let old_template = group.replaces.and_then(|(_, old)| seen.templates.try_ask(old.template.clone()?).present());
     let task = draft.add(id.clone(), Stage::NodeGroups, &awaited, decision);

@@ -128,8 +128,8 @@ impl GroupStep {
         let new_template = || error.says(&["template"]).then_some(Diagnosis::NotVisible);
         match self {
             Self::CreateNodeGroup { .. } => Diagnosis::of_a_services_role(error).or_else(new_template),
-            // EKS replaces the nodes of a DEGRADED group only for a few kinds of issue.
-            Self::RollNodeGroup(_) if error.says(&["health"]) => {
+            // EKS replaces the nodes of a DEGRADED group only for a few kinds of issue, and may refuse other changes too.
+            Self::RollNodeGroup(_) | Self::UpdateNodeGroup(_) if error.says(&["health"]) => {
                 let fix = "Repair what `aws eks describe-nodegroup` shows under `health`, or pass --replace with the group's name in the file.";
                 Some(Diagnosis::Fatal(Code::NodeGroupUpdateFailed, fix))
             }

@@ -35,8 +35,9 @@ fn desired(is_running: bool) -> AwaitedGroup {
         taints: Vec::new(),
         tags: our_tags(),
         template: Template::Existing(TemplateVersion::by_id("lt", "2")),
-        running: is_running.then_some(Running { version: None, keeps_template: false, force: false }),
+        running: is_running.then_some(Running { version: None, keeps_template: false, force: false, was_short: false }),
         carried: Carried::default(),
+        lacks_the_clusters_group: false,
     }))
 }
 

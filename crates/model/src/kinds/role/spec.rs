@@ -9,7 +9,10 @@ use crate::{
     base::{
         arn::PolicyArn,
         code::Code,
-        policy::{self, Preset},
+        policy::{
+            self, Preset,
+            grammar::{Mistake, mistakes},
+        },
     },
     file::{document::Variables, fields::Fields},
 };
@@ -100,11 +103,18 @@ impl Permissions {
 }
 
 pub fn policy_document(fields: &Fields, key: &'static str) -> Option<Value> {
+    let problems_before = fields.reader.findings.borrow().problems.len();
     let (mut document, _) = fields.document(key, Variables::StayText).filter(|(document, _)| *document != json!({}))?;
     if policy::statements(&document).is_empty() {
         let fix = "Add a `Statement` list whose entries have `Effect`, `Action` and `Resource`.";
         fields.problem(Code::InvalidValue, key, "this policy has no `Statement`", fix);
         return None;
+    }
+    // A variable that has no value leaves a gap, which has been reported as that.
+    if fields.reader.findings.borrow().problems.len() == problems_before {
+        for Mistake { steps, message, fix } in mistakes(&document) {
+            fields.problem_within(key, &steps, message, fix);
+        }
     }
     // With no version, IAM falls back to the 2008 language, which has no policy variables.
     document.as_object_mut()?.entry("Version").or_insert(json!(policy::LANGUAGE_VERSION));

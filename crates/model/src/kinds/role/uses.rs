@@ -1,5 +1,7 @@
 //! A role that a workload is to be given: linked to one that the file declares, or else checked.
 
+use std::collections::BTreeSet;
+
 use super::requests::Roles;
 use crate::{
     base::{
@@ -13,6 +15,7 @@ use crate::{
 };
 
 /// A task that passes a role to EKS or Kubernetes.
+#[derive(Clone)]
 pub struct RoleUse {
     pub arn: RoleArn,
     /// `None` for IRSA by an add-on whose service account is not known.
@@ -26,6 +29,22 @@ pub struct RoleUse {
 impl Roles<'_> {
     pub fn use_role(&mut self, role_use: RoleUse) {
         self.uses.push(role_use);
+    }
+
+    /// The new node groups and Fargate profiles, with their roles.
+    pub fn of_new_compute(&self) -> Vec<RoleUse> {
+        let is_compute = |it: &&RoleUse| matches!(it.user.kind, Kind::NodeGroup | Kind::FargateProfile);
+        self.uses.iter().filter(is_compute).filter(|it| it.is_new).cloned().collect()
+    }
+
+    /// The services from which the file's pods get their credentials.
+    pub fn credential_services(&self) -> Vec<&'static str> {
+        let service = |it: &RoleUse| match it.trustee {
+            None | Some(Trustee::Irsa(_)) => Some("sts"),
+            Some(Trustee::PodIdentity { .. }) => Some("eks-auth"),
+            Some(Trustee::ControlPlane | Trustee::Nodes | Trustee::FargatePods | Trustee::Capabilities) => None,
+        };
+        BTreeSet::from_iter(self.uses.iter().filter_map(service)).into_iter().collect()
     }
 
     /// Follows the last use. Returns whether any role needs the cluster's OIDC provider.

@@ -4,15 +4,18 @@ pub struct InstanceType {
     pub is_arm: bool,
     pub gpu_maker: Option<&'static str>,
     pub has_neuron: bool,
+    /// Bare metal has none.
+    pub hypervisor: Option<&'static str>,
 }
 
-const X86: &str = "t2 t3 t3a m4 m5 m5a m5ad m5d m5dn m5n m5zn m6a m6i m6id m6idn m6in m7a m7i m7i-flex m8a m8i m8i-flex c4 c5 c5a c5ad
+const X86: &str = "c3 m3 r3 t2 t3 t3a m4 m5 m5a m5ad m5d m5dn m5n m5zn m6a m6i m6id m6idn m6in m7a m7i m7i-flex m8a m8i m8i-flex c4 c5 c5a c5ad
     c5d c5n c6a c6i c6id c6in c7a c7i c7i-flex c8i r4 r5 r5a r5ad r5b r5d r5dn r5n r6a r6i r6id r6idn r6in r7a r7i r7iz r8i
     x1 x1e x2idn x2iedn z1d i3 i3en i4i i7i i7ie d2 d3 h1 hpc6a hpc7a";
 const ARM: &str =
     "a1 t4g m6g m6gd m7g m7gd m8g m8gd c6g c6gd c6gn c7g c7gd c7gn c8g c8gd c8gn r6g r6gd r7g r7gd r8g r8gd x2gd x8g
     im4gn is4gen i4g i8g hpc7g g5g";
 const NVIDIA: &str = "p2 p3 p3dn p4d p4de p5 p5e p5en p6-b200 g3 g4dn g5 g5g g6 g6e g6f gr6";
+const XEN: &str = "c3 m3 r3 t2 m4 c4 r4 x1 x1e i3 d2 h1 p2 p3 g3";
 const NEURON: &str = "inf1 inf2 trn1 trn1n trn2";
 
 pub fn find(name: &str) -> Option<InstanceType> {
@@ -25,5 +28,6 @@ pub fn find(name: &str) -> Option<InstanceType> {
         is_arm: is_in(ARM),
         gpu_maker: is_in(NVIDIA).then_some("NVIDIA").or(is_in("g4ad").then_some("AMD")),
         has_neuron: is_in(NEURON),
+        hypervisor: (size != "metal").then_some(if is_in(XEN) { "xen" } else { "nitro" }),
     })
 }

@@ -3,6 +3,8 @@
 pub mod instance_types;
 pub mod network;
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
@@ -10,7 +12,7 @@ use crate::core::{
     instances::instances_of,
     state::{State, hash},
     wire::{Call, Fault, Reply, fault, list, not_simulated, text_map, texts},
-    world::{LaunchTemplate, NodeGroup, TemplateVersion, TextMap},
+    world::{CapacityReservation, LaunchTemplate, NodeGroup, TemplateVersion, TextMap},
 };
 
 pub fn tag_set(tags: &TextMap) -> Vec<Value> {
@@ -37,6 +39,7 @@ fn by_id(call: &Call, mut items: Vec<Value>) -> Result<Vec<Value>, Fault> {
         ("LaunchTemplateIds", "launchTemplateId", "InvalidLaunchTemplateId.NotFound"),
         ("KeyPairIds", "keyPairId", "InvalidKeyPair.NotFound"),
         ("GroupIds", "groupId", "InvalidGroup.NotFound"),
+        ("CapacityReservationIds", "capacityReservationId", "InvalidCapacityReservationId.NotFound"),
     ] {
         let ids = list(&call.request[asked]);
         items.retain(|item| ids.is_empty() || ids.contains(&item[member]));
@@ -47,11 +50,14 @@ fn by_id(call: &Call, mut items: Vec<Value>) -> Result<Vec<Value>, Fault> {
     Ok(items)
 }
 
-/// A reply spells a request's `SecurityGroupIds` as `securityGroupIdSet`.
+/// A reply spells a request's `SecurityGroupIds` as `securityGroupIdSet`. A network interface's groups are not `item`s.
 fn as_in_a_reply(value: &Value) -> Value {
     let member = |(key, value): (&String, &Value)| {
         let name: String =
             key.char_indices().map(|(index, c)| if index == 0 { c.to_ascii_lowercase() } else { c }).collect();
+        if key == "Groups" {
+            return ("groupSet".into(), json!({"groupId": {"$each": value}}));
+        }
         (
             if value.is_array() { format!("{}Set", name.strip_suffix('s').unwrap_or(&name)) } else { name },
             as_in_a_reply(value),
@@ -89,6 +95,11 @@ impl State {
         let (member, items) = match call.operation.as_str() {
             "DescribeInstances" => ("reservationSet", self.describe_instances(call)),
             "DescribeInstanceTypes" => ("instanceTypeSet", describe_instance_types(call)),
+            "DescribeInstanceTypeOfferings" => ("instanceTypeOfferingSet", self.describe_offerings(call)),
+            "DescribeCapacityReservations" => {
+                let describe = |it: &CapacityReservation| json!({"capacityReservationId": it.id, "availabilityZone": it.zone, "instanceType": it.instance_type, "state": "active"});
+                ("capacityReservationSet", self.world.capacity_reservations.iter().map(describe).collect())
+            }
             "DescribeLaunchTemplateVersions" => ("launchTemplateVersionSet", self.describe_template_versions(call)?),
             "DescribeLaunchTemplates" => {
                 let templates = self.world.launch_templates.iter().filter(|it| has_asked_tags(call, &it.tags));
@@ -113,6 +124,21 @@ impl State {
         let items = by_id(call, items)?;
         let (page, next) = self.page(items, &call.request["NextToken"], &call.request["MaxResults"]);
         Ok(json!({member: page, "nextToken": next}))
+    }
+
+    pub fn is_offered_in(&self, zone: &str, instance_type: &str) -> bool {
+        let lacking = self.world.zones_lacking.get(instance_type);
+        instance_types::find(instance_type).is_some() && lacking.is_none_or(|zones| zones.iter().all(|it| it != zone))
+    }
+
+    fn describe_offerings(&self, call: &Call) -> Vec<Value> {
+        let zones: BTreeSet<String> = self.subnets().into_iter().map(|it| it.zone).collect();
+        let pairs = filter(call, "instance-type")
+            .into_iter()
+            .flatten()
+            .flat_map(|name| zones.iter().map(move |zone| (name, zone)));
+        let offering = |(name, zone): (&str, &String)| json!({"instanceType": name, "locationType": "availability-zone", "location": zone});
+        pairs.filter(|(name, zone)| self.is_offered_in(zone, name)).map(offering).collect()
     }
 
     fn describe_instances(&self, call: &Call) -> Vec<Value> {
@@ -213,7 +239,7 @@ fn describe_instance_types(call: &Call) -> Vec<Value> {
     let describe = |name: &str| {
         let found = instance_types::find(name)?;
         Some(json!({
-            "instanceType": name,
+            "instanceType": name, "hypervisor": found.hypervisor,
             "processorInfo": {"supportedArchitectures": [if found.is_arm { "arm64" } else { "x86_64" }]},
             "gpuInfo": found.gpu_maker.map(|maker| json!({"gpus": [{"manufacturer": maker, "count": 1}]})),
             "neuronInfo": found.has_neuron.then(|| json!({"neuronDevices": [{"count": 1}]})),

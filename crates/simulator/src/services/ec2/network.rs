@@ -6,7 +6,7 @@ use crate::{
     core::{
         state::{State, hash},
         wire::{Call, Fault, Reply, fault, list, text_map, texts},
-        world::{KeyPair, SecurityGroup, Subnet, VPC},
+        world::{KeyPair, SecurityGroup, Subnet},
     },
     services::ec2::{filter, has_asked_tags, tag_set},
 };
@@ -35,6 +35,7 @@ impl State {
             cidr: format!("10.0.{}.0/24", u32::from(zone) - u32::from('a') + if kind == "public" { 0 } else { 10 }),
             route: if kind == "public" { "internet".into() } else { cluster.private_route.clone() },
             map_public_ip: None,
+            of_control_plane: true,
             tags: [(format!("kubernetes.io/role/{}elb", if kind == "public" { "" } else { "internal-" }), "1".into())]
                 .into(),
         };
@@ -45,16 +46,25 @@ impl State {
     }
 
     pub fn control_plane_subnets(&self) -> Vec<String> {
-        let own = self.subnets().into_iter().filter(|subnet| !self.world.subnets.contains(subnet));
+        let own = self.subnets().into_iter().filter(|subnet| subnet.of_control_plane);
         self.world.cluster.subnet_ids.clone().unwrap_or_else(|| own.map(|subnet| subnet.id).collect())
+    }
+
+    pub fn has_private_endpoint(&self) -> bool {
+        self.world.cluster.endpoint_private_access.unwrap_or(self.world.cluster.kubernetes_api == "unreachable")
+    }
+
+    pub fn reaches(&self, subnet: &Subnet, service: &str) -> bool {
+        subnet.route != "none" || self.world.vpc_endpoints.iter().any(|has| has == service)
     }
 
     pub fn has_way_out(&self, subnet: &Subnet) -> bool {
         match subnet.route.as_str() {
             "internet" => subnet.map_public_ip != Some(false),
-            "none" => ["ec2", "ecr.api", "ecr.dkr", "s3"]
-                .iter()
-                .all(|service| self.world.vpc_endpoints.iter().any(|has| has == service)),
+            "none" => {
+                self.has_private_endpoint()
+                    && ["ec2", "ecr.api", "ecr.dkr", "s3"].iter().all(|it| self.reaches(subnet, it))
+            }
             _ => true,
         }
     }
@@ -74,7 +84,7 @@ impl State {
         });
         let subnet = |it: Subnet| {
             json!({
-                "subnetId": it.id, "vpcId": VPC, "availabilityZone": it.zone, "availabilityZoneId": it.zone_id, "cidrBlock": it.cidr,
+                "subnetId": it.id, "vpcId": self.world.cluster.vpc_id, "availabilityZone": it.zone, "availabilityZoneId": it.zone_id, "cidrBlock": it.cidr,
                 "mapPublicIpOnLaunch": it.map_public_ip.unwrap_or(it.route == "internet"), "tagSet": tag_set(&tags_of(&it)),
             })
         };
@@ -93,7 +103,7 @@ impl State {
         Some(match call.operation.as_str() {
             "DescribeSubnets" => ("subnetSet", subnets.map(subnet).collect()),
             "DescribeRouteTables" => ("routeTableSet", subnets.map(table).collect()),
-            "DescribeVpcs" => ("vpcSet", vec![json!({"vpcId": VPC, "cidrBlock": "10.0.0.0/16"})]),
+            "DescribeVpcs" => ("vpcSet", vec![json!({"vpcId": self.world.cluster.vpc_id, "cidrBlock": "10.0.0.0/16"})]),
             "DescribeVpcEndpoints" => (
                 "vpcEndpointSet",
                 world

@@ -60,9 +60,12 @@ impl State {
     }
 
     pub fn set_addon_status(&mut self, name: &str, status: &str, issues: Vec<Issue>) {
-        let now = self.world.clock;
+        let (now, changes_the_time) = (self.world.clock, self.world.behaviour.recreate_changes_modified_at);
         let Some(addon) = self.addon_mut(name) else { return };
-        (addon.health_issues, addon.modified_at) = (issues, now);
+        addon.health_issues = issues;
+        if changes_the_time || addon.modified_at == 0.0 || !status.starts_with("CREAT") {
+            addon.modified_at = now;
+        }
         if std::mem::replace(&mut addon.status, status.into()) != status {
             self.became("Addon", name, status);
         }

@@ -14,7 +14,10 @@ use crate::{
 };
 
 impl State {
-    pub(super) fn describe_addon_versions(&self, call: &Call) -> Value {
+    pub(super) fn describe_addon_versions(&self, call: &Call) -> Reply {
+        if let Some(wanted) = call.optional("addonName").filter(|_| self.world.behaviour.unknown_addon_is_not_found) {
+            found(self.addon_names().into_iter().find(|name| *name == wanted))?;
+        }
         let kubernetes = call.optional("kubernetesVersion").unwrap_or(self.version().into());
         let names = self
             .addon_names()
@@ -26,13 +29,13 @@ impl State {
             offer.versions.sort_by_key(|version| hash(version));
             let version = |version: &String| json!({
                 "addonVersion": version, "architecture": ["amd64", "arm64"], "computeTypes": ["ec2"],
-                "requiresConfiguration": false, "requiresIamPermissions": entry.needs_iam,
+                "requiresConfiguration": false, "requiresIamPermissions": offer.needs_iam.unwrap_or(entry.needs_iam),
                 "compatibilities": [{"clusterVersion": kubernetes, "platformVersions": ["*"], "defaultVersion": offer.default.as_ref() == Some(version)}],
             });
             let versions: Vec<Value> = offer.versions.iter().map(version).collect();
-            Some(json!({"addonName": name, "publisher": "eks", "owner": "aws", "defaultNamespace": entry.namespace, "addonVersions": versions}))
+            Some(json!({"addonName": name, "publisher": "eks", "owner": "aws", "defaultNamespace": self.namespace_of(&name), "addonVersions": versions}))
         });
-        self.listing(call, "addons", infos)
+        Ok(self.listing(call, "addons", infos))
     }
 
     pub(super) fn describe_addon_configuration(&self, call: &Call) -> Reply {
@@ -46,7 +49,7 @@ impl State {
         });
         let offers: Vec<Value> = offers.collect();
         Ok(
-            json!({"addonName": name, "addonVersion": version, "configurationSchema": entry.schema().to_string(), "podIdentityConfiguration": offers}),
+            json!({"addonName": name, "addonVersion": version, "configurationSchema": self.schema_of(name).to_string(), "podIdentityConfiguration": offers}),
         )
     }
 
@@ -54,7 +57,7 @@ impl State {
         let addon = found(self.addon(call.text("addonName")))?;
         let owned = self.world.pod_identity_associations.iter().filter(|it| it.owner.as_ref() == Some(&addon.name));
         Ok(json!({"addon": {
-            "addonName": addon.name, "clusterName": self.cluster_name(), "addonArn": self.eks_arn("addon", &addon.name),
+            "addonName": addon.name, "clusterName": self.cluster_name(), "addonArn": self.arn_with_id("addon", &addon.name),
             "status": addon.status, "addonVersion": addon.version, "health": {"issues": addon.health_issues},
             "createdAt": EPOCH, "modifiedAt": EPOCH + addon.modified_at, "tags": addon.tags,
             "serviceAccountRoleArn": addon.service_account_role_arn, "configurationValues": addon.configuration_values,
@@ -76,7 +79,8 @@ impl State {
             let Some(values) = parse_configuration(&text) else {
                 return invalid("ConfigurationValue is not in valid YAML or JSON format");
             };
-            if let Some(violation) = catalogue::violation(&values, &entry.schema(), "$") {
+            let is_given = self.world.catalogue.get(&addon.name).is_some_and(|it| it.schema.is_some());
+            if let Some(violation) = catalogue::violation(&values, &entry.schema(), "$").filter(|_| !is_given) {
                 return invalid(format!(
                     "ConfigurationValue provided in request is not supported: Json schema validation failed with error: [{violation}]"
                 ));
@@ -159,13 +163,11 @@ impl State {
             name: name.into(),
             status: String::new(),
             version: self.offered_version(name, call.optional("addonVersion"))?,
-            namespace: call.request["namespaceConfig"]["namespace"]
-                .as_str()
-                .unwrap_or(catalogue::entry(name).namespace)
-                .into(),
+            namespace: call.request["namespaceConfig"]["namespace"].as_str().unwrap_or(self.namespace_of(name)).into(),
             service_account_role_arn: call.optional("serviceAccountRoleArn"),
             configuration_values: call.optional("configurationValues"),
             tags: tags(call)?,
+            modified_at: self.addon(name).map_or(0.0, |failed| failed.modified_at),
             ..Addon::default()
         };
         let associations = self.check_request(call, &addon)?;
@@ -179,7 +181,7 @@ impl State {
         if addon.status != "ACTIVE" && !behaviour.update_accepted_in.contains(&addon.status) {
             return in_use(format!("Addon {name} cannot be updated as it is currently in {} state", addon.status));
         }
-        if let Some(wanted) = call.optional("addonVersion").filter(|wanted| *wanted != addon.version) {
+        if let Some(wanted) = call.optional("addonVersion") {
             let minor = |version: &str| numbers(version).get(1).copied().unwrap_or(0);
             if behaviour.one_minor_at_a_time && name == "vpc-cni" && minor(&wanted).abs_diff(minor(&addon.version)) > 1
             {

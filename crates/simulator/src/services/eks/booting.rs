@@ -6,11 +6,11 @@ use serde_json::Value;
 use super::scheduling::parse_configuration;
 use crate::{
     core::{
-        state::State,
-        wire::texts,
+        state::{ROLE_ANNOTATION, State},
+        wire::{list, texts},
         world::{NodeGroup, Subnet},
     },
-    services::ec2::network::CLUSTER_GROUP,
+    services::ec2::{instance_types, network::CLUSTER_GROUP},
 };
 
 impl State {
@@ -19,13 +19,31 @@ impl State {
         Some(&self.template(Some(&choice.name), None)?.version(&choice.version)?.1.data)
     }
 
-    fn subnets_of(&self, group: &NodeGroup) -> Vec<Subnet> {
+    pub fn instance_types_of<'a>(&'a self, group: &'a NodeGroup) -> Vec<&'a str> {
+        let in_template = self.template_data(group).and_then(|data| data["InstanceType"].as_str());
+        in_template.into_iter().chain(group.instance_types.iter().map(String::as_str)).collect()
+    }
+
+    /// vpc-cni gives out IPv6 addresses by prefix, which needs Nitro. It gets its own credentials from a service.
+    pub fn can_run_vpc_cni(&self, group: &NodeGroup) -> bool {
+        let is_xen = |name: &&str| instance_types::find(name).is_some_and(|it| it.hypervisor == Some("xen"));
+        let account = self.world.service_accounts.iter().find(|it| it.name == "aws-node");
+        let service = match self.association("kube-system", "aws-node") {
+            Some(_) => Some("eks-auth"),
+            None => account.and_then(|it| it.annotations.get(ROLE_ANNOTATION)).map(|_| "sts"),
+        };
+        !(self.world.cluster.ip_family == "ipv6" && self.instance_types_of(group).iter().any(is_xen))
+            && service.is_none_or(|service| self.subnets_of(group).iter().all(|subnet| self.reaches(subnet, service)))
+    }
+
+    pub fn subnets_of(&self, group: &NodeGroup) -> Vec<Subnet> {
         self.subnets().into_iter().filter(|subnet| group.subnets.contains(&subnet.id)).collect()
     }
 
     pub fn can_reach_the_cluster(&self, group: &NodeGroup) -> bool {
         let data = self.template_data(group).unwrap_or(&Value::Null);
-        let groups = texts(&data["SecurityGroupIds"]);
+        let of_interfaces = list(&data["NetworkInterfaces"]).iter().flat_map(|it| texts(&it["Groups"]));
+        let groups: Vec<&str> = texts(&data["SecurityGroupIds"]).into_iter().chain(of_interfaces).collect();
         let user_data = STANDARD.decode(data["UserData"].as_str().unwrap_or_default()).unwrap_or_default();
         let user_data = String::from_utf8_lossy(&user_data);
         let is_mime = user_data.starts_with("MIME-Version");
@@ -40,6 +58,7 @@ impl State {
         };
         // Naming any security group stops EKS adding the cluster's.
         boots
+            && data["MetadataOptions"]["HttpEndpoint"] != "disabled"
             && (groups.is_empty() || groups.contains(&CLUSTER_GROUP))
             && self.subnets_of(group).iter().all(|subnet| self.has_way_out(subnet))
     }

@@ -147,6 +147,9 @@ impl State {
                     apply(it, &request);
                 }
                 self.end_update(&id, failure);
+                if !self.world.behaviour.capability_role_gets_an_entry {
+                    return (it.status, it.health_issues) = ("ACTIVE".into(), Vec::new());
+                }
             }
             None if failure.is_some() => {
                 return (it.status, it.health_issues) = ("CREATE_FAILED".into(), Vec::from_iter(failure));

@@ -1,8 +1,12 @@
-//! The add-ons that the simulated EKS offers. The versions are plausible rather than real.
+//! The add-ons that the simulated EKS offers. Their namespaces and tolerations, and the versions for Kubernetes 1.36, are
+//! as EKS gave them in August 2026 (recorded in plumdog/eks-addon-configuration). Earlier versions are only plausible.
 
 use serde_json::{Value, json};
 
-use crate::core::{state::State, world::Offer};
+use crate::core::{
+    state::State,
+    world::{Offer, World},
+};
 
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -14,7 +18,10 @@ pub struct Entry {
     pub accounts: &'static [(&'static str, &'static str)],
     pub needs_iam: bool,
     pub pod_identity_from: Option<&'static str>,
-    pub tolerates_critical_only: bool,
+    /// As shipped, in JSON.
+    tolerations: &'static str,
+    /// The key of its configuration that holds its Deployment's settings, unless they are at the top.
+    pub section: &'static str,
     /// The default first.
     versions: &'static str,
     /// How long creation takes.
@@ -22,6 +29,36 @@ pub struct Entry {
     /// Top-level configuration keys beyond the common ones, each with an optional `:type`.
     keys: &'static str,
 }
+
+const CRITICAL_ONLY: &str = r#"[{"key": "CriticalAddonsOnly", "operator": "Exists"}]"#;
+const ALSO_NO_EXECUTE: &str = r#"[{"key": "CriticalAddonsOnly", "operator": "Exists"}, {"effect": "NoExecute", "operator": "Exists", "tolerationSeconds": 300}]"#;
+
+/// Each add-on's default for Kubernetes 1.36, its oldest version, and its newest if that is another.
+const FOR_1_36: &str = "
+    adot 0.156.0-1 0.141.0-1
+    amazon-cloudwatch-observability 6.5.0-1 5.3.1-1
+    aws-ebs-csi-driver 1.64.0-1 1.42.0-1
+    aws-ec2-local-instance-store-csi-driver 1.0.5-1 1.0.0-2
+    aws-efs-csi-driver 3.4.1-1 3.0.1-1
+    aws-fsx-csi-driver 1.10.0-1 1.8.0-1
+    aws-guardduty-agent 1.16.0-2 1.12.2-1
+    aws-mountpoint-s3-csi-driver 2.7.0-1 1.15.0-1
+    aws-network-flow-monitoring-agent 1.1.6-1 1.1.0-1
+    aws-privateca-connector-for-kubernetes 1.9.1-1 1.6.0-1
+    aws-secrets-store-csi-driver-provider 3.1.2-1 3.0.0-1
+    cert-manager 1.21.1-1 1.18.6-1
+    coredns 1.14.3-3 1.13.1-1 1.14.3-14
+    eks-node-monitoring-agent 1.7.0-1 1.4.0-2
+    eks-pod-identity-agent 1.3.10-3 1.3.9-3 1.4.0-1
+    external-dns 0.21.0-8 0.18.0-1
+    fluent-bit 5.1.0-1 4.0.14-1
+    kube-proxy 1.36.0-14 1.33.0-2 1.36.0-15
+    kube-state-metrics 2.19.1-5 2.15.0-5
+    metrics-server 0.9.0-6 0.7.2-12
+    prometheus-node-exporter 1.12.1-3 1.9.0-3
+    snapshot-controller 8.6.0-5 8.3.0-1
+    sriov-network-metrics-exporter 1.2.0-9 1.2.0-5
+    vpc-cni 1.22.4-3 1.19.0-1 1.23.0-1";
 
 const PLAIN: Entry = Entry {
     name: "",
@@ -31,7 +68,8 @@ const PLAIN: Entry = Entry {
     accounts: &[],
     needs_iam: false,
     pod_identity_from: None,
-    tolerates_critical_only: false,
+    tolerations: CRITICAL_ONLY,
+    section: "",
     versions: "1.2.0-1 1.1.0-2 1.3.1-1",
     seconds: (35.0, 55.0),
     keys: "",
@@ -45,7 +83,7 @@ const fn daemon_set(name: &'static str, namespace: &'static str, workload: &'sta
     Entry { is_daemon_set: true, seconds: (20.0, 30.0), ..deployment(name, namespace, workload) }
 }
 
-const COMMON_KEYS: &str = "resources:object tolerations:array nodeSelector:object affinity:object podLabels:object \
+const COMMON_KEYS: &str = "resources:object affinity:object podLabels:object \
     podAnnotations:object podDisruptionBudget:object topologySpreadConstraints:array updateStrategy:object";
 
 const ENTRIES: &[Entry] = &[
@@ -74,7 +112,7 @@ const ENTRIES: &[Entry] = &[
     },
     Entry {
         accounts: &[("coredns", "")],
-        tolerates_critical_only: true,
+        tolerations: r#"[{"key": "CriticalAddonsOnly", "operator": "Exists"}, {"effect": "NoSchedule", "key": "node-role.kubernetes.io/control-plane"}]"#,
         versions: "1.11.4-2 1.10.1-15 1.11.4-1 1.11.4-14 1.12.1-2",
         seconds: (14.0, 56.0),
         keys: "replicaCount:integer corefile:string computeType:string autoScaling:object annotationTopologyMode:string",
@@ -84,7 +122,8 @@ const ENTRIES: &[Entry] = &[
         accounts: &[("ebs-csi-controller-sa", "service-role/AmazonEBSCSIDriverPolicy")],
         needs_iam: true,
         pod_identity_from: Some("1.26.0"),
-        tolerates_critical_only: true,
+        tolerations: ALSO_NO_EXECUTE,
+        section: "controller",
         versions: "1.44.0-1 1.25.0-1 1.38.1-2 1.48.0-2",
         keys: "controller:object node:object sidecars:object defaultStorageClass:object customLabels:object proxy:object \
             additionalDaemonSets:object fips:boolean debugLogs:boolean",
@@ -94,7 +133,8 @@ const ENTRIES: &[Entry] = &[
         accounts: &[("efs-csi-controller-sa", "service-role/AmazonEFSCSIDriverPolicy"), ("efs-csi-node-sa", "")],
         needs_iam: true,
         pod_identity_from: Some("2.0.5"),
-        tolerates_critical_only: true,
+        tolerations: r#"[{"key": "", "operator": "Exists"}]"#,
+        section: "controller",
         versions: "2.1.8-1 1.7.7-1 2.1.11-1",
         keys: "controller:object node:object sidecars:object useFIPS:boolean",
         ..deployment("aws-efs-csi-driver", "kube-system", "efs-csi-controller")
@@ -108,12 +148,12 @@ const ENTRIES: &[Entry] = &[
     },
     Entry {
         versions: "8.2.0-1 8.3.0-1",
+        tolerations: ALSO_NO_EXECUTE,
         keys: "replicaCount:integer",
         ..deployment("snapshot-controller", "kube-system", "snapshot-controller")
     },
     Entry {
         accounts: &[("metrics-server", "")],
-        tolerates_critical_only: true,
         versions: "0.7.2-3 0.8.0-2",
         keys: "replicas:integer addonResizer:object",
         ..deployment("metrics-server", "kube-system", "metrics-server")
@@ -122,6 +162,8 @@ const ENTRIES: &[Entry] = &[
         accounts: &[("cloudwatch-agent", "CloudWatchAgentServerPolicy AWSXrayWriteOnlyAccess")],
         needs_iam: true,
         pod_identity_from: Some("3.1.0"),
+        tolerations: "[]",
+        section: "manager",
         versions: "4.1.0-1 2.6.0-1 3.7.0-1 4.4.0-1",
         keys: "agent:object agents:array containerLogs:object manager:object admissionWebhooks:object dcgmExporter:object neuronMonitor:object",
         ..deployment(
@@ -137,6 +179,7 @@ const ENTRIES: &[Entry] = &[
         ],
         needs_iam: true,
         pod_identity_from: Some("0.94.1"),
+        tolerations: "[]",
         versions: "0.117.0-1 0.92.1-1 0.131.0-1",
         keys: "collector:object manager:object admissionWebhooks:object kubeRBACProxy:object replicaCount:integer",
         ..deployment("adot", "opentelemetry-operator-system", "opentelemetry-operator")
@@ -180,6 +223,44 @@ const ENTRIES: &[Entry] = &[
         keys: "priorityClassName:string",
         ..daemon_set("aws-guardduty-agent", "amazon-guardduty", "aws-guardduty-agent")
     },
+    Entry {
+        needs_iam: true,
+        versions: "1.8.0-1",
+        tolerations: ALSO_NO_EXECUTE,
+        section: "controller",
+        keys: "node:object",
+        ..deployment("aws-fsx-csi-driver", "kube-system", "fsx-csi-controller")
+    },
+    Entry {
+        needs_iam: true,
+        versions: "1.6.0-1",
+        ..deployment("aws-privateca-connector-for-kubernetes", "aws-privateca-issuer", "aws-privateca-issuer")
+    },
+    Entry {
+        needs_iam: true,
+        versions: "1.1.0-1",
+        ..daemon_set(
+            "aws-network-flow-monitoring-agent",
+            "amazon-network-flow-monitor",
+            "aws-network-flow-monitor-agent",
+        )
+    },
+    Entry {
+        versions: "3.0.0-1",
+        ..daemon_set(
+            "aws-secrets-store-csi-driver-provider",
+            "aws-secrets-manager",
+            "secrets-store-csi-driver-provider-aws",
+        )
+    },
+    Entry {
+        versions: "1.0.0-2",
+        ..daemon_set("aws-ec2-local-instance-store-csi-driver", "kube-system", "local-instance-store-csi-node")
+    },
+    Entry {
+        versions: "1.2.0-5",
+        ..daemon_set("sriov-network-metrics-exporter", "monitoring", "sriov-network-metrics-exporter")
+    },
 ];
 
 /// Software that can run self-managed but is no EKS add-on.
@@ -205,6 +286,14 @@ impl Entry {
         self.accounts.iter().copied().filter(move |(_, policies)| is_supported && !policies.is_empty())
     }
 
+    pub fn shipped_tolerations(&self) -> Vec<Value> {
+        serde_json::from_str(self.tolerations).unwrap_or_default()
+    }
+
+    fn for_1_36(&self) -> Option<&'static str> {
+        FOR_1_36.lines().find_map(|line| line.trim().strip_prefix(self.name)?.strip_prefix(' '))
+    }
+
     pub fn schema(&self) -> Value {
         let property = |key: &str| match key.split_once(':') {
             Some(("env", "object")) => {
@@ -213,9 +302,15 @@ impl Entry {
             Some((name, kind)) => (name.to_owned(), json!({"type": kind})),
             None => (key.to_owned(), json!({})),
         };
-        let properties: Value =
+        let mut properties: Value =
             COMMON_KEYS.split_whitespace().chain(self.keys.split_whitespace()).map(property).collect();
         let is_open = self.name.is_empty();
+        // adot's schema states no default.
+        let default = (!is_open && !self.is_daemon_set && self.name != "adot").then(|| self.shipped_tolerations());
+        let settings =
+            if self.section.is_empty() { &mut properties } else { &mut properties[self.section]["properties"] };
+        settings["tolerations"] = json!({"type": "array", "default": default});
+        settings["nodeSelector"] = json!({"type": "object"});
         json!({"$schema": "http://json-schema.org/draft-06/schema#", "type": "object", "additionalProperties": is_open, "properties": properties})
     }
 }
@@ -247,26 +342,37 @@ pub fn violation(value: &Value, schema: &Value, path: &str) -> Option<String> {
     })
 }
 
+impl World {
+    pub fn offers_version(&self, kubernetes: &str) -> bool {
+        matches!(numbers(kubernetes)[..], [1, 28..=36]) || self.other_versions.iter().any(|it| it == kubernetes)
+    }
+}
+
 impl State {
     pub fn addon_names(&self) -> Vec<String> {
         let own = self.world.catalogue.keys().filter(|name| entry(name).name.is_empty()).cloned();
         ENTRIES.iter().map(|entry| entry.name.to_owned()).chain(own).collect()
     }
 
+    pub fn namespace_of(&self, name: &str) -> &str {
+        self.world.catalogue.get(name).and_then(|it| it.namespace.as_deref()).unwrap_or(entry(name).namespace)
+    }
+
+    pub fn schema_of(&self, name: &str) -> Value {
+        self.world.catalogue.get(name).and_then(|it| it.schema.clone()).unwrap_or_else(|| entry(name).schema())
+    }
+
     pub fn offer(&self, name: &str, kubernetes: &str) -> Option<Offer> {
-        if let Some(Offer { default, versions }) = self.world.catalogue.get(name) {
-            let unlisted = default.iter().filter(|default| !versions.contains(default));
-            return Some(Offer {
-                default: default.clone(),
-                versions: versions.iter().chain(unlisted).cloned().collect(),
-            });
+        if let Some(mut offer) = self.world.catalogue.get(name).cloned() {
+            let unlisted = offer.default.clone().filter(|default| !offer.versions.contains(default));
+            offer.versions.extend(unlisted);
+            return Some(offer);
         }
-        let minor = kubernetes
-            .strip_prefix("1.")
-            .filter(|minor| minor.parse().is_ok_and(|minor: u8| (28..=35).contains(&minor)))?;
-        let short = ENTRIES.iter().find(|entry| entry.name == name)?.versions.split_whitespace();
+        let minor = kubernetes.strip_prefix("1.").filter(|_| self.world.offers_version(kubernetes))?;
+        let entry = ENTRIES.iter().find(|entry| entry.name == name)?;
+        let short = entry.for_1_36().filter(|_| minor == "36").unwrap_or(entry.versions).split_whitespace();
         let versions: Vec<String> =
             short.map(|short| format!("v{}", short.replace("MINOR", minor).replace('-', "-eksbuild."))).collect();
-        Some(Offer { default: versions.first().cloned(), versions })
+        Some(Offer { default: versions.first().cloned(), versions, ..Offer::default() })
     }
 }

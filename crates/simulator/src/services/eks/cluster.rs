@@ -22,7 +22,7 @@ impl State {
         let own_authority = (is_up && cluster.endpoint.is_none()).then_some("c2ltdWxhdGVkIGF1dGhvcml0eQ==");
         let authority = cluster.certificate_authority.as_deref().or(own_authority);
         json!({"cluster": {
-            "name": cluster.name, "arn": self.eks_arn("cluster", ""), "status": cluster.status, "version": self.version(),
+            "name": cluster.name, "arn": self.eks_arn("cluster", ""), "status": cluster.status, "version": self.version(), "platformVersion": "eks.1",
             "createdAt": creation_time(cluster.created_at), "tags": cluster.tags, "roleArn": cluster.role_arn.clone().unwrap_or(self.iam_arn("role/cluster-role")),
             "endpoint": is_up.then(|| cluster.endpoint.clone().unwrap_or(format!("{}/kubernetes/{}", call.origin, self.cluster_name()))),
             "certificateAuthority": {"data": authority},
@@ -30,9 +30,9 @@ impl State {
             "resourcesVpcConfig": {
                 "vpcId": cluster.vpc_id, "clusterSecurityGroupId": CLUSTER_GROUP,
                 "subnetIds": self.control_plane_subnets(),
-                "securityGroupIds": cluster.security_group_ids,
+                "securityGroupIds": cluster.security_group_ids.clone().unwrap_or_default(),
                 "endpointPublicAccess": cluster.endpoint_public_access.unwrap_or(is_public),
-                "endpointPrivateAccess": cluster.endpoint_private_access.unwrap_or(!is_public),
+                "endpointPrivateAccess": self.has_private_endpoint(),
                 "publicAccessCidrs": cluster.public_access_cidrs.clone().unwrap_or(vec!["0.0.0.0/0".into()]),
             },
             "logging": {"clusterLogging": Vec::from_iter(cluster.log_types.as_ref().map(|types| json!({"types": types, "enabled": true})))},
@@ -56,6 +56,9 @@ impl State {
             return invalid(format!(
                 "Role with arn: {role}, could not be assumed because it does not exist or the trusted entity is not correct"
             ));
+        }
+        if call.optional("version").is_some_and(|version| !self.world.offers_version(&version)) {
+            return invalid("unsupported Kubernetes version");
         }
         let ids = texts(&request["resourcesVpcConfig"]["subnetIds"]);
         let subnets: Vec<_> = self.subnets().into_iter().filter(|subnet| ids.contains(&subnet.id.as_str())).collect();

@@ -146,12 +146,13 @@ impl State {
                 && allows(role, &["AmazonEKSWorkerNodePolicy"], &["ec2:DescribeInstances".into()])
                 && allows(role, &registry.each_ref().map(String::as_str), &["ecr:BatchGetImage".into()])
         });
-        if !can_join || !self.can_reach_the_cluster(group) {
+        if !can_join || !self.admits_nodes(group) || !self.can_reach_the_cluster(group) {
             return Some("Instances failed to join the kubernetes cluster");
         }
         let has_cni = self.has_other_cni()
             || (self.is_running("vpc-cni")
                 && self.has_eni_configs(group)
+                && self.can_run_vpc_cni(group)
                 && self.vpc_cni_has_credentials(self.node_role(group)));
         (!has_cni).then_some("Unhealthy nodes in the kubernetes cluster")
     }

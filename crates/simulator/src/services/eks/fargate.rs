@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{found, in_use, invalid, tags};
 use crate::{
     core::{
-        state::State,
+        state::{EPOCH, State},
         wire::{Call, Reply, texts},
         world::FargateProfile,
     },
@@ -39,7 +39,8 @@ impl State {
             "ACTIVE"
         };
         Ok(json!({"fargateProfile": {
-            "fargateProfileName": profile.name, "fargateProfileArn": self.eks_arn("fargateprofile", &profile.name), "status": status,
+            "fargateProfileName": profile.name, "fargateProfileArn": self.arn_with_id("fargateprofile", &profile.name),
+            "clusterName": self.cluster_name(), "createdAt": EPOCH, "status": status,
             "selectors": profile.selectors, "tags": profile.tags, "subnets": profile.subnets, "podExecutionRoleArn": profile.pod_execution_role_arn,
         }}))
     }
@@ -67,6 +68,10 @@ impl State {
         if let Some(id) = texts(&call.request["subnets"]).into_iter().find(|id| !private.iter().any(|it| it == id)) {
             return invalid(format!("Subnet {id} provided in Fargate Profile is not a private subnet"));
         }
+        if name.starts_with("eks-") {
+            return invalid("The fargateProfileName parameter starts with the reserved prefix: 'eks-'");
+        }
+        self.make_entry_for(call.text("podExecutionRoleArn"), "FARGATE_LINUX");
         let selectors = serde_json::from_value(call.request["selectors"].clone()).unwrap_or_default();
         let active_at = Some(self.world.clock + self.draw(&format!("profile/{name}"), (20.0, 130.0)));
         self.world.fargate_profiles.push(FargateProfile {

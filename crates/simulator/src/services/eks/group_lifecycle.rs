@@ -22,9 +22,10 @@ impl State {
             .iter_mut()
             .filter_map(|it| it.active_at.take_if(|at| *at <= now).map(|_| (it.name.clone(), "ACTIVE")))
             .collect();
-        changes.extend(
-            profiles.extract_if(.., |it| it.gone_at.is_some_and(|at| at <= now)).map(|it| (it.name, "DELETED")),
-        );
+        for gone in profiles.extract_if(.., |it| it.gone_at.is_some_and(|at| at <= now)).collect::<Vec<_>>() {
+            self.release_entry(gone.pod_execution_role_arn.as_ref());
+            changes.push((gone.name, "DELETED"));
+        }
         changes.iter().for_each(|(name, status)| self.became("FargateProfile", name, status));
     }
 
@@ -50,7 +51,9 @@ impl State {
             }
             self.put_group(group);
         }
-        self.world.node_groups.retain(|group| group.status != "DELETED");
+        for gone in self.world.node_groups.extract_if(.., |group| group.status == "DELETED").collect::<Vec<_>>() {
+            self.release_entry(gone.node_role.as_ref());
+        }
     }
 
     pub fn put_group(&mut self, group: NodeGroup) {
@@ -64,6 +67,11 @@ impl State {
         let unready = self.why_not_ready(group).filter(|_| group.desired_size > 0 && group.status == "CREATING");
         let (status, issues) = match launch.issue.or(unready.map(|reason| issue("NodeCreationFailure", reason))) {
             None if now >= launch.booted_at => ("ACTIVE", Vec::new()),
+            Some(_)
+                if now >= launch.gives_up_at && unready.is_none() && self.world.behaviour.creating_group_recovers =>
+            {
+                ("ACTIVE", Vec::new())
+            }
             Some(issue) if now >= launch.gives_up_at => ("CREATE_FAILED", vec![issue]),
             Some(issue) if launch.issue_at.is_some_and(|at| now >= at) => ("CREATING", vec![issue]),
             _ => return,

@@ -32,7 +32,14 @@ impl State {
         group.taints.retain(|taint| !is_in(&added, taint) && !is_in(&removed, taint));
         group.taints.extend(added);
         group.update_config = request.get("updateConfig").cloned().or(group.update_config);
-        group.node_repair_config = request.get("nodeRepairConfig").cloned().or(group.node_repair_config);
+        if let Some(new) = request["nodeRepairConfig"].as_object() {
+            let old = group.node_repair_config.as_ref().and_then(|it| it.as_object());
+            let kept = old.filter(|_| self.world.behaviour.repair_config_is_merged).cloned().unwrap_or_default();
+            group.node_repair_config = Some(kept.into_iter().chain(new.clone()).collect());
+        }
+        if group.status == "DEGRADED" && !self.world.behaviour.degraded_group_takes_updates {
+            return invalid("Nodegroup health has issues");
+        }
         self.begin_group_update(call, group, false)
     }
 

@@ -26,7 +26,7 @@ impl State {
         json!({
             "clusterName": self.cluster_name(), "namespace": it.namespace, "serviceAccount": it.service_account,
             "associationId": it.id, "associationArn": self.eks_arn("podidentityassociation", &it.id),
-            "ownerArn": it.owner.as_ref().map(|addon| self.eks_arn("addon", addon)),
+            "ownerArn": it.owner.as_ref().map(|addon| self.arn_with_id("addon", addon)),
         })
     }
 
@@ -67,7 +67,10 @@ impl State {
     pub(super) fn update_association(&mut self, call: &Call) -> Reply {
         let id = call.text("associationId");
         call.optional("roleArn").map_or(Ok(()), |arn| self.check_pod_role(&arn))?;
-        configure(found(self.world.pod_identity_associations.iter_mut().find(|it| it.id == id))?, call);
+        let association = found(self.world.pod_identity_associations.iter_mut().find(|it| it.id == id))?;
+        let kept = association.policy.take().filter(|_| !self.world.behaviour.empty_policy_clears);
+        configure(association, call);
+        association.policy = association.policy.take().or(kept);
         self.describe_association(id)
     }
 

@@ -6,6 +6,7 @@ mod booting;
 mod capabilities;
 pub mod catalogue;
 mod cluster;
+mod compute_entries;
 pub mod credentials;
 mod fargate;
 mod group_lifecycle;
@@ -20,7 +21,7 @@ use http::Request;
 use serde_json::{Value, json};
 
 use crate::core::{
-    state::State,
+    state::{EPOCH, State},
     wire::{Call, Fault, Reply, fault, not_simulated, query, route, text_map, texts},
     world::{TextMap, Update},
 };
@@ -120,7 +121,7 @@ impl State {
             "DescribeClusterVersions" => Ok(self.describe_cluster_versions(call)),
             "DescribeCluster" => Ok(self.describe_cluster(call)),
             "TagResource" | "UntagResource" => self.tag_resource(call),
-            "DescribeAddonVersions" => Ok(self.describe_addon_versions(call)),
+            "DescribeAddonVersions" => self.describe_addon_versions(call),
             "DescribeAddonConfiguration" => self.describe_addon_configuration(call),
             "ListAddons" => Ok(self.listing(call, "addons", self.world.addons.iter().map(|addon| json!(addon.name)))),
             "DescribeAddon" => self.describe_addon(call),
@@ -202,9 +203,14 @@ impl State {
                 && update.capability == call.text("capabilityName")
         };
         let update = found(self.world.updates.iter().find(is_it))?;
-        let errors: Vec<Value> =
-            update.errors.iter().map(|error| json!({"errorCode": error.code, "errorMessage": error.message})).collect();
-        Ok(json!({"update": {"id": id, "status": update.status, "errors": errors}}))
+        // An update has fewer codes than a resource's health has.
+        let code = |code: &str| code.replace("InternalFailure", "Unknown");
+        let errors: Vec<Value> = update
+            .errors
+            .iter()
+            .map(|error| json!({"errorCode": code(&error.code), "errorMessage": error.message}))
+            .collect();
+        Ok(json!({"update": {"id": id, "status": update.status, "createdAt": EPOCH, "params": [], "errors": errors}}))
     }
 
     /// Returns its id.
@@ -227,12 +233,12 @@ impl State {
         let world = &mut self.world;
         let target = match parts[..] {
             ["cluster", _] => Some(&mut world.cluster.tags),
-            ["addon", _, name] => world.addons.iter_mut().find(|it| it.name == name).map(|it| &mut it.tags),
-            ["nodegroup", _, name] => world.node_groups.iter_mut().find(|it| it.name == name).map(|it| &mut it.tags),
+            ["addon", _, name, _] => world.addons.iter_mut().find(|it| it.name == name).map(|it| &mut it.tags),
+            ["nodegroup", _, name, _] => world.node_groups.iter_mut().find(|it| it.name == name).map(|it| &mut it.tags),
             ["podidentityassociation", _, id] => {
                 world.pod_identity_associations.iter_mut().find(|it| it.id == id).map(|it| &mut it.tags)
             }
-            ["fargateprofile", _, name] => {
+            ["fargateprofile", _, name, _] => {
                 world.fargate_profiles.iter_mut().find(|it| it.name == name).map(|it| &mut it.tags)
             }
             ["capability", _, _, name, _] => {

@@ -6,7 +6,7 @@ use super::{in_use, invalid, tags};
 use crate::{
     core::{
         instances::{has_nodes, instances_of, survivors},
-        state::State,
+        state::{EPOCH, State, uuid},
         wire::{Call, Fault, Reply, fault, list, text_map, texts},
         world::{Issue, Launch, NodeGroup, Taint, TemplateChoice, issue},
     },
@@ -35,15 +35,20 @@ impl State {
         let blamed: Vec<String> = instances_of(group).into_iter().skip(survivors(group) as usize).collect();
         let issue = |it: &Issue| json!({"code": it.code, "message": it.message, "resourceIds": (it.code == "NodeCreationFailure").then_some(&blamed)});
         let issues: Vec<Value> = group.health_issues.iter().map(issue).collect();
+        let shows_types = self.world.behaviour.shows_instance_types || group.launch_template.is_none();
+        let types = Some(&group.instance_types).filter(|it| shows_types && !it.is_empty());
+        let taints = Some(&group.taints).filter(|it| !it.is_empty());
         Ok(json!({"nodegroup": {
-            "nodegroupName": name, "nodegroupArn": self.eks_arn("nodegroup", name), "clusterName": self.cluster_name(),
+            "nodegroupName": name, "nodegroupArn": self.arn_with_id("nodegroup", name), "createdAt": EPOCH, "modifiedAt": EPOCH,
+            "resources": {"autoScalingGroups": [{"name": format!("eks-{name}-{}", uuid(name))}]},
+            "clusterName": self.cluster_name(),
             "status": group.status, "version": group.version, "releaseVersion": group.release_version,
             "updateConfig": group.update_config.clone().unwrap_or(json!({"maxUnavailable": 1})), "nodeRepairConfig": group.node_repair_config,
             "health": {"issues": issues},
             "scalingConfig": {"minSize": group.min_size, "desiredSize": group.desired_size, "maxSize": group.max_size},
-            "instanceTypes": group.instance_types, "capacityType": group.capacity_type, "amiType": group.ami_type,
+            "instanceTypes": types, "capacityType": group.capacity_type, "amiType": group.ami_type,
             "nodeRole": group.node_role.clone().or(self.node_role(group).map(|role| self.role_arn(role))),
-            "subnets": group.subnets, "labels": group.labels, "taints": group.taints, "tags": group.tags,
+            "subnets": group.subnets, "labels": group.labels, "taints": taints, "tags": group.tags,
             "launchTemplate": group.launch_template.as_ref().map(template),
             "diskSize": group.launch_template.is_none().then_some(20),
         }}))
@@ -89,7 +94,9 @@ impl State {
         group.release_version =
             call.optional("releaseVersion").unwrap_or(group.newest_release(&self.world.newest_image));
         self.check_group(&group)?;
+        self.check_launch(&group)?;
         self.check_node_role(call.text("nodeRole"))?;
+        group.needs_access_entry = self.make_entry_for(call.text("nodeRole"), "EC2_LINUX");
 
         let now = self.world.clock;
         let fate = self.world.behaviour.node_groups.get(name).cloned().unwrap_or_default();
@@ -173,6 +180,9 @@ impl State {
                 "A label cannot be empty, or start with reserved prefixes [kubernetes.io/, k8s.io/, eks.amazonaws.com/]",
             );
         }
+        if group.labels.keys().chain(group.taints.iter().map(|it| &it.key)).any(|key| key.len() > 63) {
+            return invalid("The key of a label or a taint can have at most 63 characters");
+        }
         let known: Vec<String> =
             self.subnets().into_iter().map(|subnet| subnet.id).chain(self.control_plane_subnets()).collect();
         if (group.subnets.is_empty() && group.status == "CREATING")
@@ -197,6 +207,47 @@ impl State {
             }
         }
         Ok(())
+    }
+
+    /// EKS tries a launch before it accepts a new group.
+    fn check_launch(&self, group: &NodeGroup) -> Result<(), Fault> {
+        let (data, types) = (self.template_data(group).unwrap_or(&Value::Null), self.instance_types_of(group));
+        let zones: Vec<String> = self.subnets_of(group).into_iter().map(|it| it.zone).collect();
+        if let Some(zone) = zones.iter().find(|zone| !types.iter().any(|name| self.is_offered_in(zone, name))) {
+            return invalid(format!(
+                "Your requested instance type is not supported in your requested Availability Zone ({zone})"
+            ));
+        }
+        let is_a_block = data["InstanceMarketOptions"]["MarketType"] == "capacity-block";
+        let id =
+            data["CapacityReservationSpecification"]["CapacityReservationTarget"]["CapacityReservationId"].as_str();
+        let is_whole =
+            is_a_block && id.is_some() && data["InstanceType"].is_string() && group.capacity_type == "CAPACITY_BLOCK";
+        if (is_a_block || group.capacity_type == "CAPACITY_BLOCK")
+            && !is_whole
+            && self.world.behaviour.check_launch_templates
+        {
+            return invalid(
+                "CAPACITY_BLOCK needs a launch template with the market type, the reservation and the instance type",
+            );
+        }
+        let fits = |id: &str| {
+            let mut all = self.world.capacity_reservations.iter();
+            all.any(|it| {
+                it.id == id && types.contains(&it.instance_type.as_str()) && zones.iter().all(|zone| *zone == it.zone)
+            })
+        };
+        if !id.is_none_or(fits) {
+            return invalid(
+                "The capacity reservation does not exist, or is for another instance type or Availability Zone",
+            );
+        }
+        let root = list(&data["BlockDeviceMappings"]).iter().find(|it| it["DeviceName"] == "/dev/xvda");
+        let size = root.and_then(|it| it["Ebs"]["VolumeSize"].to_string().trim_matches('"').parse::<u32>().ok());
+        match size.filter(|size| *size < 20 && group.ami_type.starts_with("AL2023")) {
+            Some(size) => invalid(format!("Volume of size {size}GB is smaller than snapshot, expect size>= 20GB")),
+            None => Ok(()),
+        }
     }
 
     fn check_node_role(&mut self, arn: &str) -> Result<(), Fault> {

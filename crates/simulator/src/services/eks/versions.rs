@@ -11,7 +11,7 @@ const DAY: f64 = 86_400.0;
 
 /// The day on which standard support ends, counted from 1 January 2026, after EKS's release calendar. Extended support
 /// lasts a year more.
-const CALENDAR: [(&str, f64); 7] = [
+const CALENDAR: [(&str, f64); 8] = [
     ("1.29", -284.0),
     ("1.30", -162.0),
     ("1.31", -36.0),
@@ -19,12 +19,14 @@ const CALENDAR: [(&str, f64); 7] = [
     ("1.33", 209.0),
     ("1.34", 335.0),
     ("1.35", 450.0),
+    ("1.36", 578.0),
 ];
 
 impl State {
     pub(super) fn describe_cluster_versions(&self, call: &Call) -> Value {
         let version = call.optional("clusterVersions").unwrap_or(self.version().into());
-        let mut entry = json!({"clusterVersion": version, "defaultVersion": version == self.version()});
+        let mut entry =
+            json!({"clusterVersion": version, "clusterType": "eks", "defaultVersion": version == self.version()});
         if let Some((_, day)) = CALENDAR.into_iter().find(|(known, _)| *known == version) {
             let [standard, extended] = [day, day + 365.0].map(|day| day * DAY);
             entry["endOfStandardSupportDate"] = json!(EPOCH + standard);
@@ -35,6 +37,9 @@ impl State {
                 _ => "UNSUPPORTED",
             });
         }
-        json!({"clusterVersions": [entry]})
+        let other = json!({"clusterVersion": "1.29", "clusterType": "eks-local-outposts", "defaultVersion": true});
+        let other = (self.world.behaviour.other_default_version_first && call.optional("clusterVersions").is_none())
+            .then_some(other);
+        json!({"clusterVersions": Vec::from_iter(other.into_iter().chain([entry]))})
     }
 }

@@ -8,7 +8,7 @@ use crate::core::{
 };
 
 /// An access key of this form is a session of the role that it names. Any other is the default caller's.
-pub const SESSION_PREFIX: &str = "ROLE-";
+const SESSION_PREFIX: &str = "ASIASESSIONOF";
 
 /// Some of the regions that an account must enable. The hub's account has enabled none.
 const OPT_IN_REGIONS: [&str; 8] = [
@@ -22,8 +22,13 @@ const OPT_IN_REGIONS: [&str; 8] = [
     "me-south-1",
 ];
 
-pub fn role_of(access_key: &str) -> &str {
-    access_key.strip_prefix(SESSION_PREFIX).unwrap_or(CALLER)
+/// An access key holds no hyphen.
+pub fn access_key_of(role: &str) -> String {
+    format!("{SESSION_PREFIX}{}", role.replace('-', "__"))
+}
+
+pub fn role_of(access_key: &str) -> String {
+    access_key.strip_prefix(SESSION_PREFIX).unwrap_or(CALLER).replace("__", "-")
 }
 
 impl State {
@@ -48,7 +53,7 @@ impl State {
                     format!("User is not authorized to perform: sts:AssumeRole on resource: {}", call.text("RoleArn")),
                 ),
                 Some(role) => Ok(json!({"Credentials": {
-                    "AccessKeyId": format!("{SESSION_PREFIX}{}", role.name), "SecretAccessKey": "simulated-secret",
+                    "AccessKeyId": access_key_of(&role.name), "SecretAccessKey": "simulated-secret",
                     "SessionToken": "simulated-session-token", "Expiration": "2100-01-01T00:00:00Z",
                 }})),
             },
@@ -63,13 +68,16 @@ impl State {
             "DescribeStacks" => {
                 let name = call.text("StackName").split('/').nth(1).unwrap_or(call.text("StackName"));
                 let status = self.world.stacks.get(name).map_or("DELETE_IN_PROGRESS", String::as_str);
-                Ok(json!({"Stacks": [{"StackName": name, "StackStatus": status}]}))
+                Ok(
+                    json!({"Stacks": [{"StackName": name, "StackStatus": status, "CreationTime": "2026-01-01T00:00:00Z"}]}),
+                )
             }
             "StartExecution" => self.start_execution(call),
             "DescribeExecution" => match self.executions.get(call.text("executionArn")) {
                 None => fault(400, "ExecutionDoesNotExist", "Execution Does Not Exist"),
                 Some(execution) => Ok(json!({
                     "executionArn": call.text("executionArn"), "startDate": EPOCH, "status": execution.status, "cause": execution.cause,
+                    "stateMachineArn": call.text("executionArn").rsplit_once(':').map(|(start, _)| start.replacen(":execution:", ":stateMachine:", 1)),
                     "error": execution.error, "stopDate": execution.ended_at.map(|at| EPOCH + at),
                 })),
             },

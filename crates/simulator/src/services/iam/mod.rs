@@ -13,6 +13,8 @@ use crate::core::{
     world::{Role, TextMap},
 };
 
+const TRUST_SIZE: usize = 2048;
+
 fn date(moment: Option<f64>) -> String {
     humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(creation_time(moment).min(1e11) as u64))
         .to_string()
@@ -121,6 +123,31 @@ impl State {
         if statements.is_empty() || !statements.iter().all(is_whole) {
             return malformed("Syntax errors in policy.");
         }
+        let is_a_trust = longest == TRUST_SIZE;
+        for statement in statements {
+            let is_an_action = |it: &&str| *it == "*" || (it.matches(':').count() == 1 && !it.contains(' '));
+            let resources = [texts(&statement["Resource"]), texts(&statement["NotResource"])].concat();
+            let faults = [
+                (!["Allow", "Deny"].iter().any(|it| statement["Effect"] == *it), "The policy failed legacy parsing"),
+                (
+                    !texts(&statement["Action"]).iter().all(is_an_action),
+                    "Actions/Condition can contain only one colon.",
+                ),
+                (is_a_trust && !resources.is_empty(), "Has prohibited field Resource"),
+                (!is_a_trust && resources.is_empty(), "Policy statement must contain resources."),
+                (
+                    !is_a_trust && statement.get("Principal").is_some(),
+                    "Policy document should not specify a principal.",
+                ),
+                (
+                    resources.iter().any(|it| *it != "*" && !it.starts_with("arn:")),
+                    "Resource must be in ARN format or \"*\".",
+                ),
+            ];
+            if let Some((_, message)) = faults.into_iter().find(|(holds, _)| *holds) {
+                return malformed(message);
+            }
+        }
         let home = format!("arn:{}:", self.partition);
         let arns = statements.iter().flat_map(|statement| {
             [texts(&statement["Resource"]), texts(&statement["Principal"]["Federated"])].concat()
@@ -148,7 +175,7 @@ impl State {
         self.world.roles.push(Role {
             name: name.into(),
             path: call.optional("Path").unwrap_or("/".into()),
-            trust_policy: Some(self.document(call.text("AssumeRolePolicyDocument"), 2048)?),
+            trust_policy: Some(self.document(call.text("AssumeRolePolicyDocument"), TRUST_SIZE)?),
             permissions_boundary: call
                 .optional("PermissionsBoundary")
                 .map(|arn| self.existing_policy(&arn))
@@ -165,15 +192,18 @@ impl State {
     fn listed_role(&self, role: &Role) -> Value {
         json!({
             "RoleName": role.name, "Path": role.path, "RoleId": "AROASIMULATED0000000", "Arn": self.role_arn(role), "CreateDate": date(role.created_at),
-            "AssumeRolePolicyDocument": role.trust_policy.as_ref().map(returned), "Description": role.description,
+            "AssumeRolePolicyDocument": role.trust_policy.as_ref().map(returned), "Description": Some(&role.description).filter(|it| !it.is_empty()), "MaxSessionDuration": 3600,
         })
     }
 
     fn describe_role(&self, role: &Role) -> Value {
         let mut described = self.listed_role(role);
         let boundary = |arn: &String| json!({"PermissionsBoundaryType": "Policy", "PermissionsBoundaryArn": arn});
-        (described["PermissionsBoundary"], described["Tags"]) =
-            (json!(role.permissions_boundary.as_ref().map(boundary)), json!(pairs(&role.tags)));
+        (described["PermissionsBoundary"], described["Tags"]) = (
+            json!(role.permissions_boundary.as_ref().map(boundary)),
+            json!(Some(pairs(&role.tags)).filter(|it| !it.is_empty())),
+        );
+        described["RoleLastUsed"] = json!({});
         json!({"Role": described})
     }
 
@@ -240,7 +270,9 @@ impl State {
             "TagRole" => {
                 role.tags = valid_tags(role.tags.into_iter().chain(text_map(&call.request["Tags"])).collect())?
             }
-            "UpdateAssumeRolePolicy" => role.trust_policy = Some(self.document(call.text("PolicyDocument"), 2048)?),
+            "UpdateAssumeRolePolicy" => {
+                role.trust_policy = Some(self.document(call.text("PolicyDocument"), TRUST_SIZE)?)
+            }
             "PutRolePermissionsBoundary" => {
                 role.permissions_boundary = Some(self.existing_policy(call.text("PermissionsBoundary"))?)
             }
@@ -267,13 +299,13 @@ impl State {
             ),
             _ => return not_simulated(call),
         }
-        if role.policies.len() > 10
+        if role.policies.len() > self.world.behaviour.policies_per_role
             || role.inline_policies.values().map(|document| document.to_string().len()).sum::<usize>() > 10_240
         {
             return fault(
                 409,
                 "LimitExceeded",
-                "Cannot exceed quota for PoliciesPerRole: 10, or the inline policy size of 10240 bytes",
+                "Cannot exceed quota for PoliciesPerRole, or the inline policy size of 10240 bytes",
             );
         }
         let mut all = self.world.roles.iter_mut().chain(&mut self.built_in_roles);

@@ -137,6 +137,14 @@ pub struct Bottlerocket {
     pub settings: Option<Value>,
 }
 
+impl Instances {
+    pub fn has_own_user_data(&self) -> bool {
+        !self.pre_bootstrap_commands.is_empty()
+            || self.override_bootstrap_command.is_some()
+            || self.bottlerocket.is_some()
+    }
+}
+
 /// Enough to tell a public key from a private one, which must never be sent anywhere.
 pub fn is_public_key(text: &str) -> bool {
     ["ssh-rsa ", "ssh-ed25519 "].iter().any(|kind| text.starts_with(kind)) && text.trim().lines().count() == 1
@@ -211,7 +219,7 @@ pub fn read_launch(fields: &Fields, family: AmiFamily) -> Launch {
         });
         Some(Launch::Existing { id: template.required("id", id)?, version })
     });
-    let (volume, additional_volumes) = read_volumes(fields, family);
+    let (volume, additional_volumes) = read_volumes(fields, family, custom_image(fields).is_some());
     let instances = Instances {
         ami: custom_image(fields),
         volume,
@@ -258,6 +266,18 @@ pub fn read_launch(fields: &Fields, family: AmiFamily) -> Launch {
     }
     if instances.instance_market_options.is_some() && fields.is_on("spot") {
         fields.excludes("instanceMarketOptions", &["spot"]);
+    }
+    if instances.instance_market_options.is_some() {
+        let target = instances.capacity_reservation.as_ref().and_then(|it| it.capacity_reservation_target.as_ref());
+        if target.is_none_or(|it| it.id.is_none()) {
+            let fix = "Add `capacityReservation: {capacityReservationTarget: {capacityReservationID: cr-…}}`.";
+            fields.problem(
+                Code::MissingField,
+                "instanceMarketOptions",
+                "a Capacity Block needs its reservation's id",
+                fix,
+            );
+        }
     }
     if instances.ami.is_some() {
         fields.excludes("ami", &["releaseVersion"]);

@@ -23,6 +23,12 @@ use crate::{
 };
 
 pub use launch::{AmiFamily, Instances, Launch, is_public_key};
+pub use volume::AMAZON_LINUX_2023_GIB;
+
+/// EKS's API model allows no longer key of a label or a taint, prefix and all.
+const LONGEST_KEY: usize = 63;
+
+pub const CAPACITY_BLOCK: &str = "CAPACITY_BLOCK";
 
 const UNSUPPORTED: &[&str] =
     &["asgSuspendProcesses", "efaEnabled", "instanceSelector", "outpostARN", "propagateASGTags"];
@@ -61,7 +67,7 @@ pub struct NodeGroup {
 impl NodeGroup {
     pub fn capacity_type(&self) -> &'static str {
         match self.instances().is_some_and(|instances| instances.instance_market_options.is_some()) {
-            true => "CAPACITY_BLOCK",
+            true => CAPACITY_BLOCK,
             false if self.spot => "SPOT",
             false => "ON_DEMAND",
         }
@@ -213,6 +219,19 @@ pub fn read_node_group(fields: &Fields, cluster: &str) -> Option<NodeGroup> {
     group.taints.sort();
     check_labels(fields, &group.labels);
     check_taints(fields, &group.taints);
+    let keys = group.labels.keys().map(|key| ("labels", key)).chain(group.taints.iter().map(|it| ("taints", &it.key)));
+    for (field, key) in keys.filter(|(_, key)| key.len() > LONGEST_KEY) {
+        let message = format!("EKS refuses the key {key}, which has over {LONGEST_KEY} characters");
+        fields.problem(Code::InvalidValue, field, message, "Shorten it, or its prefix.");
+    }
+    if group.capacity_type() == CAPACITY_BLOCK && group.instance_types.len() > 1 {
+        fields.problem(
+            Code::ConflictingFields,
+            "instanceTypes",
+            "a Capacity Block has one instance type",
+            "List only that.",
+        );
+    }
     // Workloads and cost reports that were written for eksctl's nodes select on these.
     for (key, value) in [("alpha.eksctl.io/cluster-name", cluster), ("alpha.eksctl.io/nodegroup-name", &group.name)] {
         group.labels.extend(is_label_value(value).then(|| (key.into(), value.into())));

@@ -7,6 +7,9 @@ use serde::Serialize;
 use super::launch::AmiFamily;
 use crate::{base::code::Code, file::fields::Fields};
 
+/// The size of the image's snapshot, and so the least of a root volume (awslabs/amazon-eks-ami#1581).
+pub const AMAZON_LINUX_2023_GIB: i32 = 20;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Volume {
     #[serde(rename = "volumeName")]
@@ -28,7 +31,7 @@ pub struct Volume {
 }
 
 /// The volume that the group's own fields describe, and the additional ones.
-pub fn read_volumes(fields: &Fields, family: AmiFamily) -> (Volume, Vec<Volume>) {
+pub fn read_volumes(fields: &Fields, family: AmiFamily, has_custom_image: bool) -> (Volume, Vec<Volume>) {
     // Bottlerocket keeps containers on its second volume.
     let root = if family.is_bottlerocket() {
         "/dev/xvdb"
@@ -59,6 +62,15 @@ pub fn read_volumes(fields: &Fields, family: AmiFamily) -> (Volume, Vec<Volume>)
             "an instance cannot boot from a hard disk volume",
             "Use gp3, and put st1 or sc1 under `additionalVolumes`.",
         );
+    }
+    let is_too_small = |it: &Volume| it.device == root && it.size < AMAZON_LINUX_2023_GIB;
+    let with_keys = [("volumeSize", &main)].into_iter().chain(additional.iter().map(|it| ("additionalVolumes", it)));
+    for (key, volume) in
+        with_keys.filter(|(_, it)| family == AmiFamily::AmazonLinux2023 && !has_custom_image && is_too_small(it))
+    {
+        let message =
+            format!("the image takes {AMAZON_LINUX_2023_GIB} GiB, and does not fit a root volume of {}", volume.size);
+        fields.problem(Code::InvalidValue, key, message, format!("Give it at least {AMAZON_LINUX_2023_GIB}."));
     }
     (main, additional)
 }

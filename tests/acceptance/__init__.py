@@ -1,0 +1,1 @@
+"""What tests/live runs. docs/assumptions.md says how to use it."""
