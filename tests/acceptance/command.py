@@ -2,11 +2,11 @@
 
 import argparse
 import json
+import os
 import re
 import secrets
 import signal
 import sys
-import tempfile
 from pathlib import Path
 
 import boto3
@@ -91,23 +91,32 @@ def scrubbed(value):
     return without_ids(value) if isinstance(value, str) else value
 
 
+def go_on_without_a_terminal(log):
+    """Writing to a terminal that has closed would end the clean-up."""
+    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(descriptor, stream.fileno())
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def main(arguments):
     options, name = parse(arguments), f"fitout-live-{secrets.token_hex(2)}"
     try:
         installation, subnets = prepare(options, name)
     except (Refusal, BotoCoreError, ClientError, EOFError, OSError) as error:
-        print(f"error: {error or 'no answer; pass --yes'}", file=sys.stderr)
+        print(f"error: {str(error) or 'no answer; pass --yes'}", file=sys.stderr)
         return 2
     # A pipeline's cancellation cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with tempfile.TemporaryDirectory() as folder:
-        trial = Trial(installation, subnets, Path(folder), options.poll_seconds)
-        try:
-            trial.run()
-        finally:
-            print("Cleaning up. Do not interrupt this.")
-            left = trial.clean_up()
-            result = {"format": 1, "steps": trial.steps, "assumptions": trial.answers, "left": left}
-            options.result.write_text(json.dumps(scrubbed(result), indent=2) + "\n")
-            print(*(f"Left behind: {it}" for it in left), f"The result is in {options.result}.", sep="\n")
+    signal.signal(signal.SIGHUP, lambda *_: go_on_without_a_terminal(options.result.with_name(f"{name}.log")))
+    trial = Trial(installation, subnets, options.result.resolve().with_name(f"{name}.json"), options.poll_seconds)
+    try:
+        trial.run()
+    finally:
+        print("Cleaning up. Do not interrupt this.")
+        left = trial.clean_up()
+        result = {"format": 1, "steps": trial.steps, "assumptions": trial.answers, "left": left}
+        options.result.write_text(json.dumps(scrubbed(result), indent=2) + "\n")
+        print(*(f"Left behind: {it}" for it in left), f"The result is in {options.result}.", sep="\n")
     return 0 if all(step["passed"] for step in trial.steps) and not left else 1

@@ -61,6 +61,13 @@ class Installation:
                 for run in machines.list_executions(stateMachineArn=arn, statusFilter="RUNNING")["executions"]:
                     machines.stop_execution(executionArn=run["executionArn"])
 
+    def delete_member_stack(self):
+        """Its name is the same in every installation, and someone else may have made it since the trial began."""
+        if self.has_stack(MEMBER_STACK):
+            parameters = self.stacks.describe_stacks(StackName=MEMBER_STACK)["Stacks"][0].get("Parameters", [])
+            if any(it["ParameterKey"] == "HubName" and it["ParameterValue"] == self.name for it in parameters):
+                self.delete_stack(MEMBER_STACK)
+
     def delete_stack(self, name):
         """With the bucket and the boundary, which a stack leaves behind on purpose."""
         if not self.has_stack(name):

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from functools import partial
 
 from .installation import MEMBER_STACK, exists
@@ -11,15 +12,15 @@ POLICY = {"Statement": [{"Effect": "Allow", "Action": "sts:GetCallerIdentity", "
 
 
 class Trial:
-    def __init__(self, installation, subnets, folder, poll_seconds):
-        self.installation, self.name, self.folder = installation, installation.name, folder
+    def __init__(self, installation, subnets, spec_path, poll_seconds):
+        self.installation, self.name, self.spec_path = installation, installation.name, spec_path
         self.probes = Probes(installation.session, self.name, poll_seconds)
         self.spec = spec_of(self.name, installation.session.region_name, subnets)
         self.steps, self.answers = [], {}
 
     def fitout(self, verb, *flags):
-        (self.folder / "cluster.json").write_text(json.dumps(self.spec))
-        return self.installation.fitout(verb, self.folder / "cluster.json", *flags)
+        self.spec_path.write_text(json.dumps(self.spec))
+        return self.installation.fitout(verb, self.spec_path, *flags)
 
     def succeed(self, verb, *flags):
         status, report = self.fitout(verb, *flags)
@@ -72,19 +73,25 @@ class Trial:
     def remove_cluster(self):
         # No run has begun, or the last has removed it all.
         if len(self.steps) < 2 or (self.steps[-1]["step"] == "destroy" and self.steps[-1]["passed"]):
-            return
-        self.installation.stop_runs()
-        if self.fitout("destroy", "--yes", "--delete-cluster")[0] != 0:
+            return self.spec_path.unlink(missing_ok=True)
+        # The installation itself may be what is broken.
+        with suppress(Exception):
+            self.installation.stop_runs()
+            self.succeed("destroy", "--yes", "--delete-cluster")
+        try:
             self.succeed("destroy", "--yes", "--delete-cluster", "--local")
-        if exists(lambda: self.probes.eks.describe_cluster(name=self.name), "ResourceNotFoundException"):
-            raise RuntimeError("it still exists")
+            if exists(lambda: self.probes.eks.describe_cluster(name=self.name), "ResourceNotFoundException"):
+                raise RuntimeError("it still exists")
+        except Exception as error:
+            raise RuntimeError(f"{error}. Run: fitout destroy {self.spec_path} --delete-cluster --local") from error
+        self.spec_path.unlink()
 
     def clean_up(self):
         """Returns what could not be removed. One failure does not stop the rest."""
         left = []
         for what, remove in [
             (f"the cluster {self.name}, or its roles", self.remove_cluster),
-            (f"the stack {MEMBER_STACK}", partial(self.installation.delete_stack, MEMBER_STACK)),
+            (f"the stack {MEMBER_STACK}", self.installation.delete_member_stack),
             (f"the stack {self.name}", partial(self.installation.delete_stack, self.name)),
             ("the installation's buckets", self.installation.delete_buckets),
         ]:

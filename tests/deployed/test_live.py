@@ -91,6 +91,14 @@ def test_it_needs_the_right_account_and_an_unused_one(hub, tmp_path, flags, says
     assert (result.returncode, says in result.stderr) == (2, True), result
 
 
+def test_the_clean_up_spares_a_member_stack_of_another_hub(hub, monkeypatch):
+    for name, value in hub.environment.items():
+        monkeypatch.setenv(name, value)
+    latecomer = installation.Installation(command.boto3.Session(region_name="us-east-1"), ACCOUNT, "fitout-live-0", None)
+    latecomer.delete_member_stack()
+    assert latecomer.has_stack(installation.MEMBER_STACK)
+
+
 def test_it_states_the_cost_and_does_nothing_without_a_yes(tmp_path):
     own = Hub(tmp_path)
     with own.emulator():

@@ -146,7 +146,11 @@ fn candidates(groups: &Groups) -> Vec<Candidate> {
             _ => desired.map(|it| it.sizes).or(live.map(|it| it.sizes))?.desired,
         };
         let is_coming = !live.is_some_and(|live| groups.nodes.is_up(&group.name, live));
-        let labels = with_name(group.labels_afterwards(), &group.name);
+        let (image, capacity) = match (live, desired) {
+    (Some(live), _) => (live.ami_type.as_str(), &live.capacity_type),
+    (None, desired) => desired.map(|it| (it.ami_type.as_deref().unwrap_or("CUSTOM"), &it.capacity_type))?,
+};
+let labels = with_those_of_eks(group.labels_afterwards(), &group.name, image, capacity);
         let may_have_more_labels =
             desired.is_none() || group.entry.instances().is_none_or(Instances::has_own_user_data);
         (size > 0).then(|| Candidate {
@@ -164,14 +168,20 @@ fn candidates(groups: &Groups) -> Vec<Candidate> {
         .chain(others.map(|(name, live)| Candidate {
             name: name.clone(),
             taints: live.taints.clone(),
-            labels: with_name(live.labels.clone(), name),
+            labels: with_those_of_eks(live.labels.clone(), name, &live.ami_type, &live.capacity_type),
             may_have_more_labels: live.template.is_some(),
             is_coming: false,
         }))
         .collect()
 }
 
-fn with_name(mut labels: TextMap, group: &str) -> TextMap {
-    labels.insert("eks.amazonaws.com/nodegroup".into(), group.into());
+fn with_those_of_eks(mut labels: TextMap, group: &str, ami_type: &str, capacity_type: &str) -> TextMap {
+let mut set = |key: &str, value: &str| labels.insert(key.into(), value.into());
+set("eks.amazonaws.com/nodegroup", group);
+set("eks.amazonaws.com/capacityType", capacity_type);
+if ami_type != "CUSTOM" {
+    set("kubernetes.io/arch", if ami_type.contains("ARM_64") { "arm64" } else { "amd64" });
+    set("kubernetes.io/os", if ami_type.starts_with("WINDOWS") { "windows" } else { "linux" });
+}
     labels
 }

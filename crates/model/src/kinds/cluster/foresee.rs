@@ -86,7 +86,8 @@ impl SubnetQuery {
             vpc_id: vpcs.into_iter().next().cloned().unwrap_or_default(),
 
             subnet_ids: found.iter().map(|subnet| subnet.id.clone()).collect(),
-            settings: Settings { private_access: settings.private_access, ..Settings::default() },
+            public_cidrs: Some(settings.public_cidrs.clone()).filter(|all| settings.public_access && !all.is_empty()),
+settings: Settings { private_access: settings.private_access, ..Settings::default() },
             ..absent.with_stand_ins()
         })
     }

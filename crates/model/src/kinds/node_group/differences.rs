@@ -66,7 +66,11 @@ impl GroupChooser<'_, '_> {
         if live.uses(template) && entry.instances().is_some() && self.nodes.seen.templates.ask(bound_to).is_absent() {
             changes.extend(Change::between("launchTemplate", "deleted", template));
         }
-        if live.status == Status::Degraded && self.draft.options.replace.contains(&entry.name) {
+        // A role of the same name would be in neither its instance profile nor its access entry.
+if live.role.as_ref() == Some(&desired.role) && self.roles.if_readable(&desired.role).is_absent() {
+    changes.extend(Change::between("nodeRole", "deleted", desired.role.name()));
+}
+if live.status == Status::Degraded && self.draft.options.replace.contains(&entry.name) {
             changes.extend(Change::between("status", "DEGRADED", "ACTIVE"));
         }
         let is_image_known = !checks.problems.iter().any(|it| {

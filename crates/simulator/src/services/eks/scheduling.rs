@@ -7,10 +7,10 @@ use crate::{
     core::{
         instances::{has_broken_nodes, has_nodes},
         state::State,
-        wire::text_map,
+        wire::{list, text_map, texts},
         world::{Addon, FargateProfile, NodeGroup, Selector, Taint},
     },
-    services::eks::catalogue,
+    services::{ec2::instance_types, eks::catalogue},
 };
 
 pub fn parse_configuration(text: &str) -> Option<Value> {
@@ -28,17 +28,36 @@ fn tolerates(toleration: &Value, taint: &Taint) -> bool {
 }
 
 impl State {
-    fn has_labels(&self, group: &NodeGroup, selector: &Value) -> bool {
-        let has_user_data = self.template_data(group).is_some_and(|data| data["UserData"].is_string());
-        text_map(selector).iter().all(|(key, value)| match key.as_str() {
-            "kubernetes.io/os" => value == "linux",
-            "eks.amazonaws.com/nodegroup" => *value == group.name,
-            _ if key.contains("kubernetes.io/") || key.starts_with("eks.amazonaws.com/") => true,
-            _ => group.labels.get(key).map_or(has_user_data, |has| has == value),
-        })
-    }
+    /// Whether the group's nodes meet an add-on's selector and required node affinity.
+fn is_selected(&self, group: &NodeGroup, settings: &Value) -> bool {
+    let has_user_data = self.template_data(group).is_some_and(|data| data["UserData"].is_string());
+    let is_arm = |name: &&str| instance_types::find(name).is_some_and(|it| it.is_arm);
+    let is_arm = group.ami_type.contains("ARM_64") || self.instance_types_of(group).iter().any(is_arm);
+    // `None` where the world does not say, which passes any test.
+    let label = |key: &str| match key {
+        "kubernetes.io/os" => Some(Some("linux")),
+        "kubernetes.io/arch" => Some(Some(if is_arm { "arm64" } else { "amd64" })),
+        "eks.amazonaws.com/nodegroup" => Some(Some(group.name.as_str())),
+        "eks.amazonaws.com/capacityType" => Some(Some(group.capacity_type.as_str())),
+        _ if group.labels.contains_key(key) => Some(group.labels.get(key).map(String::as_str)),
+        _ if key.starts_with("node-role.") => Some(None),
+        _ => (!has_user_data && !key.contains("kubernetes.io/") && !key.starts_with("eks.amazonaws.com/")).then_some(None),
+    };
+    let holds = |test: &Value| {
+        let Some(has) = label(test["key"].as_str().unwrap_or_default()) else { return true };
+        let is_among = has.is_some_and(|has| texts(&test["values"]).contains(&has));
+        match test["operator"].as_str().unwrap_or_default() {
+            "In" => is_among,
+            "NotIn" => !is_among,
+            operator => has.is_none() == (operator == "DoesNotExist"),
+        }
+    };
+    let terms = list(&settings["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]);
+    text_map(&settings["nodeSelector"]).iter().all(|(key, value)| label(key).is_none_or(|has| has == Some(value)))
+        && (terms.is_empty() || terms.iter().any(|term| list(&term["matchExpressions"]).iter().all(holds)))
+}
 
-    /// Why the add-on would be short of replicas, in EKS's words.
+/// Why the add-on would be short of replicas, in EKS's words.
     pub fn why_unhealthy(&self, addon: &Addon) -> Option<&'static str> {
         let entry = catalogue::entry(&addon.name);
         let mut groups = self.world.node_groups.iter().filter(|group| has_nodes(group));
@@ -79,7 +98,7 @@ impl State {
         };
         let fits = |group: &NodeGroup| {
             group.taints.iter().all(is_passable)
-                && self.has_labels(group, &settings["nodeSelector"])
+                && self.is_selected(group, settings)
                 && (!is_coredns || has_a_proxy(group))
         };
         let has_room = self.world.foreign_nodes > 0 || self.world.cluster.auto_mode || on_fargate || groups.any(fits);
