@@ -433,7 +433,7 @@ Resources:
               # EKS checks most of these on the caller's behalf when it creates a group.
               - Effect: Allow
                 Action: [eks:CreateNodegroup, eks:DescribeNodegroup, eks:TagResource,
-                  eks:CreateFargateProfile, eks:DescribeFargateProfile,
+                  eks:CreateFargateProfile, eks:DescribeFargateProfile, eks:DescribeAddon,
                   ec2:AuthorizeSecurityGroupIngress, ec2:CreateSecurityGroup, ec2:ImportKeyPair,
                   ec2:CreateLaunchTemplate, ec2:CreateLaunchTemplateVersion, ec2:CreateTags, ec2:DeleteTags,
                   ec2:DescribeKeyPairs, ec2:DescribeLaunchTemplates, ec2:DescribeLaunchTemplateVersions,

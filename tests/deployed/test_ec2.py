@@ -86,7 +86,8 @@ def test_ec2_accepts_the_requests_and_reads_them_back_as_meant(moto, tmp_path):
                 AWS_ENDPOINT_URL_EC2=url(moto),
             ).stdout
         )
-    assert [problem["code"] for problem in refused["problems"]] == ["no-way-out", "ssh-open-to-the-world"]
+    # The cluster has no private endpoint, and the VPC none for AWS's services.
+    assert [problem["code"] for problem in refused["problems"]] == ["no-way-out", "no-way-out", "ssh-open-to-the-world"]
     assert first["status"] == "Succeeded", first
     assert {resource["action"] for resource in second["resources"]} == {"None"}, second
     assert "waiting-for-nodes" in json.dumps(second) and "waiting-for-nodes" not in json.dumps(beside_a_foreign_node)

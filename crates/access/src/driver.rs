@@ -33,7 +33,7 @@ pub trait Driver: Resource<Step: Perform> {
         situation: &Situation,
     ) -> impl Future<Output = Result<Self::Live, CallError>>;
 
-    /// For a kind that has nodes. It is only shown, so a read that fails gives `None`.
+    /// For a kind that has nodes. No decision depends on it, so a read that fails gives `None`.
     fn count_nodes(
         _: &Self::Live,
         _: &Aws,

@@ -7,5 +7,6 @@ mod launch_template;
 pub mod networking;
 mod node_group;
 mod node_group_changes;
+mod node_group_rolls;
 mod role;
 mod service_account;

@@ -195,9 +195,9 @@ fn a_replacement_that_fails_leaves_the_old_group_and_can_be_resumed() {
     run.failed("node-group-failed");
     assert_eq!((run.statuses(["general"]), run.calls("DeleteNodegroup", "").len()), (["Skipped"], 0));
 
-    // Without the flag the new group is repaired, and the old one is only reported.
-    assert_says(&lab.converge(&spec).notice("left-the-file"), &["general"]);
-    assert_eq!(lab.converge_with("apply --replace general", &spec).writes(), ["DeleteNodegroup"]);
+    let run = lab.converge(&spec);
+assert!(run.active_at(name.as_str().unwrap()) < run.became("general", "DELETING"));
+assert_eq!(lab.names("nodeGroups"), [name.as_str().unwrap()]);
 }
 
 #[test]

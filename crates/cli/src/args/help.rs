@@ -51,7 +51,7 @@ const HIDDEN: [(&str, &[&str]); 4] = [
             "adopt",
             "cni",
             "create_cluster",
-            "force",
+            "force", "parallel_groups",
             "prune",
             "replace",
             "until",

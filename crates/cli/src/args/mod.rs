@@ -146,7 +146,7 @@ pub struct ChangeArgs {
     /// Delete what fitout created and the file no longer has
     #[arg(long)]
     pub prune: bool,
-    /// After a control plane upgrade, move unpinned add-ons and the nodes to versions that fit
+    /// Move unpinned add-ons and the nodes to versions that fit the control plane, on the newest image
     #[arg(long, conflicts_with = "versions")]
     pub upgrade: bool,
     /// Replace this node group if EKS cannot change it: the new one comes up before the old one goes
@@ -158,7 +158,10 @@ pub struct ChangeArgs {
     /// Replace nodes even where a disruption budget forbids evicting their pods
     #[arg(long)]
     pub force: bool,
-    /// With destroy, delete the control plane too, if fitout created it
+    /// How many node groups may lose their nodes at once [default: 1]
+#[arg(long, value_name = "N")]
+pub parallel_groups: Option<std::num::NonZeroUsize>,
+/// With destroy, delete the control plane too, if fitout created it
     #[arg(long)]
     pub delete_cluster: bool,
     /// Stop rather than make any destructive change but these, from a plan's `destructive`
@@ -366,7 +369,7 @@ impl HowArgs {
                 *timeouts.slot(wait) = seconds;
             }
         }
-        let ChangeArgs { prune, upgrade, force, delete_cluster, .. } = self.changes;
+        let ChangeArgs { prune, upgrade, force, parallel_groups, delete_cluster, .. } = self.changes;
         let names = |names: &[String]| names.iter().filter(|name| !name.is_empty()).cloned().collect();
         Options {
             timeouts,
@@ -375,9 +378,7 @@ impl HowArgs {
             until: self.until,
             prune,
             upgrade,
-            force,
-            delete_cluster,
-            wait_for_account: self.wait_for_account,
+            force, parallel_groups, delete_cluster, wait_for_account: self.wait_for_account,
             replace: names(&self.changes.replace),
             adopt: names(&self.changes.adopt),
             confirmed: self.changes.confirmed.as_deref().map(names),

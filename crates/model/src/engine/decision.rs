@@ -92,7 +92,7 @@ impl Situation<'_> {
     }
 
     pub fn is_overdue(&self) -> bool {
-        self.waited() >= f64::from(self.timeouts.of(self.id.kind.wait()))
+        self.now - self.progress.still_since() >= f64::from(self.timeouts.of(self.id.kind.wait()))
     }
 
     pub fn requested_within(&self, seconds: f64) -> bool {

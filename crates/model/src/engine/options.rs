@@ -1,6 +1,6 @@
 //! What shapes a run besides the file. The CLI's flags and the execution input's `options` both end up here.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, num::NonZeroUsize};
 
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
@@ -45,12 +45,15 @@ pub struct Options {
     /// Delete what fitout created and the file no longer has.
     #[serde(skip_serializing_if = "is_default")]
     pub prune: bool,
-    /// Move unpinned add-ons, and the nodes, to versions that fit the control plane.
+    /// Move unpinned add-ons, and the nodes, to versions that fit the control plane, and the nodes to the newest image.
     #[serde(skip_serializing_if = "is_default")]
     pub upgrade: bool,
     /// Replace nodes even where a disruption budget forbids evicting their pods.
     #[serde(skip_serializing_if = "is_default")]
     pub force: bool,
+/// How many groups may lose their nodes at once. One, unless it is given.
+#[serde(skip_serializing_if = "is_default")]
+pub parallel_groups: Option<NonZeroUsize>,
     /// Node groups, by their names in the file, that may be replaced.
     #[serde(skip_serializing_if = "is_default")]
     pub replace: BTreeSet<String>,

@@ -79,7 +79,10 @@ pub struct TaskProgress {
     /// When the current wait began.
     #[serde(skip_serializing_if = "is_default")]
     pub since: f64,
-    /// When it was first looked at.
+    /// When the wait last made headway, as when a node was replaced.
+#[serde(skip_serializing_if = "is_default")]
+pub moved_at: Option<f64>,
+/// When it was first looked at.
     #[serde(skip_serializing_if = "is_default")]
     pub began: Option<f64>,
     /// When it was last looked at, and so when it settled, if it has.
@@ -109,7 +112,7 @@ pub struct TaskProgress {
     pub memory: Value,
 }
 
-/// How far a group's nodes have got. It is only shown: no decision depends on it.
+/// How far a group's nodes have got. It is shown, and extends a deadline; no decision depends on it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeCount {
@@ -117,7 +120,10 @@ pub struct NodeCount {
     pub wanted: usize,
     /// Whether `up` are Ready nodes. Without the Kubernetes API they are running instances.
     pub are_ready: bool,
-    /// When they were counted.
+    /// A digest of the instances' ids, while an update replaces them.
+#[serde(default, skip_serializing_if = "is_default")]
+pub members: Option<u32>,
+/// When they were counted.
     pub at: f64,
 }
 
@@ -130,7 +136,21 @@ impl TaskProgress {
         self.update_id.iter().map(|id| format!("update {id}")).chain(nodes).collect()
     }
 
-    pub fn starting(now: f64) -> Self {
+    /// The moment from which its deadline runs.
+pub fn still_since(&self) -> f64 {
+    self.moved_at.map_or(self.since, |at| at.max(self.since))
+}
+
+pub fn counted(&mut self, mut count: NodeCount) {
+    let before = self.nodes.and_then(|it| it.members);
+    if before.zip(count.members).is_some_and(|(before, now)| before != now) {
+        self.moved_at = Some(count.at);
+    }
+    count.members = count.members.or(before);
+    self.nodes = Some(count);
+}
+
+pub fn starting(now: f64) -> Self {
         Self { since: now, began: Some(tenths(now)), at: now, ..Self::default() }
     }
 

@@ -51,7 +51,7 @@ use self::{
     workload::{Aftermath, Workloads},
 };
 use crate::{
-    base::{code::Code, problem::Problem, secret::Secrets, text::TextMap, version::Version},
+    base::{code::Code, problem::Problem, secret::Secrets, status::Status, text::TextMap, version::Version},
     engine::{
         approval::Resolved,
         draft::{Actor, Draft},
@@ -210,7 +210,8 @@ fn plan_the_file<'a>(
     let planned_addons = addons.planner(draft, iam).plan(chosen, &groups);
     let mut planned = Planned::new(inputs, addons, groups, planned_addons);
     planned.eni_configs.plan(draft, &planned.groups);
-    node_group::plan(draft, &mut iam.roles, &planned.groups);
+    let healthy = addons.live.iter().filter(|(_, live)| live.status == Status::Active).map(|(name, _)| name.clone());
+node_group::plan(draft, &mut iam.roles, &planned.groups, &healthy.collect::<Vec<_>>());
     addons.planner(draft, iam).fit_around_nodes(&mut planned.addons, &planned.groups);
     fargate::plan(draft, &mut iam.roles, network, &lookups.profiles, &spec.fargate_profiles, &spec.iam.fargate_role);
     capability::plan(

@@ -32,7 +32,15 @@ pub fn instances_of(group: &NodeGroup) -> Vec<String> {
         _ if has_failed(group) && !all_launched => survivors(group),
         _ => group.desired_size,
     };
-    (0..count.min(MOST)).map(|index| format!("i-{:017x}", hash(format!("{}/{index}", group.name)))).collect()
+    let id = |index| format!("{}/{index}{}", group.name, "+".repeat(group.generation as usize));
+(0..count.min(MOST)).map(|index| format!("i-{:017x}", hash(id(index)))).collect() }
+
+/// As `instances_of`, with those that an update has replaced by `now`.
+pub fn instances_at(group: &NodeGroup, now: f64) -> Vec<String> {
+    let old = instances_of(group);
+    let Some(update) = group.update.as_ref().filter(|it| it.replaces_nodes) else { return old };
+    let done = (old.len() as f64 * (now - update.began) / (update.due - update.began)) as usize;
+    instances_of(&update.result).into_iter().take(done).chain(old.into_iter().skip(done)).collect()
 }
 
 /// They joined and never became Ready, so the CNI has pods on them that do not start.

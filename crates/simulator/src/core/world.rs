@@ -295,10 +295,14 @@ records! {
         update: Option<GroupUpdate>,
         /// Whether its nodes joined through an access entry, and so need that to stay.
         needs_access_entry: bool,
+        created_at: Option<f64>,
+        /// How often its nodes have been replaced.
+        generation: u32,
     }
     /// An update under way. The group shows `result` only once it has succeeded.
     GroupUpdate {
         id: String,
+        began: f64,
         due: f64,
         replaces_nodes: bool,
         force: bool,
@@ -432,6 +436,10 @@ Selector {
         times: Option<u32>,
         /// A disruption budget allows no pod on its nodes to be evicted.
         blocks_eviction: bool,
+        /// How long it takes to replace all of its nodes, one after another.
+        roll_seconds: Option<f64>,
+        /// An add-on that does not work on its new nodes.
+        roll_breaks: Option<String>,
         fail_deletes: u32,
     }
 }

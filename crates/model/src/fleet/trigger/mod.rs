@@ -56,14 +56,14 @@ pub fn check_sender(hub: &Hub, sender: &str, input: &Value) -> Result<(), String
     }
     let request = Request::parse(input).map_err(|problem| problem.message)?;
     let overrules = !request.options.allow.is_empty()
-        || !request.options.adopt.is_empty()
+        || !request.options.adopt.is_empty() || request.options.force
         || request.options.rollout.is_some()
         || request.variables_uri.is_some()
         || request.approval_uri.is_some();
     match request.blueprint.is_some() && request.account.as_deref() == Some(sender) && !overrules {
         true => Ok(()),
         false => Err(format!(
-            "account {sender} may only ask for a blueprint, in its own account, and without `allow`, `adopt`, `rollout`, `approvalUri` or `variablesUri`"
+            "account {sender} may only ask for a blueprint, in its own account, and without `allow`, `adopt`, `force`, `rollout`, `approvalUri` or `variablesUri`"
         )),
     }
 }

@@ -166,7 +166,7 @@ impl<'a> GroupChooser<'_, 'a> {
             role,
             subnets,
             ami_type,
-            release_version: entry.release_version.clone(),
+            release_version: entry.pinned_release().cloned(),
             instance_types,
             capacity_type: capacity_type.into(),
             update_config: entry.update_config,

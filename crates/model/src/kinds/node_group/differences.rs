@@ -73,7 +73,12 @@ if live.role.as_ref() == Some(&desired.role) && self.roles.if_readable(&desired.
 if live.status == Status::Degraded && self.draft.options.replace.contains(&entry.name) {
             changes.extend(Change::between("status", "DEGRADED", "ACTIVE"));
         }
-        let is_image_known = !checks.problems.iter().any(|it| {
+        // EKS never takes a group back, so only a new one can have an older image.
+let is_being_replaced = self.draft.options.replace.contains(&entry.name) || self.nodes.groups_for(&self.draft.owner, &entry.name).len() > 1;
+if let Some(release) = entry.pinned_release().filter(|it| is_being_replaced && live.is_newer_than(it)) {
+    changes.extend(Change::between("releaseVersion", &live.release_version, release));
+}
+let is_image_known = !checks.problems.iter().any(|it| {
             it.code.is_a_failed_call() || matches!(it.code, Code::LaunchTemplateUnusable | Code::UnknownInstanceType)
         });
         if is_image_known && (live.uses(template) || !keeps_its_own) {
@@ -143,14 +148,16 @@ if live.status == Status::Degraded && self.draft.options.replace.contains(&entry
         }
         desired.release_version.take_if(|_| needs_replacing || versions == Versions::Hold || live.has_custom_image());
         let version = if needs_replacing { None } else { self.version_for(entry, desired, live) };
-        if version.is_some() {
-            self.fix_image_release(desired);
-        }
+        let wants_the_newest = self.draft.options.upgrade || (entry.follows_the_newest_image() && versions == Versions::File);
+if version.is_some() { self.fix_image_release(desired); } else if wants_the_newest && !needs_replacing && entry.pinned_release().is_none() {
+    self.refresh_image(desired, live);
+}
         desired.running = Some(Running {
             version,
             keeps_template,
             force: self.draft.options.force,
             was_short: live.only_met_a_shortage(),
+healthy_addons: Vec::new(),
         });
     }
 

@@ -78,7 +78,7 @@ impl GroupChooser<'_, '_> {
             ("minSize", json!(live.sizes.min), json!(sizes.min)),
             ("maxSize", json!(live.sizes.max), json!(sizes.max)),
             ("amiFamily", json!(live.ami_type), json!(has_another_family.then_some(entry.ami_family))),
-            ("releaseVersion", json!(live.release_version), json!(entry.release_version)),
+            ("releaseVersion", json!(live.release_version), json!(entry.pinned_release())),
             ("subnets", json!(as_set(&live.subnets)), json!(has_ids.then(|| as_set(&entry.subnets)))),
             ("nodeRole", json!(live.role.as_ref().map(|it| it.name())), json!(role)),
             ("updateConfig", json!(live.update_config), json!(entry.update_config)),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     choose::GroupChooser,
     desired::DesiredGroup,
-    live::{Accelerator, InstanceKind},
+    live::{Accelerator, InstanceKind, LiveGroup},
     spec::{AmiFamily, NodeGroup},
 };
 use crate::{
@@ -20,24 +20,33 @@ impl GroupChooser<'_, '_> {
     pub fn fix_image_release(&mut self, desired: &mut DesiredGroup) {
         let (options, version) = (self.draft.options, &self.draft.cluster.version);
         let is_open = (options.is_reviewed || options.rollout.is_some()) && desired.release_version.is_none();
-        let Some(name) = desired.ami_type.as_ref().filter(|_| is_open).and_then(|it| release_parameter(it, version))
-        else {
-            return;
-        };
-        let newest = match self.draft.approved_versions() {
-            Some(approved) => approved.images.get(&name).map_or(Seen::Absent, Seen::Present),
-            None if options.rollout.is_some() => self.nodes.seen.image_releases.ask(&name),
-            None => self.nodes.seen.image_releases.try_ask(&name),
-        };
-        self.draft.not_checked(&desired.name, "its image's newest release, so EKS chooses one", newest.error());
-        if newest.is_absent() {
-            let message =
-                format!("AWS publishes no {name} here, so EKS chooses the image's release; `releaseVersion` fixes it");
-            self.draft.findings.notice(Code::NotChecked, &desired.name, message);
+        if let Some(name) = desired.ami_type.as_ref().filter(|_| is_open).and_then(|it| release_parameter(it, version)) {
+            desired.release_version = self.newest_release(&desired.name, name, options.rollout.is_some());
         }
-        desired.release_version = newest.present().cloned();
-        self.draft.notes.resolved.images.extend(newest.present().map(|release| (name, release.clone())));
     }
+
+    /// For a group whose Kubernetes version stays.
+    pub fn refresh_image(&mut self, desired: &mut DesiredGroup, live: &LiveGroup) {
+        let parameter = release_parameter(&live.ami_type, &live.version);
+        let newest = parameter.and_then(|name| self.newest_release(&desired.name, name, true));
+        desired.release_version = newest.filter(|release| !live.is_newer_than(release));
+    }
+
+    fn newest_release(&mut self, group: &str, parameter: String, is_needed: bool) -> Option<String> {
+        let newest = match self.draft.approved_versions() {
+            Some(approved) => approved.images.get(&parameter).map_or(Seen::Absent, Seen::Present),
+            None if is_needed => self.nodes.seen.image_releases.ask(&parameter),
+            None => self.nodes.seen.image_releases.try_ask(&parameter),
+        };
+        self.draft.not_checked(group, "its image's newest release, so EKS chooses one", newest.error());
+        if newest.is_absent() {
+            let message = format!("AWS publishes no {parameter} here, so the newest image is not known; `releaseVersion` names one");
+            self.draft.findings.notice(Code::NotChecked, group, message);
+        }
+        self.draft.notes.resolved.images.extend(newest.present().map(|release| (parameter, release.clone())));
+        newest.present().cloned()
+    }
+
     pub fn ami_type_for(&mut self, group: &NodeGroup, instance_types: &[String], has_image: bool) -> Option<String> {
         let mut kinds = BTreeSet::new();
         for name in instance_types {
@@ -98,10 +107,7 @@ impl GroupChooser<'_, '_> {
             );
         }
         // Bottlerocket's releases have numbers of their own.
-        if let Some(release) = group
-            .release_version
-            .as_ref()
-            .filter(|release| !group.ami_family.is_bottlerocket() && !release.starts_with(&format!("{version}.")))
+        if let Some(release) = group.pinned_release().filter(|release| !group.ami_family.is_bottlerocket() && !release.starts_with(&format!("{version}.")))
         {
             let message =
                 format!("the image release {release} is not for Kubernetes {version}, which the cluster runs");

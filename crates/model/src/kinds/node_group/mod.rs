@@ -23,6 +23,7 @@ mod template;
 mod template_data;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod update;
 mod user_data;
 mod versions;

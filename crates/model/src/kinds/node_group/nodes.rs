@@ -1,6 +1,6 @@
 //! The EC2 nodes that a cluster already has. Whatever fitout did not create is foreign.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::live::{GroupReads, LiveGroup, LiveInstances};
 use crate::{
@@ -56,7 +56,7 @@ impl<'a> Nodes<'a> {
         };
         let mut groups: Vec<_> =
             self.groups.iter().filter(stands_for).filter(|(_, live)| live.status != Status::Deleting).collect();
-        groups.sort_by_key(|(_, live)| (live.failed_to_create(), !owner.created(&live.tags), !owner.owns(&live.tags)));
+        groups.sort_by_key(|(_, live)| (live.failed_to_create(), !owner.created(&live.tags), !owner.owns(&live.tags), Reverse(live.created_at)));
         groups
     }
 }

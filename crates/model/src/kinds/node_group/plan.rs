@@ -9,7 +9,7 @@ use super::{
     remove::GroupRemoval,
     replacement::show_as_a_replacement,
     spec::Sizes,
-    template::LaunchView,
+    step::GroupStep, template::LaunchView, turns::order_rolls,
 };
 use crate::{
     base::{
@@ -27,10 +27,8 @@ use crate::{
     kinds::role::{RoleUse, Roles},
 };
 
-pub fn plan(draft: &mut Draft, roles: &mut Roles, groups: &Groups) {
-    for group in &groups.chosen {
-        plan_group(draft, roles, groups.nodes.seen, group);
-    }
+pub fn plan(draft: &mut Draft, roles: &mut Roles, groups: &Groups, healthy_addons: &[String]) { for group in &groups.chosen { plan_group(draft, roles, groups.nodes.seen, group, healthy_addons); }
+order_rolls(draft, groups);
     let is_declared =
         |name: &&&str| groups.chosen.iter().any(|group| group.name == **name || group.entry.name == **name);
     let strangers = comma_list(groups.nodes.foreign_groups.iter().filter(|name| !is_declared(name)));
@@ -42,7 +40,7 @@ pub fn plan(draft: &mut Draft, roles: &mut Roles, groups: &Groups) {
     }
 }
 
-fn plan_group(draft: &mut Draft, roles: &mut Roles, seen: &GroupReads, group: &ChosenGroup) {
+fn plan_group(draft: &mut Draft, roles: &mut Roles, seen: &GroupReads, group: &ChosenGroup, healthy_addons: &[String]) {
     let (ChosenGroup { entry, name, desired, live, .. }, id) = (group, group.id());
     let mut view = desired.as_ref().map(|desired| view_of(draft, seen, desired, *live)).unwrap_or_default();
     // What is under way is waited out, so the plan shows what will be left to do after it.
@@ -51,12 +49,15 @@ fn plan_group(draft: &mut Draft, roles: &mut Roles, seen: &GroupReads, group: &C
     let under_way = live.filter(is_under_way).filter(|it| desired.is_some() || it.status == Status::Updating);
     view.live =
         live.map(|live| LiveGroup { status: under_way.map_or(live.status, |_| Status::Active), ..live.clone() });
-    let awaited = AwaitedGroup(desired.clone());
+    let mut awaited = AwaitedGroup(desired.clone());
     let decision = match (draft.forecast(&id, &awaited, &view, Outlook::CLEAR), under_way) {
         (Decision::Ready, Some(live)) if desired.is_some() => Decision::Wait(live.status.name().into()),
         (decision, _) => decision,
     };
-    if let Some((desired, live)) = desired.as_ref().zip(*live) {
+    if let Some(running) = awaited.0.as_mut().and_then(|it| it.running.as_mut()) && decision.steps().iter().any(GroupStep::is_a_roll) {
+    running.healthy_addons = healthy_addons.to_vec();
+}
+if let Some((desired, live)) = desired.as_ref().zip(*live) {
         draft.added_by_others(name, "taints", set_by_others(desired, live).taints.iter().map(ToString::to_string));
     }
     if let Some(live) = live.filter(|live| live.only_met_a_shortage()) {

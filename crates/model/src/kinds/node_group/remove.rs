@@ -6,7 +6,7 @@ use super::{
     decide::EKS_CARRIES_ON,
     groups::{ChosenGroup, Groups},
     live::LiveGroup,
-    step::GroupStep,
+    step::GroupStep, turns::take_turns,
 };
 use crate::{
     base::{
@@ -18,8 +18,7 @@ use crate::{
     },
     engine::{
         decision::{Remains, Situation, Verdict},
-        draft::Draft,
-        resource::{Removal, Resource},
+        draft::Draft, plan::Need, resource::{Removal, Resource},
         stage::Stage,
     },
     kinds::role::Roles,
@@ -86,7 +85,7 @@ pub fn sweep<'a>(
     if draft.deletes() {
         draft.must_be_readable(&draft.cluster.name, groups.nodes.instances.error());
     }
-    let mut staying = Vec::new();
+    let (mut staying, mut draining) = (Vec::new(), Vec::new());
     for (name, live) in groups.nodes.groups {
         let id = Kind::NodeGroup.named(name);
         let goes =
@@ -95,11 +94,12 @@ pub fn sweep<'a>(
             true => draft.graph.after(&id, prerequisites.iter().cloned()),
             false => staying.push(id.clone()),
         }
-        let released_by = groups.named(name).and_then(ChosenGroup::clearing).or(goes.then(|| id.clone()));
+        draining.extend((goes && live.has_nodes() && !draft.options.destroy).then(|| id.clone()));
+let released_by = groups.named(name).and_then(ChosenGroup::clearing).or(goes.then(|| id.clone()));
         roles.note_user_until(live.role.as_ref(), &id, released_by);
     }
-    staying
-}
+    take_turns(draft, &draining, Need::settled);
+staying }
 
 fn sweep_group<'a>(draft: &mut Draft<'a>, roles: &Roles<'a>, groups: &Groups, id: &TaskId, live: &LiveGroup) -> bool {
     let removal = GroupRemoval { name: id.name.clone(), looks_for_interfaces: draft.options.destroy };

@@ -23,10 +23,7 @@ impl GroupChooser<'_, '_> {
         // Bottlerocket's releases have numbers of their own.
         let pinned_minor = |release: &String| (!live.ami_type.starts_with("BOTTLEROCKET")).then(|| minor(release));
         if let Some(release) = desired.release_version.clone().filter(|release| *release != live.release_version) {
-            let (new, old) = (Version(release.clone()), Version(live.release_version.clone()));
-            // What follows a Bottlerocket release's number is a commit, which has no order.
-            let goes_back = if pinned_minor(&release).is_some() { new < old } else { new.release() < old.release() };
-            if goes_back || pinned_minor(&release).is_some_and(|it| it != minor(&live.version) && it != minor(cluster))
+            if live.is_newer_than(&release) || pinned_minor(&release).is_some_and(|it| it != minor(&live.version) && it != minor(cluster))
             {
                 let message = format!(
                     "EKS cannot move the group from {} to {release} on Kubernetes {cluster}",
@@ -35,7 +32,7 @@ impl GroupChooser<'_, '_> {
                 self.draft.findings.problem(refusal(
                     "releaseVersion",
                     message,
-                    "Remove `releaseVersion`, or give a newer one of the cluster's version.".into(),
+                    format!("Give a newer `releaseVersion` of the cluster's version. To go back to an older one, pass --replace {}.", entry.name),
                 ));
                 desired.release_version = None;
             }

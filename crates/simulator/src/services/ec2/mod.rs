@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use crate::core::{
-    instances::instances_of,
+    instances::instances_at,
     state::{State, hash},
     wire::{Call, Fault, Reply, fault, list, not_simulated, text_map, texts},
     world::{CapacityReservation, LaunchTemplate, NodeGroup, TemplateVersion, TextMap},
@@ -152,7 +152,7 @@ impl State {
         let foreign = (0..self.world.foreign_nodes)
             .map(|index| (format!("i-{index:017x}"), tags("karpenter.sh/nodepool", "default")));
         let of_group = |group: &NodeGroup| {
-            instances_of(group).into_iter().zip(std::iter::repeat(tags("eks:nodegroup-name", &group.name)))
+            instances_at(group, self.world.clock).into_iter().zip(std::iter::repeat(tags("eks:nodegroup-name", &group.name)))
         };
         let managed = self.world.node_groups.iter().flat_map(of_group);
         let fits = |(_, tags): &(String, TextMap)| {

@@ -74,7 +74,8 @@ impl State {
         if group.ami_type != "CUSTOM" && (numbers(&group.version), numbers(&group.release_version)) < before {
             return invalid("A node group cannot be rolled back to an earlier version");
         }
-        self.begin_group_update(call, group, true)
+        group.generation += 1;
+self.begin_group_update(call, group, true)
     }
 
     fn begin_group_update(&mut self, call: &Call, result: NodeGroup, replaces_nodes: bool) -> Reply {
@@ -90,12 +91,13 @@ impl State {
         }
         self.check_group(&result)?;
         let range = if replaces_nodes { (300.0, 900.0) } else { (5.0, 30.0) };
-        let (id, due) =
-            (self.start_update(call), self.world.clock + self.draw(&format!("update/{}", group.name), range));
+        let given = self.world.behaviour.node_groups.get(&group.name).and_then(|fate| fate.roll_seconds).filter(|_| replaces_nodes);
+let (id, began) = (self.start_update(call), self.world.clock);
+let due = began + given.unwrap_or_else(|| self.draw(&format!("update/{}", group.name), range));
         let force = call.request["force"] == true;
         (group.status, group.update) = (
             "UPDATING".into(),
-            Some(GroupUpdate { id: id.clone(), due, replaces_nodes, force, result: Box::new(result) }),
+            Some(GroupUpdate { id: id.clone(), began, due, replaces_nodes, force, result: Box::new(result) }),
         );
         self.became("NodeGroup", &group.name, "UPDATING");
         self.put_group(group);

@@ -6,7 +6,7 @@ use super::{in_use, invalid, tags};
 use crate::{
     core::{
         instances::{has_nodes, instances_of, survivors},
-        state::{EPOCH, State, uuid},
+        state::{EPOCH, State, creation_time, uuid},
         wire::{Call, Fault, Reply, fault, list, text_map, texts},
         world::{Issue, Launch, NodeGroup, Taint, TemplateChoice, issue},
     },
@@ -39,7 +39,7 @@ impl State {
         let types = Some(&group.instance_types).filter(|it| shows_types && !it.is_empty());
         let taints = Some(&group.taints).filter(|it| !it.is_empty());
         Ok(json!({"nodegroup": {
-            "nodegroupName": name, "nodegroupArn": self.arn_with_id("nodegroup", name), "createdAt": EPOCH, "modifiedAt": EPOCH,
+            "nodegroupName": name, "nodegroupArn": self.arn_with_id("nodegroup", name), "createdAt": creation_time(group.created_at), "modifiedAt": EPOCH,
             "resources": {"autoScalingGroups": [{"name": format!("eks-{name}-{}", uuid(name))}]},
             "clusterName": self.cluster_name(),
             "status": group.status, "version": group.version, "releaseVersion": group.release_version,
@@ -83,7 +83,7 @@ impl State {
             version: self.version().into(),
             update_config: request.get("updateConfig").cloned(),
             node_repair_config: request.get("nodeRepairConfig").cloned(),
-            tags: tags(call)?,
+            tags: tags(call)?, created_at: Some(self.world.clock),
             launch_template: self.chosen_template(request)?,
             ..NodeGroup::default()
         };

@@ -13,6 +13,8 @@ use crate::{
     services::{ec2::instance_types, eks::catalogue},
 };
 
+
+
 pub fn parse_configuration(text: &str) -> Option<Value> {
     serde_saphyr::from_str(text).ok()
 }
@@ -59,14 +61,14 @@ fn is_selected(&self, group: &NodeGroup, settings: &Value) -> bool {
 
 /// Why the add-on would be short of replicas, in EKS's words.
     pub fn why_unhealthy(&self, addon: &Addon) -> Option<&'static str> {
-        let entry = catalogue::entry(&addon.name);
+        
+let entry = catalogue::entry(&addon.name);
         let mut groups = self.world.node_groups.iter().filter(|group| has_nodes(group));
         if entry.is_daemon_set {
             let crashes = addon.name == "vpc-cni"
                 && (groups.any(|group| !self.vpc_cni_has_credentials(self.node_role(group)))
                     || self.world.node_groups.iter().any(has_broken_nodes));
-            return crashes
-                .then_some("The add-on is unhealthy because it doesn't have the desired number of replicas.");
+            return crashes.then_some("The add-on is unhealthy because it doesn't have the desired number of replicas.");
         }
         let configuration = addon.configuration_values.as_deref().and_then(parse_configuration).unwrap_or_default();
         let settings = if entry.section.is_empty() { &configuration } else { &configuration[entry.section] };

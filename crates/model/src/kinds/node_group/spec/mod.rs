@@ -179,6 +179,16 @@ pub struct NodeIam {
     pub permissions: Permissions,
 }
 
+impl NodeGroup {
+    pub fn follows_the_newest_image(&self) -> bool {
+        self.release_version.as_deref() == Some("latest")
+    }
+
+    pub fn pinned_release(&self) -> Option<&String> {
+        self.release_version.as_ref().filter(|_| !self.follows_the_newest_image())
+    }
+}
+
 pub fn read_node_group(fields: &Fields, cluster: &str) -> Option<NodeGroup> {
     fields.unsupported(UNSUPPORTED);
     let ami_family = read_family(fields);
