@@ -487,6 +487,7 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: [eks:CreateCluster, eks:DescribeCluster, eks:TagResource, iam:GetRole, iam:ListAttachedRolePolicies,
+                  eks:AssociateEncryptionConfig, eks:DescribeUpdate, eks:UpdateClusterConfig,
                   ec2:DescribeSubnets, ec2:DescribeVpcs, kms:CreateGrant, kms:DescribeKey]
                 Resource: "*"
               - Effect: Allow

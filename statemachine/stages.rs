@@ -58,7 +58,7 @@ impl Stage {
                 ..stage(
                     "Control plane",
                     Worker::ControlPlane,
-                    "Only with createCluster: the cluster's role, the cluster, and its administrators.",
+                    "A new cluster with its role and its administrators, or the settings of one that exists.",
                 )
             },
             Self::Access => StageRow {

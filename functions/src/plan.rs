@@ -28,7 +28,13 @@ use fitout_model::{
         request::Request,
         trigger::{cause, only_planned},
     },
-    kinds::{Inputs, Lookups, inventory::Inventory, make_plan, spec::Spec},
+    kinds::{
+        Inputs, Lookups,
+        cluster::{is_a_setting, is_configurable},
+        inventory::Inventory,
+        make_plan,
+        spec::Spec,
+    },
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -113,6 +119,10 @@ async fn observe_and_plan(
     let (cluster, caller_arn) = find_cluster(&aws, target, spec, &options, approval).await?;
     approval.and_then(|it| it.mismatch(&request.digest(), &cluster)).map_or(Ok(()), Err)?;
     let note = Box::pin(take_turn(environment, run, request, &aws, &cluster, &caller_arn)).await?;
+    if is_configurable(&cluster, &options) {
+        // The file was read before anyone knew whose cluster this is.
+        findings.notices.retain(|it| it.code != Code::SectionIgnored || !is_a_setting(&it.resource));
+    }
     let (addons, groups) = match cluster.exists() {
         true => futures::try_join!(aws.addons(), aws.node_groups())?,
         false => Default::default(),

@@ -137,7 +137,9 @@ impl Turn<'_> {
             && self.plan.options.kubernetes != KubernetesUse::Skip
             && self.plan.cluster.public_cidrs.is_some()
             && last.is_none_or(|it| it.are_ready);
-        if let Some(count) = Box::pin(R::count_nodes(live, aws, &situation, may_call_kubernetes)).await { self.progress.counted(count); }
+        if let Some(count) = Box::pin(R::count_nodes(live, aws, &situation, may_call_kubernetes)).await {
+            self.progress.counted(count);
+        }
     }
 
     /// What the run has created is its own to put right, and what is to be deleted is approved with all that it holds.

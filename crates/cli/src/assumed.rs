@@ -54,7 +54,12 @@ impl Assumed {
             let named =
                 world.subnets.iter().find(|it| group.subnets.contains(&it.id) || group.subnets.contains(&it.name));
             let by_default = world.subnets.iter().min_by_key(|it| (it.route == "nat") != group.private_networking);
-let zone = group.availability_zones.first().or(named.or(by_default).map(|it| &it.zone)).cloned().unwrap_or(format!("{region}a"));
+            let zone = group
+                .availability_zones
+                .first()
+                .or(named.or(by_default).map(|it| &it.zone))
+                .cloned()
+                .unwrap_or(format!("{region}a"));
             let instance_type = group.instance_types.first().cloned().unwrap_or_default();
             world.capacity_reservations.push(CapacityReservation { id: id.clone(), zone, instance_type });
             self.0.insert(id);

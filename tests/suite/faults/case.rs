@@ -25,6 +25,8 @@ pub struct Case {
     pub earlier: Option<(Draft, Vec<(u8, usize)>)>,
     pub draft: Draft,
     pub prunes: bool,
+    /// Whether the run changes the control plane's settings too.
+    pub configures: bool,
     /// The world's `behaviour` during the faulty run.
     pub bad_behaviour: Value,
     pub odds: Odds,
@@ -82,16 +84,25 @@ impl Case {
             earlier,
             draft,
             prunes: rng.bool(),
+            configures: seed % 5 == 2 && job != Job::Destroy,
             odds,
             stopped_after: (rng.u8(..5) == 0).then(|| one_of(rng, [3, 30, 300])).map(|most| rng.u64(1..=most)),
             rival_after: (rng.u8(..5) == 0).then(|| one_of(rng, [0, 0, 5, 100])),
         }
     }
 
+    pub fn text(&self) -> String {
+        let settings = r#"{"deletionProtection": true, "cloudWatch": {"clusterLogging": {"enableTypes": ["audit"]}}, "#;
+        self.draft.text().replacen('{', if self.configures { settings } else { "{" }, 1)
+    }
+
     pub fn options(&self) -> Value {
+        let adopt = Vec::from_iter(self.configures.then_some("cluster"));
         match self.job {
             Job::Destroy => json!({}),
-            job => json!({"prune": self.prunes, "replace": [self.draft.replace()], "upgrade": job == Job::Upgrade}),
+            job => {
+                json!({"prune": self.prunes, "replace": [self.draft.replace()], "upgrade": job == Job::Upgrade, "adopt": adopt})
+            }
         }
     }
 

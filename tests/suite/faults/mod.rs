@@ -150,7 +150,7 @@ async fn simulate(seed: u64) -> Vec<Value> {
     fastrand::seed(seed);
     let case = Case::new(seed);
     let world = world_before(&case, seed).await;
-    let (mut input, mut spec) = (input(&case.draft.text(), case.options()), case.draft.text());
+    let (mut input, mut spec) = (input(&case.text(), case.options()), case.text());
     if case.job == Job::Destroy {
         // It is judged as a file that wants nothing.
         (input["action"], spec) = (json!("destroy"), json!({"addons": [], "managedNodeGroups": []}).to_string());
@@ -186,6 +186,7 @@ async fn simulate(seed: u64) -> Vec<Value> {
     }
     assert_nothing_foreign_is_lost(&before, &chaos.world());
     assert_settled(&chaos, &spec, &input).await;
+    assert_eq!(chaos.world()["cluster"]["deletionProtection"], case.configures);
     if case.job == Job::Upgrade {
         assert_upgraded(&chaos.world(), &serde_saphyr::from_str(&spec).unwrap());
     }
@@ -214,7 +215,7 @@ impl Drop for Evidence<'_> {
     fn drop(&mut self) {
         if let Some(path) = std::env::var_os("FITOUT_TRACE").filter(|_| std::thread::panicking()) {
             let lines: String = self.chaos.hub.simulator.trace().iter().map(|line| format!("{line}\n")).collect();
-            std::fs::write(path, format!("{:?}\n{}\n{lines}", self.case, self.case.draft.text())).unwrap();
+            std::fs::write(path, format!("{:?}\n{}\n{lines}", self.case, self.case.text())).unwrap();
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     },
     installed::*,
     kinds::capability::{VIEW, argo_cd},
-    lab::{ACCOUNT, MANAGED, file, repository_file},
+    lab::{ACCOUNT, MANAGED, bare, file, repository_file},
     runs::teardown::everything,
 };
 
@@ -93,13 +93,18 @@ async fn exercise_day_two() -> Vec<(String, Permission)> {
     let after = everything().replace("us-east-1", "eu-west-1");
     let before = (after.replace("eu-west-1}", "eu-west-1, tags: {a: b}}").replace("user/dev'", &view))
         .replace("roleName: cart,", &format!("roleName: cart, permissionsBoundary: '{MANAGED}/ReadOnlyAccess',"))
-        .replace("name: general,", "name: general, labels: {a: b},");
+        .replace("name: general,", "name: general, labels: {a: b}, volumeSize: 90,");
     let fails_once = "behaviour: {nodeGroups: {general: {issue: {code: InternalFailure}, times: 1}}}";
     let hub = Installed::new(fails_once, passing_all_with_no_boundary());
     for (run, spec) in [("before", before), ("after", after.clone())] {
         hub.execute(run, envelope(&spec)).await.outcome.unwrap();
     }
     hub.execute("destroy", json!({"action": "destroy", "spec": after, "account": MEMBER})).await.outcome.unwrap();
+    let settings =
+        bare("deletionProtection: true\nsecretsEncryption: {keyARN: 'arn:aws:kms:eu-west-1:111122223333:key/1'}");
+    let options = json!({"adopt": ["cluster"], "allow": ["cannot-be-undone"]});
+    let input = json!({"spec": settings.replace("us-east-1", "eu-west-1"), "account": MEMBER, "options": options});
+    hub.execute("settings", input).await.outcome.unwrap();
     needs(&hub)
 }
 

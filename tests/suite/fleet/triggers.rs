@@ -242,7 +242,7 @@ fn a_member_may_request_only_a_blueprint_for_itself_and_the_hub_anything() {
         changed("run-requested", "/detail", inline.clone()),
         changed("run-requested", "/detail/account", json!(HUB)),
         changed("run-requested", "/detail/options", json!({"adopt": ["admin"]})),
-changed("run-requested", "/detail/options", json!({"force": true})),
+        changed("run-requested", "/detail/options", json!({"force": true})),
     ] {
         assert_ignored(trigger(&Lab::new(ONLY_MEMBER), &event, of_hub), "may only ask");
     }

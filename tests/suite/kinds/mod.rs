@@ -3,6 +3,7 @@
 mod access_entry;
 mod addon;
 pub mod capability;
+mod control_plane;
 mod launch_template;
 pub mod networking;
 mod node_group;

@@ -196,8 +196,8 @@ fn a_replacement_that_fails_leaves_the_old_group_and_can_be_resumed() {
     assert_eq!((run.statuses(["general"]), run.calls("DeleteNodegroup", "").len()), (["Skipped"], 0));
 
     let run = lab.converge(&spec);
-assert!(run.active_at(name.as_str().unwrap()) < run.became("general", "DELETING"));
-assert_eq!(lab.names("nodeGroups"), [name.as_str().unwrap()]);
+    assert!(run.active_at(name.as_str().unwrap()) < run.became("general", "DELETING"));
+    assert_eq!(lab.names("nodeGroups"), [name.as_str().unwrap()]);
 }
 
 #[test]

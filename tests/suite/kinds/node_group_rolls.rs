@@ -43,7 +43,8 @@ fn the_newest_image_is_never_guessed_and_never_a_step_back() {
     lab.edit_world(|world| world["newestImage"] = json!("20200101"));
     lab.apply(&spec).succeeded().wrote_nothing();
     lab.edit_world(|world| {
-        world["behaviour"]["faults"] = json!([{"operation": "GetParameter", "status": 403, "code": "AccessDeniedException"}]);
+        world["behaviour"]["faults"] =
+            json!([{"operation": "GetParameter", "status": 403, "code": "AccessDeniedException"}]);
     });
     assert_eq!(lab.run("plan", &spec).exit, 2);
 }
@@ -54,7 +55,10 @@ fn a_saved_plan_keeps_the_image_that_it_showed() {
     lab.edit_world(|world| world["newestImage"] = json!("20260701"));
     lab.run("plan --upgrade --out saved", &groups(&["a"], "")).succeeded();
     lab.edit_world(|world| world["newestImage"] = json!("20260801"));
-    assert_eq!(lab.simulate("apply saved --world world").succeeded().request(ROLL, "")["releaseVersion"], "1.33.5-20260701");
+    assert_eq!(
+        lab.simulate("apply saved --world world").succeeded().request(ROLL, "")["releaseVersion"],
+        "1.33.5-20260701"
+    );
 }
 
 #[test]
@@ -68,7 +72,9 @@ fn replace_goes_back_to_an_older_image() {
 
 #[test]
 fn a_replacement_is_finished_by_a_plain_apply_unless_the_file_has_gone_back() {
-    for (fields, command, left) in [("spot: true", "apply", 1), ("spot: true", "apply --versions pinned", 2), ("", "apply", 2)] {
+    for (fields, command, left) in
+        [("spot: true", "apply", 1), ("spot: true", "apply --versions pinned", 2), ("", "apply", 2)]
+    {
         let lab = on_an_old_image(&["a"]);
         lab.run("apply --replace a --until node-groups", &groups(&["a"], "spot: true")).succeeded();
         lab.run(command, &groups(&["a"], fields)).succeeded();

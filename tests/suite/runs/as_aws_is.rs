@@ -28,7 +28,7 @@ fn each_is_refused_and_would_have_failed() {
     let private = "managedNodeGroups: [{name: general, privateNetworking: true}]";
     let basics = "vpcEndpoints: [ec2, ecr.api, ecr.dkr, s3]";
     let coredns = |values: &str| file(&format!("addons: [{{name: coredns, configurationValues: {values}}}]\n{GROUP}"));
-let cases = [
+    let cases = [
         (
             "instance-type-unusable",
             "Nitro",
@@ -71,12 +71,34 @@ let cases = [
                  [{name: system, labels: {pool: system}, taints: [{key: system, effect: NoSchedule}]}, {name: general}]",
             ),
         ),
-        ("nowhere-to-run", "no kubernetes.io/arch=arm64", String::new(), coredns("{nodeSelector: {kubernetes.io/arch: arm64}}")),
-("nowhere-to-run", "capacityType=SPOT", String::new(), coredns("{nodeSelector: {eks.amazonaws.com/capacityType: SPOT}}")),
-("nowhere-to-run", "affinity", String::new(), coredns("{affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
-                 {nodeSelectorTerms: [{matchExpressions: [{key: pool, operator: In, values: [system]}]}]}}}}")),
-("no-way-out", "admits only 203.0.113.5/32", "cluster: {publicAccessCidrs: [203.0.113.5/32]}".into(), file(GROUP)),
-(
+        (
+            "nowhere-to-run",
+            "no kubernetes.io/arch=arm64",
+            String::new(),
+            coredns("{nodeSelector: {kubernetes.io/arch: arm64}}"),
+        ),
+        (
+            "nowhere-to-run",
+            "capacityType=SPOT",
+            String::new(),
+            coredns("{nodeSelector: {eks.amazonaws.com/capacityType: SPOT}}"),
+        ),
+        (
+            "nowhere-to-run",
+            "affinity",
+            String::new(),
+            coredns(
+                "{affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
+                 {nodeSelectorTerms: [{matchExpressions: [{key: pool, operator: In, values: [system]}]}]}}}}",
+            ),
+        ),
+        (
+            "no-way-out",
+            "admits only 203.0.113.5/32",
+            "cluster: {publicAccessCidrs: [203.0.113.5/32]}".into(),
+            file(GROUP),
+        ),
+        (
             "access-entry-unusable",
             "STANDARD",
             format!("{}\naccessEntries: [{{principalArn: '{ACCOUNT}:role/node'}}]", node_role()),
@@ -164,7 +186,9 @@ fn a_group_whose_role_was_deleted_is_not_mended_by_a_new_role_of_that_name() {
     let lab = Lab::new("");
     lab.converge(&file(GROUP));
     let role = lab.find("nodeGroups", "general")["nodeRole"].as_str().unwrap().to_owned();
-    lab.edit_world(|world| world["roles"].as_array_mut().unwrap().retain(|it| !role.ends_with(it["name"].as_str().unwrap())));
+    lab.edit_world(|world| {
+        world["roles"].as_array_mut().unwrap().retain(|it| !role.ends_with(it["name"].as_str().unwrap()))
+    });
     assert_says(&lab.apply(&file(GROUP)).refused("node-group-changed"), &["nodeRole", "deleted", "--replace general"]);
     let run = lab.converge_with("apply --replace general", &file(GROUP));
     assert!(run.first_call("DeleteAccessEntry", "") < run.first_call("CreateNodegroup", ""));

@@ -1,12 +1,12 @@
 //! The control plane.
 
 use fitout_model::{
-    base::{cluster::Cluster, status::Status},
+    base::{call::CallError, cluster::Cluster, status::Status},
     engine::{
         decision::{Remains, Situation},
         questions::Answer,
     },
-    kinds::cluster::{ClusterRemoval, ClusterStep, DesiredCluster},
+    kinds::cluster::{AwaitedCluster, ClusterRemoval, ClusterStep, ClusterView},
 };
 
 use crate::{
@@ -14,9 +14,14 @@ use crate::{
     environment::Aws,
 };
 
-impl Driver for DesiredCluster {
-    async fn observe(&self, aws: &Aws, _: &Clients<'_>, _: &Situation<'_>) -> Answer<Cluster> {
-        aws.cluster().await
+impl Driver for AwaitedCluster {
+    async fn observe(&self, aws: &Aws, _: &Clients<'_>, situation: &Situation<'_>) -> Result<ClusterView, CallError> {
+        // The update is read first, so that the cluster is never older than its verdict.
+        let update = match &situation.progress.update_id {
+            Some(id) => aws.cluster_update(id).await?,
+            None => None,
+        };
+        Ok(ClusterView { live: aws.cluster().await?, update })
     }
 }
 
@@ -34,6 +39,7 @@ impl Perform for ClusterStep {
     async fn perform(&self, token: &str, aws: &Aws, _: &Cluster) -> Answer<String> {
         match self {
             Self::CreateCluster(cluster) => aws.create_cluster(cluster, token).await?,
+            Self::UpdateCluster { setting, .. } => return aws.update_cluster(setting, token).await.map(Some),
             Self::DeleteCluster => aws.delete_cluster().await?,
         }
         Ok(None)

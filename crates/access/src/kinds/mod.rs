@@ -24,7 +24,7 @@ use fitout_model::{
         addon::{AddonRemoval, DesiredAddon},
         association::{AssociationRemoval, DesiredAssociation},
         capability::{AwaitedCapability, CapabilityRemoval},
-        cluster::{ClusterRemoval, DesiredCluster},
+        cluster::{AwaitedCluster, ClusterRemoval},
         fargate::{AwaitedProfile, ProfileRemoval},
         node_group::{AwaitedGroup, Ec2Removal, GroupRemoval},
         object::{DesiredObject, ObjectRemoval},
@@ -46,7 +46,7 @@ pub trait Work {
 /// Calls `work` with the type that `task` stores as its desired state.
 pub async fn drive<W: Work>(task: &Task, work: W) -> W::Output {
     match task.id.kind {
-        Kind::Cluster => either::<DesiredCluster, ClusterRemoval, W>(task, work).await,
+        Kind::Cluster => either::<AwaitedCluster, ClusterRemoval, W>(task, work).await,
         Kind::AccessEntry => either::<DesiredAccessEntry, EntryRemoval, W>(task, work).await,
         Kind::OidcProvider => either::<DesiredProvider, ProviderRemoval, W>(task, work).await,
         Kind::Role => either::<DesiredRole, RoleRemoval, W>(task, work).await,

@@ -55,12 +55,12 @@ impl Driver for AwaitedGroup {
             }
         }
         let is_idle = live.as_ref().is_some_and(|live| live.status != Status::Updating);
-let running = wanted.and_then(|it| it.running.as_ref()).filter(|_| is_idle);
-for addon in running.into_iter().flat_map(|running| &running.healthy_addons) {
-    let status = aws.addon_status(addon).await?.filter(|status| *status != Status::Active);
-    view.unhealthy_addons.extend(status.map(|status| format!("{addon} is {}", status.name())));
-}
-Ok(GroupView { live, ..view })
+        let running = wanted.and_then(|it| it.running.as_ref()).filter(|_| is_idle);
+        for addon in running.into_iter().flat_map(|running| &running.healthy_addons) {
+            let status = aws.addon_status(addon).await?.filter(|status| *status != Status::Active);
+            view.unhealthy_addons.extend(status.map(|status| format!("{addon} is {}", status.name())));
+        }
+        Ok(GroupView { live, ..view })
     }
 
     async fn count_nodes(
@@ -70,16 +70,17 @@ Ok(GroupView { live, ..view })
         may_call_kubernetes: bool,
     ) -> Option<NodeCount> {
         let (name, live) = (&situation.id.name, view.live.as_ref()?);
-let (wanted, is_updating) = (live.sizes.desired.try_into().ok()?, live.status == Status::Updating);
-let ready = if may_call_kubernetes { aws.kubernetes(situation.cluster).ready_nodes(name).await.ok() } else { None };
-let instances = if is_updating || ready.is_none() { aws.instances().await.ok() } else { None };
-Some(NodeCount {
-    up: ready.or(instances.as_ref().map(|it| it.of(name).len()))?,
-    wanted,
-    are_ready: ready.is_some(),
-    members: instances.filter(|_| is_updating).and_then(|it| it.digest_of(name)),
-    at: situation.now,
-})
+        let (wanted, is_updating) = (live.sizes.desired.try_into().ok()?, live.status == Status::Updating);
+        let ready =
+            if may_call_kubernetes { aws.kubernetes(situation.cluster).ready_nodes(name).await.ok() } else { None };
+        let instances = if is_updating || ready.is_none() { aws.instances().await.ok() } else { None };
+        Some(NodeCount {
+            up: ready.or(instances.as_ref().map(|it| it.of(name).len()))?,
+            wanted,
+            are_ready: ready.is_some(),
+            members: instances.filter(|_| is_updating).and_then(|it| it.digest_of(name)),
+            at: situation.now,
+        })
     }
 }
 

@@ -152,16 +152,16 @@ pub struct ChangeArgs {
     /// Replace this node group if EKS cannot change it: the new one comes up before the old one goes
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub replace: Vec<String>,
-    /// Take over a role or node group that fitout did not create. It is never deleted
+    /// Take over a role or node group that fitout did not create, or the settings of `cluster`. It is never deleted
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub adopt: Vec<String>,
     /// Replace nodes even where a disruption budget forbids evicting their pods
     #[arg(long)]
     pub force: bool,
     /// How many node groups may lose their nodes at once [default: 1]
-#[arg(long, value_name = "N")]
-pub parallel_groups: Option<std::num::NonZeroUsize>,
-/// With destroy, delete the control plane too, if fitout created it
+    #[arg(long, value_name = "N")]
+    pub parallel_groups: Option<std::num::NonZeroUsize>,
+    /// With destroy, delete the control plane too, if fitout created it
     #[arg(long)]
     pub delete_cluster: bool,
     /// Stop rather than make any destructive change but these, from a plan's `destructive`
@@ -378,7 +378,10 @@ impl HowArgs {
             until: self.until,
             prune,
             upgrade,
-            force, parallel_groups, delete_cluster, wait_for_account: self.wait_for_account,
+            force,
+            parallel_groups,
+            delete_cluster,
+            wait_for_account: self.wait_for_account,
             replace: names(&self.changes.replace),
             adopt: names(&self.changes.adopt),
             confirmed: self.changes.confirmed.as_deref().map(names),

@@ -186,7 +186,8 @@ fn as_the_event_says(world: &mut World, event: &Event, payload: &Value, given: O
         Happening::Upgraded { update: Some(id), version: Some(version) }
             if cluster.update.is_none() && cluster.version.as_ref() != Some(version) =>
         {
-            cluster.update = Some(ClusterUpdate { id: id.clone(), version: version.clone(), fails: false });
+            cluster.update =
+                Some(ClusterUpdate { id: id.clone(), version: version.clone(), ..ClusterUpdate::default() });
             cluster.status = "UPDATING".into();
         }
         Happening::Upgraded { .. } | Happening::Tagged => {}

@@ -101,6 +101,8 @@ codes! {
         NodeGroupChanged = "node-group-changed",
         CapabilityChanged = "capability-changed",
         NoAdmin = "no-admin",
+        CannotBeUndone = "cannot-be-undone",
+        LocksOut = "locks-out",
         VersionSkew = "version-skew",
         SharedNodeRole = "shared-node-role",
         UnsafeVariable = "unsafe-variable",

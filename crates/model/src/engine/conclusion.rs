@@ -47,6 +47,10 @@ impl Draft<'_> {
         let Self { graph, mut findings, secrets, notes, .. } = self;
         findings.problems.extend(graph.tasks().filter_map(|task| unconfirmed(task, options)));
         findings.allow(&options.allow);
+        // What could not be read looks absent, so such a plan says nothing about whether the approved one still fits.
+        if findings.problems.iter().any(|it| it.code.is_a_failed_call() || it.code == Code::ComputeUnknown) {
+            findings.problems.retain(|it| it.code != Code::PlanChanged);
+        }
         // A plan that is refused anyway may lack tasks that others need.
         let tasks = graph.finish().unwrap_or_else(|problem| {
             findings.problems.extend(findings.problems.is_empty().then_some(problem));

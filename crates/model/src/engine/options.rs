@@ -51,9 +51,9 @@ pub struct Options {
     /// Replace nodes even where a disruption budget forbids evicting their pods.
     #[serde(skip_serializing_if = "is_default")]
     pub force: bool,
-/// How many groups may lose their nodes at once. One, unless it is given.
-#[serde(skip_serializing_if = "is_default")]
-pub parallel_groups: Option<NonZeroUsize>,
+    /// How many groups may lose their nodes at once. One, unless it is given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parallel_groups: Option<NonZeroUsize>,
     /// Node groups, by their names in the file, that may be replaced.
     #[serde(skip_serializing_if = "is_default")]
     pub replace: BTreeSet<String>,

@@ -80,9 +80,9 @@ pub struct TaskProgress {
     #[serde(skip_serializing_if = "is_default")]
     pub since: f64,
     /// When the wait last made headway, as when a node was replaced.
-#[serde(skip_serializing_if = "is_default")]
-pub moved_at: Option<f64>,
-/// When it was first looked at.
+    #[serde(skip_serializing_if = "is_default")]
+    pub moved_at: Option<f64>,
+    /// When it was first looked at.
     #[serde(skip_serializing_if = "is_default")]
     pub began: Option<f64>,
     /// When it was last looked at, and so when it settled, if it has.
@@ -121,9 +121,9 @@ pub struct NodeCount {
     /// Whether `up` are Ready nodes. Without the Kubernetes API they are running instances.
     pub are_ready: bool,
     /// A digest of the instances' ids, while an update replaces them.
-#[serde(default, skip_serializing_if = "is_default")]
-pub members: Option<u32>,
-/// When they were counted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub members: Option<u32>,
+    /// When they were counted.
     pub at: f64,
 }
 
@@ -137,20 +137,20 @@ impl TaskProgress {
     }
 
     /// The moment from which its deadline runs.
-pub fn still_since(&self) -> f64 {
-    self.moved_at.map_or(self.since, |at| at.max(self.since))
-}
-
-pub fn counted(&mut self, mut count: NodeCount) {
-    let before = self.nodes.and_then(|it| it.members);
-    if before.zip(count.members).is_some_and(|(before, now)| before != now) {
-        self.moved_at = Some(count.at);
+    pub fn still_since(&self) -> f64 {
+        self.moved_at.map_or(self.since, |at| at.max(self.since))
     }
-    count.members = count.members.or(before);
-    self.nodes = Some(count);
-}
 
-pub fn starting(now: f64) -> Self {
+    pub fn counted(&mut self, mut count: NodeCount) {
+        let before = self.nodes.and_then(|it| it.members);
+        if before.zip(count.members).is_some_and(|(before, now)| before != now) {
+            self.moved_at = Some(count.at);
+        }
+        count.members = count.members.or(before);
+        self.nodes = Some(count);
+    }
+
+    pub fn starting(now: f64) -> Self {
         Self { since: now, began: Some(tenths(now)), at: now, ..Self::default() }
     }
 

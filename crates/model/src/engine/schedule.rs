@@ -235,8 +235,8 @@ impl<'a> Schedule<'a> {
         let waits = self.runnable(stage).into_iter().map(|index| {
             let Some(progress) = self.progress.tasks.get(&index) else { return 1 };
             let waited = now - progress.since;
-            let until_deadline =
-                f64::from(self.plan.options.timeouts.of(self.plan.tasks[index].id.kind.wait())) - (now - progress.still_since());
+            let until_deadline = f64::from(self.plan.options.timeouts.of(self.plan.tasks[index].id.kind.wait()))
+                - (now - progress.still_since());
             poll_interval(waited, progress.is_slow).min(until_deadline.ceil().max(1.0) as u32)
         });
         waits.min().unwrap_or(1)

@@ -211,7 +211,7 @@ fn plan_the_file<'a>(
     let mut planned = Planned::new(inputs, addons, groups, planned_addons);
     planned.eni_configs.plan(draft, &planned.groups);
     let healthy = addons.live.iter().filter(|(_, live)| live.status == Status::Active).map(|(name, _)| name.clone());
-node_group::plan(draft, &mut iam.roles, &planned.groups, &healthy.collect::<Vec<_>>());
+    node_group::plan(draft, &mut iam.roles, &planned.groups, &healthy.collect::<Vec<_>>());
     addons.planner(draft, iam).fit_around_nodes(&mut planned.addons, &planned.groups);
     fargate::plan(draft, &mut iam.roles, network, &lookups.profiles, &spec.fargate_profiles, &spec.iam.fargate_role);
     capability::plan(
@@ -240,7 +240,7 @@ node_group::plan(draft, &mut iam.roles, &planned.groups, &healthy.collect::<Vec<
         "--adopt",
         &options.adopt,
         &draft.notes.adoptable.clone(),
-        "an existing role, node group or capability that the file describes",
+        "`cluster`, or an existing role, node group or capability that the file describes",
     );
     planned
 }

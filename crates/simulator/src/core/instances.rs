@@ -33,7 +33,8 @@ pub fn instances_of(group: &NodeGroup) -> Vec<String> {
         _ => group.desired_size,
     };
     let id = |index| format!("{}/{index}{}", group.name, "+".repeat(group.generation as usize));
-(0..count.min(MOST)).map(|index| format!("i-{:017x}", hash(id(index)))).collect() }
+    (0..count.min(MOST)).map(|index| format!("i-{:017x}", hash(id(index)))).collect()
+}
 
 /// As `instances_of`, with those that an update has replaced by `now`.
 pub fn instances_at(group: &NodeGroup, now: f64) -> Vec<String> {

@@ -109,6 +109,7 @@ records! {
         certificate_authority: Option<String>,
         role_arn: Option<String>,
         deletion_protection: bool,
+        zonal_shift: bool,
         /// By default, as `kubernetesApi` implies.
         endpoint_public_access: Option<bool>,
         endpoint_private_access: Option<bool>,
@@ -130,6 +131,8 @@ records! {
         id: String,
         version: String,
         fails: bool,
+        /// The request, if it changes settings.
+        settings: Option<Value>,
     }
     Pod {
         namespace: String = "default",
@@ -385,6 +388,7 @@ Selector {
         node_group_checks_role: bool = true,
         preserve_on_create: bool,
         one_minor_at_a_time: bool,
+        cluster_updates_fail: bool,
         refuse_while_cluster_updating: bool = true,
         unscheduled_status: String = "DEGRADED",
         service_linked_role_race: bool,

@@ -4,7 +4,13 @@ use std::collections::BTreeMap;
 
 use aws_sdk_eks::types::{self, AddonNamespaceConfigRequest, AddonPodIdentityAssociations};
 use fitout_model::{
-    base::{arn::RoleArn, call::CallError, status::{LiveUpdate, Status}, text::comma_list, version::Version},
+    base::{
+        arn::RoleArn,
+        call::CallError,
+        status::{LiveUpdate, Status},
+        text::comma_list,
+        version::Version,
+    },
     engine::questions::Answer,
     kinds::addon::{AddonCreation, AddonDetails, AddonUpdate, Catalogue, LiveAddon, ResolveConflicts},
 };
@@ -25,12 +31,12 @@ impl Aws {
     }
 
     pub async fn addon_status(&self, name: &str) -> Answer<Status> {
-    const READ: &str = "DescribeAddon";
-    let reply = self.eks.describe_addon().cluster_name(&self.cluster).addon_name(name).send().await;
-    described(READ, reply.or_call_error(), |reply| reply.addon)?.map(|live| status(READ, live.status())).transpose()
-}
+        const READ: &str = "DescribeAddon";
+        let reply = self.eks.describe_addon().cluster_name(&self.cluster).addon_name(name).send().await;
+        described(READ, reply.or_call_error(), |reply| reply.addon)?.map(|live| status(READ, live.status())).transpose()
+    }
 
-pub async fn addon(&self, name: &str) -> Answer<LiveAddon> {
+    pub async fn addon(&self, name: &str) -> Answer<LiveAddon> {
         const READ: &str = "DescribeAddon";
         let reply = self.eks.describe_addon().cluster_name(&self.cluster).addon_name(name).send().await;
         let Some(live) = described(READ, reply.or_call_error(), |reply| reply.addon)? else { return Ok(None) };

@@ -3,7 +3,8 @@
 use aws_sdk_eks::primitives::{DateTime, DateTimeFormat};
 use aws_sdk_eks::types::{
     self, AuthenticationMode, CreateAccessConfigRequest, EncryptionConfig, IpFamily, KubernetesNetworkConfigRequest,
-    LogSetup, LogType, Logging, Provider, UpgradePolicyRequest, VpcConfigRequest,
+    LogSetup, LogType, Logging, Provider, UpdateAccessConfigRequest, UpgradePolicyRequest, VpcConfigRequest,
+    ZonalShiftConfigRequest,
 };
 use fitout_model::{
     base::{
@@ -13,7 +14,7 @@ use fitout_model::{
         status::LiveUpdate,
     },
     engine::{questions::Answer, report::Support},
-    kinds::cluster::DesiredCluster,
+    kinds::cluster::{DesiredCluster, Setting},
 };
 
 use super::{described, issue, promised, role, sorted, unsorted, verdict};
@@ -125,21 +126,7 @@ impl Aws {
         let network = KubernetesNetworkConfigRequest::builder()
             .ip_family(family)
             .set_service_ipv4_cidr(settings.service_cidr.clone());
-        let logging = listed(&settings.log_types).map(|types| {
-            let setup = LogSetup::builder()
-                .enabled(true)
-                .set_types(Some(types.iter().map(|name| LogType::from(name.as_str())).collect()));
-            Logging::builder().cluster_logging(setup.build()).build()
-        });
-        #[expect(deprecated, reason = "EKS takes `secrets` for certain, and is only said to do without")]
-        let encrypt = |key: &String| {
-            vec![
-                EncryptionConfig::builder()
-                    .resources("secrets")
-                    .provider(Provider::builder().key_arn(key).build())
-                    .build(),
-            ]
-        };
+        let logging = listed(&settings.log_types).map(|types| logging(&types, &[]));
         let access = CreateAccessConfigRequest::builder()
             .authentication_mode(settings.authentication_mode.as_str().into())
             .bootstrap_cluster_creator_admin_permissions(settings.creator_is_admin);
@@ -150,14 +137,11 @@ impl Aws {
             .resources_vpc_config(vpc.build())
             .kubernetes_network_config(network.build())
             .set_logging(logging)
-            .set_encryption_config(settings.key_arn.as_ref().map(encrypt))
+            .set_encryption_config(settings.key_arn.as_ref().map(|key| vec![encryption(key)]))
+            .set_zonal_shift_config(settings.zonal_shift.map(zonal_shift))
+            .set_deletion_protection(settings.deletion_protection)
             .access_config(access.build())
-            .set_upgrade_policy(
-                settings
-                    .support_type
-                    .as_deref()
-                    .map(|kind| UpgradePolicyRequest::builder().support_type(kind.into()).build()),
-            )
+            .set_upgrade_policy(settings.support_type.as_deref().map(upgrade_policy))
             .bootstrap_self_managed_addons(false)
             .set_tags(unsorted(&cluster.tags))
             .send()
@@ -166,9 +150,63 @@ impl Aws {
             .map(drop)
     }
 
+    /// Returns the update's id.
+    pub(crate) async fn update_cluster(&self, setting: &Setting, token: &str) -> Result<String, CallError> {
+        let id =
+            |operation, update: Option<types::Update>| promised(operation, "an update id", update.and_then(|it| it.id));
+        let request = self.eks.update_cluster_config().name(&self.cluster).client_request_token(token);
+        let request = match setting {
+            Setting::DeletionProtection(is_on) => request.deletion_protection(*is_on),
+            Setting::Logging { enable, disable } => request.logging(logging(enable, disable)),
+            Setting::SupportType(kind) => request.upgrade_policy(upgrade_policy(kind)),
+            Setting::ZonalShift(is_on) => request.zonal_shift_config(zonal_shift(*is_on)),
+            Setting::AuthenticationMode(mode) => request
+                .access_config(UpdateAccessConfigRequest::builder().authentication_mode(mode.as_str().into()).build()),
+            Setting::Endpoints { private, public } => {
+                let vpc = VpcConfigRequest::builder()
+                    .endpoint_private_access(*private)
+                    .endpoint_public_access(public.is_some());
+                request.resources_vpc_config(vpc.set_public_access_cidrs(public.clone().map(Vec::from_iter)).build())
+            }
+            Setting::Encryption(key) => {
+                let request =
+                    self.eks.associate_encryption_config().cluster_name(&self.cluster).client_request_token(token);
+                return id(
+                    "AssociateEncryptionConfig",
+                    request.encryption_config(encryption(key)).send().await.or_call_error()?.update,
+                );
+            }
+        };
+        id("UpdateClusterConfig", request.send().await.or_call_error()?.update)
+    }
+
     pub(crate) async fn delete_cluster(&self) -> Result<(), CallError> {
         self.eks.delete_cluster().name(&self.cluster).send().await.or_call_error().map(drop)
     }
+}
+
+fn logging(enable: &[String], disable: &[String]) -> Logging {
+    let setup = |(is_on, types): (bool, &[String])| {
+        LogSetup::builder()
+            .enabled(is_on)
+            .set_types(Some(types.iter().map(|name| LogType::from(name.as_str())).collect()))
+            .build()
+    };
+    let setups = [(true, enable), (false, disable)].into_iter().filter(|(_, types)| !types.is_empty());
+    Logging::builder().set_cluster_logging(Some(setups.map(setup).collect())).build()
+}
+
+#[expect(deprecated, reason = "EKS takes `secrets` for certain, and is only said to do without")]
+fn encryption(key: &str) -> EncryptionConfig {
+    EncryptionConfig::builder().resources("secrets").provider(Provider::builder().key_arn(key).build()).build()
+}
+
+fn upgrade_policy(kind: &str) -> UpgradePolicyRequest {
+    UpgradePolicyRequest::builder().support_type(kind.into()).build()
+}
+
+fn zonal_shift(is_on: bool) -> ZonalShiftConfigRequest {
+    ZonalShiftConfigRequest::builder().enabled(is_on).build()
 }
 
 fn settings_of(live: &types::Cluster) -> Settings {

@@ -57,7 +57,7 @@ impl Aws {
             },
             instance_types: live.instance_types().to_vec(),
             arn: live.nodegroup_arn().unwrap_or_default().into(),
-created_at: live.created_at().map(|time| time.secs()),
+            created_at: live.created_at().map(|time| time.secs()),
             capacity_type: live.capacity_type().map_or("ON_DEMAND", CapacityTypes::as_str).into(),
             ami_type: live.ami_type().map_or("", AmiTypes::as_str).into(),
             subnets: live.subnets().to_vec(),

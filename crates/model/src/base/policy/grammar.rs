@@ -156,16 +156,16 @@ impl<'d> Checker<'d> {
     fn resource(&mut self, text: &str) {
         // A wildcard may stand for the parts that follow it.
         let parts: Vec<&str> = text.splitn(6, ':').collect();
-let is_whole = parts.len() == 6 || (text.ends_with('*') && !text.contains('/'));
-if text != "*" && !(text.starts_with("arn:") && is_whole) {
-    self.refuse(format!("`{text}` is not an ARN"), "Write `*`, or an ARN such as arn:aws:s3:::bucket/*.");
-} else if let [_, _, "iam", region, _, name] = parts[..]
-    && !text.contains("${")
-    && !(["", "*"].contains(&region) && (name == "root" || name.contains(['/', '*'])))
-{
-    let fix = "Write it with no region, and with the type, as in arn:aws:iam::111122223333:role/NAME.";
-    self.refuse(format!("`{text}` is not an ARN of IAM's"), fix);
-}
+        let is_whole = parts.len() == 6 || (text.ends_with('*') && !text.contains('/'));
+        if text != "*" && !(text.starts_with("arn:") && is_whole) {
+            self.refuse(format!("`{text}` is not an ARN"), "Write `*`, or an ARN such as arn:aws:s3:::bucket/*.");
+        } else if let [_, _, "iam", region, _, name] = parts[..]
+            && !text.contains("${")
+            && !(["", "*"].contains(&region) && (name == "root" || name.contains(['/', '*'])))
+        {
+            let fix = "Write it with no region, and with the type, as in arn:aws:iam::111122223333:role/NAME.";
+            self.refuse(format!("`{text}` is not an ARN of IAM's"), fix);
+        }
     }
 
     fn condition(&mut self, condition: &'d Value) {
@@ -214,9 +214,9 @@ mod tests {
             (json!({"Effect": "allow"}), ".Effect"),
             (json!({"Resource": "bucket/*"}), ".Resource"),
             (json!({"Resource": "arn:aws:s3:bucket"}), ".Resource"),
-(json!({"Resource": "arn:aws:s3:bucket/*"}), ".Resource"),
-(json!({"Resource": "arn:aws:iam:us-east-1:111122223333:role/x"}), ".Resource"),
-(json!({"Resource": "arn:aws:iam::111122223333:x"}), ".Resource"),
+            (json!({"Resource": "arn:aws:s3:bucket/*"}), ".Resource"),
+            (json!({"Resource": "arn:aws:iam:us-east-1:111122223333:role/x"}), ".Resource"),
+            (json!({"Resource": "arn:aws:iam::111122223333:x"}), ".Resource"),
             (json!({"Resource": {"Fn::Sub": "x"}}), ".Resource"),
             (json!({"Sid": "First"}), ".Sid"),
             (json!({"Sid": "two words"}), ".Sid"),
@@ -234,7 +234,7 @@ mod tests {
         let condition = json!({"ForAnyValue:StringLikeIfExists": {"a:b": ["c", 1]}, "Null": {"a:b": false}});
         for changes in [
             json!({"Condition": condition}),
-json!({"Resource": ["arn:aws:iam:*:*:role/x", "arn:aws:iam::*:root", "arn:aws:iam::*:*"]}),
+            json!({"Resource": ["arn:aws:iam:*:*:role/x", "arn:aws:iam::*:root", "arn:aws:iam::*:*"]}),
             json!({"Sid": "", "Action": ["execute-api:Invoke", "s3:*", "*"], "Resource": ["arn:*", "arn:aws:logs:*:*:*"]}),
         ] {
             assert_eq!(places(changes), [""; 0]);

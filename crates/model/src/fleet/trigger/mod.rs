@@ -56,7 +56,8 @@ pub fn check_sender(hub: &Hub, sender: &str, input: &Value) -> Result<(), String
     }
     let request = Request::parse(input).map_err(|problem| problem.message)?;
     let overrules = !request.options.allow.is_empty()
-        || !request.options.adopt.is_empty() || request.options.force
+        || !request.options.adopt.is_empty()
+        || request.options.force
         || request.options.rollout.is_some()
         || request.variables_uri.is_some()
         || request.approval_uri.is_some();

@@ -147,10 +147,10 @@ fn candidates(groups: &Groups) -> Vec<Candidate> {
         };
         let is_coming = !live.is_some_and(|live| groups.nodes.is_up(&group.name, live));
         let (image, capacity) = match (live, desired) {
-    (Some(live), _) => (live.ami_type.as_str(), &live.capacity_type),
-    (None, desired) => desired.map(|it| (it.ami_type.as_deref().unwrap_or("CUSTOM"), &it.capacity_type))?,
-};
-let labels = with_those_of_eks(group.labels_afterwards(), &group.name, image, capacity);
+            (Some(live), _) => (live.ami_type.as_str(), &live.capacity_type),
+            (None, desired) => desired.map(|it| (it.ami_type.as_deref().unwrap_or("CUSTOM"), &it.capacity_type))?,
+        };
+        let labels = with_those_of_eks(group.labels_afterwards(), &group.name, image, capacity);
         let may_have_more_labels =
             desired.is_none() || group.entry.instances().is_none_or(Instances::has_own_user_data);
         (size > 0).then(|| Candidate {
@@ -176,12 +176,12 @@ let labels = with_those_of_eks(group.labels_afterwards(), &group.name, image, ca
 }
 
 fn with_those_of_eks(mut labels: TextMap, group: &str, ami_type: &str, capacity_type: &str) -> TextMap {
-let mut set = |key: &str, value: &str| labels.insert(key.into(), value.into());
-set("eks.amazonaws.com/nodegroup", group);
-set("eks.amazonaws.com/capacityType", capacity_type);
-if ami_type != "CUSTOM" {
-    set("kubernetes.io/arch", if ami_type.contains("ARM_64") { "arm64" } else { "amd64" });
-    set("kubernetes.io/os", if ami_type.starts_with("WINDOWS") { "windows" } else { "linux" });
-}
+    let mut set = |key: &str, value: &str| labels.insert(key.into(), value.into());
+    set("eks.amazonaws.com/nodegroup", group);
+    set("eks.amazonaws.com/capacityType", capacity_type);
+    if ami_type != "CUSTOM" {
+        set("kubernetes.io/arch", if ami_type.contains("ARM_64") { "arm64" } else { "amd64" });
+        set("kubernetes.io/os", if ami_type.starts_with("WINDOWS") { "windows" } else { "linux" });
+    }
     labels
 }

@@ -18,8 +18,8 @@ pub struct Demands {
     /// `None` where they are not known, which gets the benefit of the doubt.
     pub tolerations: Option<Vec<Value>>,
     pub node_selector: TextMap,
-/// The terms of its required node affinity. A node must meet one of them.
-pub affinity: Vec<Value>,
+    /// The terms of its required node affinity. A node must meet one of them.
+    pub affinity: Vec<Value>,
 }
 
 /// Follows `$ref`s within the schema.
@@ -64,8 +64,10 @@ impl Demands {
         let mut node_selector: TextMap = labels.iter().map(|(key, value)| ((*key).clone(), text_of(value))).collect();
         node_selector.retain(|key, _| labels.iter().all(|(other, value)| *other != key || !value.is_null()));
         let terms = |affinity: &Value| affinity.pointer(REQUIRED_TERMS)?.as_array().cloned();
-let affinity = setting("affinity");
-Self { affinity: [affinity.0, affinity.1].into_iter().flatten().find_map(terms).unwrap_or_default(), tolerations: [tolerations.0, tolerations.1].into_iter().flatten().find_map(Value::as_array).cloned(),
+        let affinity = setting("affinity");
+        Self {
+            affinity: [affinity.0, affinity.1].into_iter().flatten().find_map(terms).unwrap_or_default(),
+            tolerations: [tolerations.0, tolerations.1].into_iter().flatten().find_map(Value::as_array).cloned(),
             node_selector,
         }
     }
@@ -87,27 +89,28 @@ Self { affinity: [affinity.0, affinity.1].into_iter().flatten().find_map(terms).
     /// The labels that it selects and a node lacks. `may_have_more` is whether its user data could add to `labels`.
     pub fn lacking_in(&self, labels: &TextMap, may_have_more: bool) -> Vec<String> {
         // Neither EKS nor a kubelet gives a node a role.
-let is_the_systems = |key: &str| {
-    !key.starts_with("node-role.") && ["kubernetes.io/", "k8s.io/", "k8s.aws/", "amazonaws.com/"].iter().any(|it| key.contains(it))
-};
-let is_known = |key: &str| labels.contains_key(key) || !(may_have_more || is_the_systems(key));
-let lacks = |(key, value): &(&String, &String)| is_known(key) && labels.get(*key) != Some(value);
-let is_met = |expression: &Value| {
-    let key = text_of(&expression["key"]);
-    let mut values = expression["values"].as_array().into_iter().flatten().map(text_of);
-    let is_listed = labels.get(&key).is_some_and(|has| values.any(|it| it == *has));
-    match expression["operator"].as_str().filter(|_| is_known(&key)) {
-        Some("In") => is_listed,
-        Some("NotIn") => !is_listed,
-        Some("Exists") => labels.contains_key(&key),
-        Some("DoesNotExist") => !labels.contains_key(&key),
-        _ => true,
-    }
-};
-let meets = |term: &Value| term["matchExpressions"].as_array().into_iter().flatten().all(is_met);
-let is_outside = !self.affinity.is_empty() && !self.affinity.iter().any(meets);
-let lacking = self.node_selector.iter().filter(lacks).map(|(key, value)| format!("no {key}={value}"));
-lacking.chain(is_outside.then(|| "outside its node affinity".into())).collect()
+        let is_the_systems = |key: &str| {
+            !key.starts_with("node-role.")
+                && ["kubernetes.io/", "k8s.io/", "k8s.aws/", "amazonaws.com/"].iter().any(|it| key.contains(it))
+        };
+        let is_known = |key: &str| labels.contains_key(key) || !(may_have_more || is_the_systems(key));
+        let lacks = |(key, value): &(&String, &String)| is_known(key) && labels.get(*key) != Some(value);
+        let is_met = |expression: &Value| {
+            let key = text_of(&expression["key"]);
+            let mut values = expression["values"].as_array().into_iter().flatten().map(text_of);
+            let is_listed = labels.get(&key).is_some_and(|has| values.any(|it| it == *has));
+            match expression["operator"].as_str().filter(|_| is_known(&key)) {
+                Some("In") => is_listed,
+                Some("NotIn") => !is_listed,
+                Some("Exists") => labels.contains_key(&key),
+                Some("DoesNotExist") => !labels.contains_key(&key),
+                _ => true,
+            }
+        };
+        let meets = |term: &Value| term["matchExpressions"].as_array().into_iter().flatten().all(is_met);
+        let is_outside = !self.affinity.is_empty() && !self.affinity.iter().any(meets);
+        let lacking = self.node_selector.iter().filter(lacks).map(|(key, value)| format!("no {key}={value}"));
+        lacking.chain(is_outside.then(|| "outside its node affinity".into())).collect()
     }
 }
 
@@ -158,27 +161,27 @@ mod tests {
     }
 
     #[test]
-fn a_node_must_meet_one_term_of_a_required_affinity() {
-    let labels = TextMap::from([("pool".into(), "general".into())]);
-    let term = |key: &str, operator: &str, value: &str| json!({"matchExpressions": [{"key": key, "operator": operator, "values": [value]}]});
-    for (terms, fits) in [
-        (vec![term("pool", "In", "general")], true),
-        (vec![term("pool", "In", "system")], false),
-        (vec![term("pool", "In", "system"), term("pool", "Exists", "")], true),
-        (vec![term("pool", "NotIn", "general")], false),
-        (vec![term("other", "NotIn", "x")], true),
-        (vec![term("other", "Exists", "")], false),
-        (vec![term("pool", "DoesNotExist", "")], false),
-        (vec![term("topology.kubernetes.io/zone", "In", "a")], true),
-        (vec![term("node-role.kubernetes.io/system", "Exists", "")], false),
-    ] {
-        let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
-        let demands = Demands::read(&Value::Null, &json!({"affinity": {"nodeAffinity": required}}));
-        assert_eq!(demands.lacking_in(&labels, false).is_empty(), fits, "{terms:?}");
+    fn a_node_must_meet_one_term_of_a_required_affinity() {
+        let labels = TextMap::from([("pool".into(), "general".into())]);
+        let term = |key: &str, operator: &str, value: &str| json!({"matchExpressions": [{"key": key, "operator": operator, "values": [value]}]});
+        for (terms, fits) in [
+            (vec![term("pool", "In", "general")], true),
+            (vec![term("pool", "In", "system")], false),
+            (vec![term("pool", "In", "system"), term("pool", "Exists", "")], true),
+            (vec![term("pool", "NotIn", "general")], false),
+            (vec![term("other", "NotIn", "x")], true),
+            (vec![term("other", "Exists", "")], false),
+            (vec![term("pool", "DoesNotExist", "")], false),
+            (vec![term("topology.kubernetes.io/zone", "In", "a")], true),
+            (vec![term("node-role.kubernetes.io/system", "Exists", "")], false),
+        ] {
+            let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+            let demands = Demands::read(&Value::Null, &json!({"affinity": {"nodeAffinity": required}}));
+            assert_eq!(demands.lacking_in(&labels, false).is_empty(), fits, "{terms:?}");
+        }
     }
-}
 
-#[test]
+    #[test]
     fn tolerations_match_as_in_kubernetes() {
         let taint = Taint { key: "pool".into(), value: "gpu".into(), effect: Effect::NoSchedule };
         for (toleration, expected) in [

@@ -4,19 +4,29 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::spec::{CONTROL_PLANE_PATHS, ControlPlane, asks_for, read_control_plane};
+use super::{
+    configure::{configure, is_configurable},
+    settings::{
+        DesiredSettings, KEY, LOG_TYPES, MODE, PRIVATE_ACCESS, PROTECTION, PUBLIC_ACCESS, PUBLIC_CIDRS, SUPPORT,
+        ZONAL_SHIFT,
+    },
+    spec::{CONTROL_PLANE_PATHS, ControlPlane, asks_for, read_control_plane},
+};
 use crate::{
     base::{
-        change::Change, cluster::Cluster, code::Code, difference::Difference, problem::Notice, status::describe_issues,
+        change::Change,
+        cluster::Cluster,
+        code::Code,
+        difference::Difference,
+        problem::{Notice, Problem},
+        status::describe_issues,
         text::comma_list,
     },
     engine::draft::Draft,
     file::fields::Fields,
 };
 
-const PUBLIC_ACCESS: &str = "vpc.clusterEndpoints.publicAccess";
-const PRIVATE_ACCESS: &str = "vpc.clusterEndpoints.privateAccess";
-const SWITCHES: [&str; 2] = ["autoModeConfig", "zonalShiftConfig"];
+const AUTO_MODE: &str = "autoModeConfig";
 /// They tell eksctl how to upgrade, and describe nothing.
 const DIRECTIVES: [&str; 2] = ["metadata.forceUpdateVersion", "metadata.rollbackConfig"];
 
@@ -27,22 +37,20 @@ fn as_set(items: &[String]) -> Value {
     json!(items.iter().collect::<BTreeSet<_>>())
 }
 
-const SETTINGS: [Setting; 14] = [
+const SETTINGS: [Setting; 16] = [
+    (ZONAL_SHIFT, |it| json!(it.zonal_shift), |it| json!(it.settings.zonal_shift)),
+    (PROTECTION, |it| json!(it.deletion_protection), |it| json!(it.deletion_protection)),
     ("vpc.id", |it| json!(it.vpc_id), |it| json!(it.vpc_id)),
     (PUBLIC_ACCESS, |it| json!(it.public_access), |it| json!(it.public_cidrs.is_some())),
     (PRIVATE_ACCESS, |it| json!(it.private_access), |it| json!(it.settings.private_access)),
-    ("vpc.publicAccessCIDRs", |it| as_set(&it.public_cidrs), |it| json!(it.public_cidrs.as_deref().map(as_set))),
+    (PUBLIC_CIDRS, |it| as_set(&it.public_cidrs), |it| json!(it.public_cidrs.as_deref().map(as_set))),
     ("vpc.controlPlaneSubnetIDs", |it| as_set(&it.subnet_ids), |it| as_set(&it.subnet_ids)),
     ("vpc.controlPlaneSecurityGroupIDs", |it| as_set(&it.security_groups), |it| as_set(&it.settings.security_groups)),
     ("vpc.securityGroup", |it| as_set(&it.security_groups), |it| as_set(&it.settings.security_groups)),
-    ("cloudWatch.clusterLogging.enableTypes", |it| as_set(&it.log_types), |it| as_set(&it.settings.log_types)),
-    ("secretsEncryption.keyARN", |it| json!(it.key_arn), |it| json!(it.settings.key_arn)),
-    (
-        "accessConfig.authenticationMode",
-        |it| json!(it.authentication_mode),
-        |it| json!(it.settings.authentication_mode),
-    ),
-    ("upgradePolicy.supportType", |it| json!(it.support_type), |it| json!(it.settings.support_type)),
+    (LOG_TYPES, |it| as_set(&it.log_types), |it| as_set(&it.settings.log_types)),
+    (KEY, |it| json!(it.key_arn), |it| json!(it.settings.key_arn)),
+    (MODE, |it| json!(it.authentication_mode), |it| json!(it.settings.authentication_mode)),
+    (SUPPORT, |it| json!(it.support_type), |it| json!(it.settings.support_type)),
     ("kubernetesNetworkConfig.ipFamily", |it| family(it.ipv6), |it| family(it.ipv6)),
     ("kubernetesNetworkConfig.serviceIPv4CIDR", |it| json!(it.service_cidr), |it| json!(it.service_cidr)),
     ("iam.serviceRoleARN", |it| json!(it.role), |it| json!(it.role)),
@@ -58,6 +66,10 @@ pub struct StatedSettings {
     values: BTreeMap<&'static str, Value>,
     /// The paths of those that fitout cannot read, or has nothing to compare with.
     others: BTreeSet<String>,
+    /// What is wrong with them.
+    mistakes: Vec<Problem>,
+    /// Those of `values` that EKS can change.
+    desired: DesiredSettings,
 }
 
 impl StatedSettings {
@@ -69,6 +81,7 @@ impl StatedSettings {
 /// What is wrong with these sections refuses only a run that would apply them.
 pub fn read_settings(fields: &Fields, creates_cluster: bool) -> (Option<ControlPlane>, StatedSettings) {
     if fields.reader.described.is_some() {
+        fields.flag(PROTECTION);
         return (creates_cluster.then(|| read_control_plane(fields)), StatedSettings::default());
     }
     let earlier = fields.reader.findings.take();
@@ -89,20 +102,37 @@ pub fn read_settings(fields: &Fields, creates_cluster: bool) -> (Option<ControlP
     });
     let mut values: BTreeMap<_, _> = stated.map(|(path, wanted, _)| (path, wanted(&plane))).collect();
     values.retain(|path, value| !value.is_null() && (*value != json!([]) || path.starts_with("cloudWatch")));
-    values.extend(SWITCHES.into_iter().filter(|key| fields.has(key)).map(|key| (key, json!(asks_for(fields, key)))));
+    values.extend(fields.has(AUTO_MODE).then(|| (AUTO_MODE, json!(asks_for(fields, AUTO_MODE)))));
+    let has = |path: &str| values.contains_key(path);
+    let desired = DesiredSettings {
+        public_access: has(PUBLIC_ACCESS).then_some(plane.public_access),
+        private_access: has(PRIVATE_ACCESS).then_some(plane.private_access),
+        public_cidrs: has(PUBLIC_CIDRS).then(|| plane.public_cidrs.iter().cloned().collect()),
+        log_types: has(LOG_TYPES).then(|| plane.log_types.iter().cloned().collect()),
+        key_arn: plane.key_arn.clone(),
+        authentication_mode: has(MODE).then(|| plane.authentication_mode.clone()),
+        support_type: plane.support_type.clone(),
+        zonal_shift: plane.zonal_shift,
+        deletion_protection: plane.deletion_protection,
+    };
+    let is_a_slip = |it: &&Problem| it.code != Code::UnsupportedField;
+    let mistakes = own.problems.iter().filter(is_a_slip).cloned().collect();
     if creates_cluster {
         fields.reader.findings.borrow_mut().extend(own);
     }
-    (creates_cluster.then_some(plane), StatedSettings { values, others })
+    (creates_cluster.then_some(plane), StatedSettings { values, others, mistakes, desired })
+}
+
+/// Whether `path` is in a section that describes the control plane.
+pub fn is_a_setting(path: &str) -> bool {
+    let mut sections = CONTROL_PLANE_PATHS.iter().chain(&[AUTO_MODE]);
+    sections.any(|it| path.strip_prefix(it).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
 }
 
 /// `version` is the file's, and `ignored` the notices of reading it.
 pub fn compare(draft: &mut Draft, version: Option<&str>, stated: &StatedSettings, ignored: &[Notice]) {
     let cluster = draft.cluster;
-    let is_a_setting = |path: &str| {
-        let mut sections = CONTROL_PLANE_PATHS.iter().chain(&SWITCHES);
-        sections.any(|it| path.strip_prefix(it).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
-    };
+
     let (settings, sections): (Vec<_>, Vec<_>) = ignored.iter().partition(|it| is_a_setting(&it.resource));
     for Notice { code, resource, message } in sections.into_iter().filter(|it| !DIRECTIVES.contains(&&*it.resource)) {
         draft.differs(*code, resource, Change::added(resource, "as in the file"), message);
@@ -125,14 +155,24 @@ pub fn compare(draft: &mut Draft, version: Option<&str>, stated: &StatedSettings
     if !cluster.issues.is_empty() {
         draft.notes.differences.push(Difference::of_health(&cluster.name, &describe_issues(&cluster.issues)));
     }
-    let switches = SWITCHES.into_iter().zip([cluster.auto_mode, cluster.settings.zonal_shift].map(Value::from));
-    let live = SETTINGS.into_iter().map(|(path, _, live)| (path, live(cluster))).chain(switches);
-    let changes = live.filter_map(|(path, live)| {
-        let wanted = stated.values.get(path).filter(|wanted| **wanted != live)?;
-        Some(Change::new(path, live, wanted.clone()))
-    });
-    let why = "fitout changes no setting of a control plane that exists";
-    draft.differs(Code::SectionIgnored, &cluster.name, changes.collect(), why);
+    let (changeable, is_in_charge) = (configure(draft, &stated.desired), is_configurable(cluster, draft.options));
+    stated.mistakes.iter().filter(|_| is_in_charge).for_each(|problem| draft.findings.problem(problem.clone()));
+    let is_private = !stated.desired.public_access.unwrap_or(cluster.public_cidrs.is_some());
+    let live = SETTINGS
+        .into_iter()
+        .map(|(path, _, live)| (path, live(cluster)))
+        .chain([(AUTO_MODE, json!(cluster.auto_mode))]);
+    for (path, live) in live.filter(|(path, _)| !(is_private && *path == PUBLIC_CIDRS)) {
+        let Some(wanted) = stated.values.get(path).filter(|wanted| **wanted != live) else { continue };
+        let (code, why) = match changeable.contains(path) {
+            true if is_in_charge => continue,
+            true => {
+                (Code::ForeignDiffers, "fitout did not create the control plane; --adopt cluster changes its settings")
+            }
+            false => (Code::NotChangeable, "fitout cannot make this change to a control plane that exists"),
+        };
+        draft.differs(code, &cluster.name, vec![Change::new(path, live, wanted.clone())], why);
+    }
 
     let is_compared =
         |path: &&String| *path == "privateCluster" || stated.values.keys().any(|it| it.starts_with(*path));

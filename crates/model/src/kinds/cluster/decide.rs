@@ -1,20 +1,23 @@
-//! Creating the control plane, and deleting it.
+//! The writes to a control plane, and when it is created or deleted.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use strum::AsRefStr;
 
-use super::spec::ControlPlane;
+use super::{
+    settings::{DesiredSettings, Setting},
+    spec::ControlPlane,
+};
 use crate::{
     base::{
         arn::RoleArn,
         call::CallError,
-        change::Impact,
+        change::{Change, Impact},
         cluster::{Cluster, ControlPlaneStatus},
         code::Code,
         ownership::users_own,
         problem::Problem,
-        status::{Status, describe_issues},
+        status::{LiveUpdate, Status, describe_issues},
         text::TextMap,
     },
     engine::{
@@ -36,9 +39,24 @@ pub struct DesiredCluster {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClusterRemoval {}
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum AwaitedCluster {
+    Created(Box<DesiredCluster>),
+    Configured(DesiredSettings),
+}
+
+#[derive(Debug, Default)]
+pub struct ClusterView {
+    pub live: Option<Cluster>,
+    /// The update that this run started.
+    pub update: Option<LiveUpdate>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, AsRefStr)]
 pub enum ClusterStep {
     CreateCluster(Box<DesiredCluster>),
+    UpdateCluster { setting: Setting, changes: Vec<Change> },
     DeleteCluster,
 }
 
@@ -64,24 +82,33 @@ impl Step for ClusterStep {
                     ("logging", json!(cluster.settings.log_types)),
                     ("encryptionKey", json!(cluster.settings.key_arn)),
                     ("authenticationMode", json!(cluster.settings.authentication_mode)),
+                    ("zonalShift", json!(cluster.settings.zonal_shift)),
+                    ("deletionProtection", json!(cluster.settings.deletion_protection)),
                     ("tags", json!(users_own(&cluster.tags))),
                 ])
                 .granting_by(&["creatorIsAdministrator"])
             },
+            Self::UpdateCluster { changes, .. } => {
+                Effects { leads_to: Some(Status::Updating), ..Effects::of(changes.clone()) }
+            }
             Self::DeleteCluster => Effects::slow_deletion(Impact::Deletes),
         }
     }
 }
 
-impl Resource for DesiredCluster {
-    type Live = Option<Cluster>;
+impl Resource for AwaitedCluster {
+    type Live = ClusterView;
     type Step = ClusterStep;
     type Memory = ();
 
-    fn decide(&self, live: &Option<Cluster>, (): &(), situation: &Situation) -> Verdict<ClusterStep> {
-        let decision = match live.as_ref().map(|live| (live.status, &live.issues)) {
+    fn decide(&self, view: &ClusterView, (): &(), situation: &Situation) -> Verdict<ClusterStep> {
+        let desired = match self {
+            Self::Created(desired) => desired,
+            Self::Configured(settings) => return settings.next_move(view, situation).into(),
+        };
+        let decision = match view.live.as_ref().map(|live| (live.status, &live.issues)) {
             None if situation.may_be_stale() => Decision::Wait("CREATING".into()),
-            None => Decision::Act(vec![ClusterStep::CreateCluster(Box::new(self.clone()))]),
+            None => Decision::Act(vec![ClusterStep::CreateCluster(desired.clone())]),
             Some((ControlPlaneStatus::Active, _)) => Decision::Ready,
             Some((status @ (ControlPlaneStatus::Failed | ControlPlaneStatus::Deleting), issues)) => {
                 let message = format!("the cluster is {status}. {}", describe_issues(issues));
@@ -93,8 +120,14 @@ impl Resource for DesiredCluster {
         decision.into()
     }
 
-    fn on_error(_: &ClusterStep, error: &CallError, (): &mut ()) -> Option<Diagnosis> {
-        Diagnosis::of_a_services_role(error)
+    fn on_error(step: &ClusterStep, error: &CallError, (): &mut ()) -> Option<Diagnosis> {
+        match step {
+            // The read before it was stale.
+            ClusterStep::UpdateCluster { .. } => error
+                .says(&["already", "no changes needed"])
+                .then_some(Diagnosis::Detour("EKS does not show the update yet")),
+            ClusterStep::CreateCluster(_) | ClusterStep::DeleteCluster => Diagnosis::of_a_services_role(error),
+        }
     }
 }
 
@@ -143,7 +176,13 @@ mod tests {
             (Some(ControlPlaneStatus::Failed), 1, "cluster-failed"),
         ] {
             let live = status.map(|status| Cluster { status, ..Cluster::example() });
-            assert_eq!(Scene::of(Kind::Cluster).after(attempts, 5.0).decide(&desired, &live), expected, "{status:?}");
+            assert_eq!(
+                Scene::of(Kind::Cluster)
+                    .after(attempts, 5.0)
+                    .decide(&AwaitedCluster::Created(Box::new(desired.clone())), &ClusterView { live, update: None }),
+                expected,
+                "{status:?}"
+            );
         }
     }
 
@@ -192,7 +231,7 @@ mod tests {
         ] {
             let scene = Scene::of(Kind::Cluster).after(0, seconds);
             let decision =
-                after_error::<DesiredCluster>(Some(&step), &refusal(fault, message), &mut (), &scene.situation());
+                after_error::<AwaitedCluster>(Some(&step), &refusal(fault, message), &mut (), &scene.situation());
             assert_eq!(outline(&decision), expected, "{fault:?} {message} at {seconds}");
         }
     }

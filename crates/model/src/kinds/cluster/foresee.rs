@@ -87,7 +87,7 @@ impl SubnetQuery {
 
             subnet_ids: found.iter().map(|subnet| subnet.id.clone()).collect(),
             public_cidrs: Some(settings.public_cidrs.clone()).filter(|all| settings.public_access && !all.is_empty()),
-settings: Settings { private_access: settings.private_access, ..Settings::default() },
+            settings: Settings { private_access: settings.private_access, ..Settings::default() },
             ..absent.with_stand_ins()
         })
     }

@@ -1,13 +1,17 @@
-//! The control plane and its role, for a run that may create or delete them.
+//! The control plane and its role: creating them, changing its settings, and deleting them.
 
 mod compare;
+mod configure;
 mod decide;
 mod foresee;
 mod plan;
+mod settings;
 mod spec;
 
-pub use compare::{StatedSettings, compare, read_settings};
-pub use decide::{ClusterRemoval, ClusterStep, DesiredCluster};
+pub use compare::{StatedSettings, compare, is_a_setting, read_settings};
+pub use configure::is_configurable;
+pub use decide::{AwaitedCluster, ClusterRemoval, ClusterStep, ClusterView, DesiredCluster};
 pub use foresee::SubnetQuery;
 pub use plan::{plan, put_first, sweep};
+pub use settings::Setting;
 pub use spec::{CONTROL_PLANE_PATHS, ControlPlane};

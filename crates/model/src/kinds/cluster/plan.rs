@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    decide::{ClusterRemoval, DesiredCluster},
+    decide::{AwaitedCluster, ClusterRemoval, ClusterView, DesiredCluster},
     spec::ControlPlane,
 };
 use crate::{
@@ -33,11 +33,11 @@ pub fn plan(
 ) {
     let cluster = draft.cluster;
     if cluster.exists() {
-        if !draft.owner.created(&cluster.tags) {
+        if !super::is_configurable(cluster, draft.options) {
             draft.findings.notice(
                 Code::SectionIgnored,
                 &cluster.name,
-                "the cluster exists, and fitout changes no setting of a control plane",
+                "the cluster exists, and its settings change only with --adopt cluster",
             );
         }
         return;
@@ -78,7 +78,8 @@ pub fn plan(
         settings: settings.clone(),
         tags,
     };
-    draft.plan(id, Stage::ControlPlane, &desired, &None).why = Some("the plan is made again once it is ACTIVE".into());
+    draft.plan(id, Stage::ControlPlane, &AwaitedCluster::Created(Box::new(desired)), &ClusterView::default()).why =
+        Some("the plan is made again once it is ACTIVE".into());
 }
 
 /// In an installation the creator is a role that only fitout can assume.
@@ -98,7 +99,7 @@ fn check_admin(draft: &mut Draft, settings: &ControlPlane, entries: &[AccessEntr
     }
 }
 
-/// Nothing else of a plan that was made against a stand-in may run. A cluster gets its `administrators` first too.
+/// Nothing else may run before the control plane is as the file says. A cluster gets its `administrators` first too.
 pub fn put_first(draft: &mut Draft, administrators: &[TaskId]) {
     let (graph, id) = (&mut draft.graph, Kind::Cluster.named(&draft.cluster.name));
     for task in graph.tasks_mut().filter(|task| administrators.contains(&task.id) && task.stage != Stage::Access) {

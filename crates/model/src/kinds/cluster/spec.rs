@@ -1,6 +1,6 @@
-//! What the file says of the control plane. Only a run that creates one applies it.
+//! What the file says of the control plane.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use serde::{Deserialize, Serialize};
 
@@ -30,10 +30,11 @@ pub const CONTROL_PLANE_PATHS: &[&str] = &[
     "secretsEncryption",
     "upgradePolicy",
     "vpc",
+    "zonalShiftConfig",
 ];
 
 /// With one of these eksctl would create another kind of cluster than fitout can.
-const UNSUPPORTED: [&str; 9] = [
+const UNSUPPORTED: [&str; 8] = [
     "autoModeConfig",
     "controlPlaneScalingConfig",
     "kubeAPIServerConfig",
@@ -42,7 +43,6 @@ const UNSUPPORTED: [&str; 9] = [
     "localZones",
     "outpost",
     "remoteNetworkConfig",
-    "zonalShiftConfig",
 ];
 
 const LOG_TYPES: [&str; 5] = ["api", "audit", "authenticator", "controllerManager", "scheduler"];
@@ -68,6 +68,8 @@ pub struct ControlPlane {
     pub ipv6: bool,
     pub service_cidr: Option<String>,
     pub support_type: Option<String>,
+    pub zonal_shift: Option<bool>,
+    pub deletion_protection: Option<bool>,
     pub role: Option<RoleArn>,
     pub boundary: Option<PolicyArn>,
     pub lacks_vpc_controller_policy: bool,
@@ -81,6 +83,8 @@ pub fn read_control_plane(fields: &Fields) -> ControlPlane {
         public_access: true,
         authentication_mode: "API_AND_CONFIG_MAP".into(),
         zones: fields.list("availabilityZones", "Write a list of zones."),
+        zonal_shift: fields.section("zonalShiftConfig", |section| section.flag("enabled")),
+        deletion_protection: fields.flag("deletionProtection"),
         unsupported: UNSUPPORTED.into_iter().filter(|key| asks_for(fields, key)).collect(),
         ..ControlPlane::default()
     };
@@ -152,6 +156,12 @@ fn is_service_range(text: &str) -> bool {
     first.to_bits() & hosts == 0 && first.is_private() && Ipv4Addr::from_bits(first.to_bits() | hosts).is_private()
 }
 
+fn is_a_range(text: &str) -> bool {
+    let Some((address, length)) = text.split_once('/') else { return false };
+    let (Ok(address), Ok(length)) = (address.parse::<IpAddr>(), length.parse::<u8>()) else { return false };
+    length <= if address.is_ipv4() { 32 } else { 128 }
+}
+
 fn read_vpc(vpc: &Fields, it: &mut ControlPlane) {
     vpc.node("subnets");
     vpc.outside_the_job(&[
@@ -173,6 +183,10 @@ fn read_vpc(vpc: &Fields, it: &mut ControlPlane) {
     it.security_groups = vpc.list("controlPlaneSecurityGroupIDs", "Write a list of security group ids.");
     it.security_groups.extend(vpc.text("securityGroup"));
     it.public_cidrs = vpc.list("publicAccessCIDRs", "Write a list of address ranges.");
+    for range in it.public_cidrs.iter().filter(|range| !is_a_range(range)) {
+        let fix = "Write an address and a length, such as 203.0.113.0/24.";
+        vpc.problem(Code::InvalidValue, "publicAccessCIDRs", format!("`{range}` is not an address range"), fix);
+    }
     vpc.section("clusterEndpoints", |endpoints| {
         (it.public_access, it.private_access) =
             (endpoints.flag("publicAccess").unwrap_or(true), endpoints.is_on("privateAccess"));

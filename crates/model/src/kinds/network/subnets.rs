@@ -160,18 +160,30 @@ impl<'a> Network<'a> {
             let fix = "Turn on the cluster's private endpoint access, or add a NAT gateway. If a proxy is the way out, pass --allow no-way-out.";
             self.refuse_subnets(draft, request, Code::NoWayOut, message, fix);
         }
-        let is_narrow = |range: &String| range.rsplit('/').next().and_then(|it| it.parse().ok()).is_some_and(|bits: u8| bits >= 8);
-let ranges = draft.cluster.public_cidrs.as_ref().filter(|all| !all.is_empty() && all.iter().all(is_narrow));
-if let Some(ranges) = ranges.filter(|_| !draft.cluster.settings.private_access && !chosen.is_empty()) {
-    let only = format!("the cluster has no private endpoint, and its public one admits only {}", comma_list(ranges));
-    if chosen.iter().any(|subnet| subnet.exit == Exit::InternetGateway) {
-        let message = format!("{only}, so nodes with addresses that EC2 assigns could not join");
-        self.refuse_subnets(draft, request, Code::NoWayOut, message, "Turn on the cluster's private endpoint access.");
-    } else {
-        draft.findings.notice(Code::NoWayOut, request.resource, format!("{only}, so it joins only if its NAT address is among them"));
-    }
-}
-let ids: Vec<String> = chosen.iter().map(|subnet| subnet.id.clone()).collect();
+        let is_narrow =
+            |range: &String| range.rsplit('/').next().and_then(|it| it.parse().ok()).is_some_and(|bits: u8| bits >= 8);
+        let ranges = draft.cluster.public_cidrs.as_ref().filter(|all| !all.is_empty() && all.iter().all(is_narrow));
+        if let Some(ranges) = ranges.filter(|_| !draft.cluster.settings.private_access && !chosen.is_empty()) {
+            let only =
+                format!("the cluster has no private endpoint, and its public one admits only {}", comma_list(ranges));
+            if chosen.iter().any(|subnet| subnet.exit == Exit::InternetGateway) {
+                let message = format!("{only}, so nodes with addresses that EC2 assigns could not join");
+                self.refuse_subnets(
+                    draft,
+                    request,
+                    Code::NoWayOut,
+                    message,
+                    "Turn on the cluster's private endpoint access.",
+                );
+            } else {
+                draft.findings.notice(
+                    Code::NoWayOut,
+                    request.resource,
+                    format!("{only}, so it joins only if its NAT address is among them"),
+                );
+            }
+        }
+        let ids: Vec<String> = chosen.iter().map(|subnet| subnet.id.clone()).collect();
         self.check_endpoints(draft, (request.resource, request.path), &ids, &["ec2", "ecr.api", "ecr.dkr", "s3"]);
     }
 

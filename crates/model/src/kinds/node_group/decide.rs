@@ -38,8 +38,8 @@ pub struct GroupView {
     pub update: Option<LiveUpdate>,
     /// Looked at only for a group that `may_be_retried`.
     pub has_instances: bool,
-/// Those of [`Running::healthy_addons`] that are not so now, each in words.
-pub unhealthy_addons: Vec<String>,
+    /// Those of [`Running::healthy_addons`] that are not so now, each in words.
+    pub unhealthy_addons: Vec<String>,
 }
 
 impl Resource for AwaitedGroup {
@@ -146,10 +146,10 @@ fn next_update(
         _ if situation.progress.attempts > MAX_ATTEMPTS => {
             fail("it keeps changing back".into(), "Stop whatever else manages this group, then run again.")
         }
-        _ if !view.unhealthy_addons.is_empty() && steps.iter().any(GroupStep::is_a_roll) => {
-    Some(Decision::Wait(format!("its nodes stay until the add-ons are healthy: {}", view.unhealthy_addons.join("; "))))
-}
-_ => Some(Decision::Act(steps)),
+        _ if !view.unhealthy_addons.is_empty() && steps.iter().any(GroupStep::is_a_roll) => Some(Decision::Wait(
+            format!("its nodes stay until the add-ons are healthy: {}", view.unhealthy_addons.join("; ")),
+        )),
+        _ => Some(Decision::Act(steps)),
     }
 }
 

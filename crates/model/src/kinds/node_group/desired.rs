@@ -61,9 +61,9 @@ pub struct Running {
     pub force: bool,
     /// Whether it was DEGRADED for a shortage before this run.
     pub was_short: bool,
-/// Those that were healthy before this run, and must be so before it replaces the nodes.
-#[serde(default, skip_serializing_if = "Vec::is_empty")]
-pub healthy_addons: Vec<String>,
+    /// Those that were healthy before this run, and must be so before it replaces the nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub healthy_addons: Vec<String>,
 }
 
 /// What others set on the group that a new one takes the place of.

@@ -67,18 +67,19 @@ impl GroupChooser<'_, '_> {
             changes.extend(Change::between("launchTemplate", "deleted", template));
         }
         // A role of the same name would be in neither its instance profile nor its access entry.
-if live.role.as_ref() == Some(&desired.role) && self.roles.if_readable(&desired.role).is_absent() {
-    changes.extend(Change::between("nodeRole", "deleted", desired.role.name()));
-}
-if live.status == Status::Degraded && self.draft.options.replace.contains(&entry.name) {
+        if live.role.as_ref() == Some(&desired.role) && self.roles.if_readable(&desired.role).is_absent() {
+            changes.extend(Change::between("nodeRole", "deleted", desired.role.name()));
+        }
+        if live.status == Status::Degraded && self.draft.options.replace.contains(&entry.name) {
             changes.extend(Change::between("status", "DEGRADED", "ACTIVE"));
         }
         // EKS never takes a group back, so only a new one can have an older image.
-let is_being_replaced = self.draft.options.replace.contains(&entry.name) || self.nodes.groups_for(&self.draft.owner, &entry.name).len() > 1;
-if let Some(release) = entry.pinned_release().filter(|it| is_being_replaced && live.is_newer_than(it)) {
-    changes.extend(Change::between("releaseVersion", &live.release_version, release));
-}
-let is_image_known = !checks.problems.iter().any(|it| {
+        let is_being_replaced = self.draft.options.replace.contains(&entry.name)
+            || self.nodes.groups_for(&self.draft.owner, &entry.name).len() > 1;
+        if let Some(release) = entry.pinned_release().filter(|it| is_being_replaced && live.is_newer_than(it)) {
+            changes.extend(Change::between("releaseVersion", &live.release_version, release));
+        }
+        let is_image_known = !checks.problems.iter().any(|it| {
             it.code.is_a_failed_call() || matches!(it.code, Code::LaunchTemplateUnusable | Code::UnknownInstanceType)
         });
         if is_image_known && (live.uses(template) || !keeps_its_own) {
@@ -148,16 +149,19 @@ let is_image_known = !checks.problems.iter().any(|it| {
         }
         desired.release_version.take_if(|_| needs_replacing || versions == Versions::Hold || live.has_custom_image());
         let version = if needs_replacing { None } else { self.version_for(entry, desired, live) };
-        let wants_the_newest = self.draft.options.upgrade || (entry.follows_the_newest_image() && versions == Versions::File);
-if version.is_some() { self.fix_image_release(desired); } else if wants_the_newest && !needs_replacing && entry.pinned_release().is_none() {
-    self.refresh_image(desired, live);
-}
+        let wants_the_newest =
+            self.draft.options.upgrade || (entry.follows_the_newest_image() && versions == Versions::File);
+        if version.is_some() {
+            self.fix_image_release(desired);
+        } else if wants_the_newest && !needs_replacing && entry.pinned_release().is_none() {
+            self.refresh_image(desired, live);
+        }
         desired.running = Some(Running {
             version,
             keeps_template,
             force: self.draft.options.force,
             was_short: live.only_met_a_shortage(),
-healthy_addons: Vec::new(),
+            healthy_addons: Vec::new(),
         });
     }
 

@@ -86,11 +86,15 @@ impl<'a> Groups<'a> {
             let is_held = options.versions == Versions::Hold && nodes.may_run_pods(name, live, false);
             let has_ended = (live.failed_to_create() && !is_held) || live.status == Status::Deleting;
             // Only a replacement puts a newer group beside it, so this run finishes what an earlier one began.
-let is_succeeded_by = |it: &ChosenGroup| {
-    let successor = it.live.or(nodes.groups.get(&it.name).filter(|_| it.follows_a_failure));
-    options.versions == Versions::File && successor.is_some_and(|new| owner.created(&new.tags) && new.created_at > live.created_at)
-};
-chosen.iter().any(|it| { owner.made_for(&live.tags, &it.entry.name) && (options.replace.contains(&it.entry.name) || has_ended || is_succeeded_by(it)) })
+            let is_succeeded_by = |it: &ChosenGroup| {
+                let successor = it.live.or(nodes.groups.get(&it.name).filter(|_| it.follows_a_failure));
+                options.versions == Versions::File
+                    && successor.is_some_and(|new| owner.created(&new.tags) && new.created_at > live.created_at)
+            };
+            chosen.iter().any(|it| {
+                owner.made_for(&live.tags, &it.entry.name)
+                    && (options.replace.contains(&it.entry.name) || has_ended || is_succeeded_by(it))
+            })
         };
         let left = nodes.groups.iter().filter(|(name, live)| owner.created(&live.tags) && !places.contains_key(*name));
         let removed = left

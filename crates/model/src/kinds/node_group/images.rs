@@ -20,7 +20,8 @@ impl GroupChooser<'_, '_> {
     pub fn fix_image_release(&mut self, desired: &mut DesiredGroup) {
         let (options, version) = (self.draft.options, &self.draft.cluster.version);
         let is_open = (options.is_reviewed || options.rollout.is_some()) && desired.release_version.is_none();
-        if let Some(name) = desired.ami_type.as_ref().filter(|_| is_open).and_then(|it| release_parameter(it, version)) {
+        if let Some(name) = desired.ami_type.as_ref().filter(|_| is_open).and_then(|it| release_parameter(it, version))
+        {
             desired.release_version = self.newest_release(&desired.name, name, options.rollout.is_some());
         }
     }
@@ -40,7 +41,9 @@ impl GroupChooser<'_, '_> {
         };
         self.draft.not_checked(group, "its image's newest release, so EKS chooses one", newest.error());
         if newest.is_absent() {
-            let message = format!("AWS publishes no {parameter} here, so the newest image is not known; `releaseVersion` names one");
+            let message = format!(
+                "AWS publishes no {parameter} here, so the newest image is not known; `releaseVersion` names one"
+            );
             self.draft.findings.notice(Code::NotChecked, group, message);
         }
         self.draft.notes.resolved.images.extend(newest.present().map(|release| (parameter, release.clone())));
@@ -107,7 +110,9 @@ impl GroupChooser<'_, '_> {
             );
         }
         // Bottlerocket's releases have numbers of their own.
-        if let Some(release) = group.pinned_release().filter(|release| !group.ami_family.is_bottlerocket() && !release.starts_with(&format!("{version}.")))
+        if let Some(release) = group
+            .pinned_release()
+            .filter(|release| !group.ami_family.is_bottlerocket() && !release.starts_with(&format!("{version}.")))
         {
             let message =
                 format!("the image release {release} is not for Kubernetes {version}, which the cluster runs");

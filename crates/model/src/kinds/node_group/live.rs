@@ -12,8 +12,13 @@ use super::{
 use crate::{
     base::{
         arn::RoleArn,
-        kind::Kind, names::digest, status::{Issue, Status},
-        text::TextMap, version::Version, }, engine::questions::{Questions, reads},
+        kind::Kind,
+        names::digest,
+        status::{Issue, Status},
+        text::TextMap,
+        version::Version,
+    },
+    engine::questions::{Questions, reads},
 };
 
 /// Health codes that EKS can get past by itself. Any other means that the group will not come up.
@@ -23,8 +28,8 @@ pub const TRANSIENT_ISSUES: [&str; 5] =
 #[derive(Clone, Debug, PartialEq)]
 pub struct LiveGroup {
     pub arn: String,
-/// Unix seconds.
-pub created_at: Option<i64>,
+    /// Unix seconds.
+    pub created_at: Option<i64>,
     pub status: Status,
     pub issues: Vec<Issue>,
     /// The ids that its issues name.
@@ -81,12 +86,12 @@ impl LiveGroup {
     }
 
     pub fn is_newer_than(&self, release: &str) -> bool {
-    let (own, other) = (Version(self.release_version.clone()), Version(release.into()));
-    // What follows a Bottlerocket release's number is a commit, which has no order.
-    if self.ami_type.starts_with("BOTTLEROCKET") { own.release() > other.release() } else { own > other }
-}
+        let (own, other) = (Version(self.release_version.clone()), Version(release.into()));
+        // What follows a Bottlerocket release's number is a commit, which has no order.
+        if self.ami_type.starts_with("BOTTLEROCKET") { own.release() > other.release() } else { own > other }
+    }
 
-pub fn has_custom_image(&self) -> bool {
+    pub fn has_custom_image(&self) -> bool {
         self.ami_type == "CUSTOM"
     }
 
@@ -110,12 +115,12 @@ impl LiveInstances {
     }
 
     pub fn digest_of(&self, group: &str) -> Option<u32> {
-    let mut ids: Vec<&str> = self.of(group).iter().map(String::as_str).collect();
-    ids.sort_unstable();
-    u32::from_str_radix(&digest(&ids, 8), 16).ok()
-}
+        let mut ids: Vec<&str> = self.of(group).iter().map(String::as_str).collect();
+        ids.sort_unstable();
+        u32::from_str_radix(&digest(&ids, 8), 16).ok()
+    }
 
-/// Whether a group has an instance that EKS finds no fault with.
+    /// Whether a group has an instance that EKS finds no fault with.
     pub fn has_a_healthy_instance(&self, name: &str, group: &LiveGroup) -> bool {
         self.of(name).iter().any(|id| !group.failed_instances.contains(id))
     }

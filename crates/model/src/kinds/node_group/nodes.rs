@@ -56,7 +56,9 @@ impl<'a> Nodes<'a> {
         };
         let mut groups: Vec<_> =
             self.groups.iter().filter(stands_for).filter(|(_, live)| live.status != Status::Deleting).collect();
-        groups.sort_by_key(|(_, live)| (live.failed_to_create(), !owner.created(&live.tags), !owner.owns(&live.tags), Reverse(live.created_at)));
+        groups.sort_by_key(|(_, live)| {
+            (live.failed_to_create(), !owner.created(&live.tags), !owner.owns(&live.tags), Reverse(live.created_at))
+        });
         groups
     }
 }

@@ -9,7 +9,9 @@ use super::{
     remove::GroupRemoval,
     replacement::show_as_a_replacement,
     spec::Sizes,
-    step::GroupStep, template::LaunchView, turns::order_rolls,
+    step::GroupStep,
+    template::LaunchView,
+    turns::order_rolls,
 };
 use crate::{
     base::{
@@ -27,8 +29,11 @@ use crate::{
     kinds::role::{RoleUse, Roles},
 };
 
-pub fn plan(draft: &mut Draft, roles: &mut Roles, groups: &Groups, healthy_addons: &[String]) { for group in &groups.chosen { plan_group(draft, roles, groups.nodes.seen, group, healthy_addons); }
-order_rolls(draft, groups);
+pub fn plan(draft: &mut Draft, roles: &mut Roles, groups: &Groups, healthy_addons: &[String]) {
+    for group in &groups.chosen {
+        plan_group(draft, roles, groups.nodes.seen, group, healthy_addons);
+    }
+    order_rolls(draft, groups);
     let is_declared =
         |name: &&&str| groups.chosen.iter().any(|group| group.name == **name || group.entry.name == **name);
     let strangers = comma_list(groups.nodes.foreign_groups.iter().filter(|name| !is_declared(name)));
@@ -54,10 +59,12 @@ fn plan_group(draft: &mut Draft, roles: &mut Roles, seen: &GroupReads, group: &C
         (Decision::Ready, Some(live)) if desired.is_some() => Decision::Wait(live.status.name().into()),
         (decision, _) => decision,
     };
-    if let Some(running) = awaited.0.as_mut().and_then(|it| it.running.as_mut()) && decision.steps().iter().any(GroupStep::is_a_roll) {
-    running.healthy_addons = healthy_addons.to_vec();
-}
-if let Some((desired, live)) = desired.as_ref().zip(*live) {
+    if let Some(running) = awaited.0.as_mut().and_then(|it| it.running.as_mut())
+        && decision.steps().iter().any(GroupStep::is_a_roll)
+    {
+        running.healthy_addons = healthy_addons.to_vec();
+    }
+    if let Some((desired, live)) = desired.as_ref().zip(*live) {
         draft.added_by_others(name, "taints", set_by_others(desired, live).taints.iter().map(ToString::to_string));
     }
     if let Some(live) = live.filter(|live| live.only_met_a_shortage()) {

@@ -6,7 +6,8 @@ use super::{
     decide::EKS_CARRIES_ON,
     groups::{ChosenGroup, Groups},
     live::LiveGroup,
-    step::GroupStep, turns::take_turns,
+    step::GroupStep,
+    turns::take_turns,
 };
 use crate::{
     base::{
@@ -18,7 +19,9 @@ use crate::{
     },
     engine::{
         decision::{Remains, Situation, Verdict},
-        draft::Draft, plan::Need, resource::{Removal, Resource},
+        draft::Draft,
+        plan::Need,
+        resource::{Removal, Resource},
         stage::Stage,
     },
     kinds::role::Roles,
@@ -95,11 +98,12 @@ pub fn sweep<'a>(
             false => staying.push(id.clone()),
         }
         draining.extend((goes && live.has_nodes() && !draft.options.destroy).then(|| id.clone()));
-let released_by = groups.named(name).and_then(ChosenGroup::clearing).or(goes.then(|| id.clone()));
+        let released_by = groups.named(name).and_then(ChosenGroup::clearing).or(goes.then(|| id.clone()));
         roles.note_user_until(live.role.as_ref(), &id, released_by);
     }
     take_turns(draft, &draining, Need::settled);
-staying }
+    staying
+}
 
 fn sweep_group<'a>(draft: &mut Draft<'a>, roles: &Roles<'a>, groups: &Groups, id: &TaskId, live: &LiveGroup) -> bool {
     let removal = GroupRemoval { name: id.name.clone(), looks_for_interfaces: draft.options.destroy };

@@ -124,9 +124,11 @@ impl Step for GroupStep {
 }
 
 impl GroupStep {
-    pub fn is_a_roll(&self) -> bool { matches!(self, Self::RollNodeGroup(_)) }
+    pub fn is_a_roll(&self) -> bool {
+        matches!(self, Self::RollNodeGroup(_))
+    }
 
-pub fn diagnose(&self, error: &CallError) -> Option<Diagnosis> {
+    pub fn diagnose(&self, error: &CallError) -> Option<Diagnosis> {
         let new_template = || error.says(&["template"]).then_some(Diagnosis::NotVisible);
         match self {
             Self::CreateNodeGroup { .. } => Diagnosis::of_a_services_role(error).or_else(new_template),

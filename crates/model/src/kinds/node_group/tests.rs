@@ -35,7 +35,13 @@ fn desired(is_running: bool) -> AwaitedGroup {
         taints: Vec::new(),
         tags: our_tags(),
         template: Template::Existing(TemplateVersion::by_id("lt", "2")),
-        running: is_running.then_some(Running { version: None, keeps_template: false, force: false, was_short: false, healthy_addons: Vec::new() }),
+        running: is_running.then_some(Running {
+            version: None,
+            keeps_template: false,
+            force: false,
+            was_short: false,
+            healthy_addons: Vec::new(),
+        }),
         carried: Carried::default(),
         lacks_the_clusters_group: false,
     }))
@@ -43,7 +49,8 @@ fn desired(is_running: bool) -> AwaitedGroup {
 
 fn live(status: Status, codes: &[&str]) -> LiveGroup {
     LiveGroup {
-        arn: "arn".into(), created_at: None,
+        arn: "arn".into(),
+        created_at: None,
         status,
         issues: issues(codes),
         failed_instances: Vec::new(),

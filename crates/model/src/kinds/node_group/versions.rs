@@ -23,7 +23,8 @@ impl GroupChooser<'_, '_> {
         // Bottlerocket's releases have numbers of their own.
         let pinned_minor = |release: &String| (!live.ami_type.starts_with("BOTTLEROCKET")).then(|| minor(release));
         if let Some(release) = desired.release_version.clone().filter(|release| *release != live.release_version) {
-            if live.is_newer_than(&release) || pinned_minor(&release).is_some_and(|it| it != minor(&live.version) && it != minor(cluster))
+            if live.is_newer_than(&release)
+                || pinned_minor(&release).is_some_and(|it| it != minor(&live.version) && it != minor(cluster))
             {
                 let message = format!(
                     "EKS cannot move the group from {} to {release} on Kubernetes {cluster}",

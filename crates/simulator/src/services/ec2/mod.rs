@@ -152,7 +152,9 @@ impl State {
         let foreign = (0..self.world.foreign_nodes)
             .map(|index| (format!("i-{index:017x}"), tags("karpenter.sh/nodepool", "default")));
         let of_group = |group: &NodeGroup| {
-            instances_at(group, self.world.clock).into_iter().zip(std::iter::repeat(tags("eks:nodegroup-name", &group.name)))
+            instances_at(group, self.world.clock)
+                .into_iter()
+                .zip(std::iter::repeat(tags("eks:nodegroup-name", &group.name)))
         };
         let managed = self.world.node_groups.iter().flat_map(of_group);
         let fits = |(_, tags): &(String, TextMap)| {

@@ -61,11 +61,18 @@ impl State {
     pub fn has_way_out(&self, subnet: &Subnet) -> bool {
         match subnet.route.as_str() {
             "internet" => {
-    // An address that EC2 assigns could be anywhere, so only the widest ranges hold it.
-    let is_wide = |range: &String| range.rsplit('/').next().and_then(|it| it.parse().ok()).is_some_and(|bits: u8| bits < 8);
-    let is_admitted = self.world.cluster.public_access_cidrs.as_ref().is_none_or(|all| all.is_empty() || all.iter().any(is_wide));
-    subnet.map_public_ip != Some(false) && (is_admitted || self.has_private_endpoint())
-}
+                // An address that EC2 assigns could be anywhere, so only the widest ranges hold it.
+                let is_wide = |range: &String| {
+                    range.rsplit('/').next().and_then(|it| it.parse().ok()).is_some_and(|bits: u8| bits < 8)
+                };
+                let is_admitted = self
+                    .world
+                    .cluster
+                    .public_access_cidrs
+                    .as_ref()
+                    .is_none_or(|all| all.is_empty() || all.iter().any(is_wide));
+                subnet.map_public_ip != Some(false) && (is_admitted || self.has_private_endpoint())
+            }
             "none" => {
                 self.has_private_endpoint()
                     && ["ec2", "ecr.api", "ecr.dkr", "s3"].iter().all(|it| self.reaches(subnet, it))

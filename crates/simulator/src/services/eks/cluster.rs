@@ -40,7 +40,7 @@ impl State {
             "upgradePolicy": {"supportType": cluster.support_type.as_deref().unwrap_or("EXTENDED")},
             "kubernetesNetworkConfig": {"ipFamily": cluster.ip_family, "serviceIpv4Cidr": cluster.service_ipv4_cidr.as_deref().unwrap_or("172.20.0.0/16")},
             "accessConfig": {"authenticationMode": cluster.authentication_mode},
-            "computeConfig": {"enabled": cluster.auto_mode}, "deletionProtection": cluster.deletion_protection,
+            "computeConfig": {"enabled": cluster.auto_mode}, "deletionProtection": cluster.deletion_protection, "zonalShiftConfig": {"enabled": cluster.zonal_shift},
         }})
     }
 
@@ -83,19 +83,18 @@ impl State {
         cluster.created_at = Some(self.world.clock);
         let (vpc, text) = (&request["resourcesVpcConfig"], |value: &Value| value.as_str().map(str::to_owned));
         let list = |value: &Value| value.is_array().then(|| texts(value).into_iter().map(str::to_owned).collect());
-        cluster.endpoint_public_access = vpc["endpointPublicAccess"].as_bool();
-        cluster.endpoint_private_access = vpc["endpointPrivateAccess"].as_bool();
-        cluster.public_access_cidrs = list(&vpc["publicAccessCidrs"]);
+        // Nothing of an earlier cluster of this name carries over.
+        (cluster.endpoint_public_access, cluster.endpoint_private_access, cluster.public_access_cidrs) =
+            Default::default();
+        (cluster.log_types, cluster.key_arn, cluster.support_type, cluster.zonal_shift) = Default::default();
+        cluster.authentication_mode = "CONFIG_MAP".into();
+        cluster.configure(request);
         cluster.security_group_ids = list(&vpc["securityGroupIds"]);
-        cluster.log_types = list(&request["logging"]["clusterLogging"][0]["types"]);
-        cluster.key_arn = text(&request["encryptionConfig"][0]["provider"]["keyArn"]);
-        cluster.support_type = text(&request["upgradePolicy"]["supportType"]);
         cluster.service_ipv4_cidr = text(&request["kubernetesNetworkConfig"]["serviceIpv4Cidr"]);
         cluster.version = call.optional("version").or(cluster.version.take());
         cluster.subnet_ids = Some(subnets.into_iter().map(|subnet| subnet.id).collect());
         cluster.ip_family = request["kubernetesNetworkConfig"]["ipFamily"].as_str().unwrap_or("ipv4").into();
-        cluster.authentication_mode =
-            request["accessConfig"]["authenticationMode"].as_str().unwrap_or("CONFIG_MAP").into();
+
         if request["accessConfig"]["bootstrapClusterCreatorAdminPermissions"] == false
             && cluster.kubernetes_api == "open"
         {
@@ -143,6 +142,7 @@ impl State {
         }
         world.cluster.status = "ACTIVE".into();
         if let Some(update) = world.cluster.update.take() {
+            update.settings.iter().filter(|_| !update.fails).for_each(|request| world.cluster.configure(request));
             world.cluster.version = if update.fails { world.cluster.version.take() } else { Some(update.version) };
             self.end_update(
                 &update.id,

@@ -93,10 +93,10 @@ impl State {
             *group = NodeGroup { tags: group.tags.clone(), ..*update.result };
         }
         let broken = self.world.behaviour.node_groups.get(&group.name).and_then(|fate| fate.roll_breaks.clone());
-if let Some(addon) = broken.filter(|_| update.replaces_nodes && failure.is_none()) {
-    self.set_addon_status(&addon, "DEGRADED", vec![issue("AddonPermissionFailure", "Its pods keep crashing.")]);
-}
-// Only new nodes can leave the old ones' issues behind.
+        if let Some(addon) = broken.filter(|_| update.replaces_nodes && failure.is_none()) {
+            self.set_addon_status(&addon, "DEGRADED", vec![issue("AddonPermissionFailure", "Its pods keep crashing.")]);
+        }
+        // Only new nodes can leave the old ones' issues behind.
         if update.replaces_nodes {
             group.health_issues.clear();
         }

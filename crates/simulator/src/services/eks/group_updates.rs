@@ -75,7 +75,7 @@ impl State {
             return invalid("A node group cannot be rolled back to an earlier version");
         }
         group.generation += 1;
-self.begin_group_update(call, group, true)
+        self.begin_group_update(call, group, true)
     }
 
     fn begin_group_update(&mut self, call: &Call, result: NodeGroup, replaces_nodes: bool) -> Reply {
@@ -91,9 +91,15 @@ self.begin_group_update(call, group, true)
         }
         self.check_group(&result)?;
         let range = if replaces_nodes { (300.0, 900.0) } else { (5.0, 30.0) };
-        let given = self.world.behaviour.node_groups.get(&group.name).and_then(|fate| fate.roll_seconds).filter(|_| replaces_nodes);
-let (id, began) = (self.start_update(call), self.world.clock);
-let due = began + given.unwrap_or_else(|| self.draw(&format!("update/{}", group.name), range));
+        let given = self
+            .world
+            .behaviour
+            .node_groups
+            .get(&group.name)
+            .and_then(|fate| fate.roll_seconds)
+            .filter(|_| replaces_nodes);
+        let (id, began) = (self.start_update(call), self.world.clock);
+        let due = began + given.unwrap_or_else(|| self.draw(&format!("update/{}", group.name), range));
         let force = call.request["force"] == true;
         (group.status, group.update) = (
             "UPDATING".into(),

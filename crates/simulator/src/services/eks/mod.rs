@@ -6,6 +6,7 @@ mod booting;
 mod capabilities;
 pub mod catalogue;
 mod cluster;
+mod cluster_updates;
 mod compute_entries;
 pub mod credentials;
 mod fargate;
@@ -32,6 +33,8 @@ const ROUTES: &str = "
     GET    /clusters ListClusters
     POST   /clusters CreateCluster
     DELETE /clusters/{name} DeleteCluster
+    POST   /clusters/{name}/update-config UpdateClusterConfig
+    POST   /clusters/{clusterName}/encryption-config/associate AssociateEncryptionConfig
     GET    /cluster-versions DescribeClusterVersions
     POST   /tags/{resourceArn} TagResource
     GET    /addons/supported-versions DescribeAddonVersions
@@ -110,6 +113,7 @@ impl State {
         match call.operation.as_str() {
             "CreateCluster" => self.create_cluster(call),
             "DeleteCluster" => self.delete_cluster(call),
+            "UpdateClusterConfig" | "AssociateEncryptionConfig" => self.update_cluster(call),
             "ListClusters" => {
                 let exists = self.world.cluster.status != "absent" && self.region() == call.region;
                 Ok(self.listing(

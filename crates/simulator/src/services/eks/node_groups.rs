@@ -83,7 +83,8 @@ impl State {
             version: self.version().into(),
             update_config: request.get("updateConfig").cloned(),
             node_repair_config: request.get("nodeRepairConfig").cloned(),
-            tags: tags(call)?, created_at: Some(self.world.clock),
+            tags: tags(call)?,
+            created_at: Some(self.world.clock),
             launch_template: self.chosen_template(request)?,
             ..NodeGroup::default()
         };

@@ -1,0 +1,117 @@
+//! When a plan changes a control plane's settings, and which changes need more than a yes.
+
+use std::{collections::BTreeSet, net::Ipv4Addr};
+
+use super::{
+    decide::{AwaitedCluster, ClusterView},
+    settings::{DesiredSettings, KEY, MODE, PRIVATE_ACCESS, PUBLIC_ACCESS, PUBLIC_CIDRS, Setting},
+};
+use crate::{
+    base::{cluster::Cluster, code::Code, kind::Kind, problem::Problem, text::comma_list},
+    engine::{draft::Draft, options::Options, stage::Stage},
+};
+
+/// What `--adopt` calls the control plane.
+const NAME: &str = "cluster";
+
+/// Adoption lasts for one run, so that a cluster of someone else's never gets the tag that lets it be deleted.
+pub fn is_configurable(cluster: &Cluster, options: &Options) -> bool {
+    cluster.exists() && !options.destroy && (cluster.owner().created(&cluster.tags) || options.adopt.contains(NAME))
+}
+
+/// Returns the fields that the run changes, or would if it were in charge.
+pub fn configure(draft: &mut Draft, desired: &DesiredSettings) -> BTreeSet<String> {
+    let (cluster, updates) = (draft.cluster, desired.updates(draft.cluster));
+    draft.notes.adoptable.insert(NAME.into());
+    if is_configurable(cluster, draft.options) && !updates.is_empty() {
+        for (code, field, message, fix) in updates.iter().flat_map(|(setting, _)| risks(setting, cluster)) {
+            draft.findings.problem(Problem::new(code, &cluster.name, message, fix).at(field));
+        }
+        let (awaited, view) =
+            (AwaitedCluster::Configured(desired.clone()), ClusterView { live: Some(cluster.clone()), update: None });
+        draft.plan(Kind::Cluster.named(&cluster.name), Stage::ControlPlane, &awaited, &view);
+    }
+    updates.into_iter().flat_map(|(_, changes)| changes).map(|change| change.field).collect()
+}
+
+/// Each with its code, its field, a message and a fix.
+fn risks(setting: &Setting, live: &Cluster) -> Vec<(Code, &'static str, String, &'static str)> {
+    let for_good = |field, what: &str| {
+        (
+            Code::CannotBeUndone,
+            field,
+            format!("{what} cannot be undone"),
+            "Pass --allow cannot-be-undone if you mean it.",
+        )
+    };
+    let locks_out = |field, message: String| {
+        (
+            Code::LocksOut,
+            field,
+            message,
+            "Give the nodes, fitout and your team another way in first, then pass --allow locks-out.",
+        )
+    };
+    match setting {
+        Setting::Encryption(_) => vec![for_good(KEY, "encrypting the cluster with a key of your own")],
+        Setting::AuthenticationMode(mode) => {
+            let cuts_off = (mode == "API")
+                .then(|| locks_out(MODE, "whoever has only aws-auth, and no access entry, would be locked out".into()));
+            cuts_off.into_iter().chain([for_good(MODE, &format!("moving to the authentication mode {mode}"))]).collect()
+        }
+        Setting::Endpoints { private: false, public: None } => {
+            vec![(
+                Code::InvalidValue,
+                PUBLIC_ACCESS,
+                "the cluster would have no endpoint".into(),
+                "Turn on `privateAccess`.",
+            )]
+        }
+        Setting::Endpoints { private, public } => {
+            let is_kept = |old: &&String| public.iter().flatten().any(|new| holds(new, old));
+            let lost = comma_list(live.public_cidrs.iter().flatten().filter(|old| !is_kept(old)));
+            let field = if public.is_some() { PUBLIC_CIDRS } else { PUBLIC_ACCESS };
+            let narrows = (!lost.is_empty())
+                .then(|| locks_out(field, format!("the public endpoint would stop admitting {lost}")));
+            let closes = (live.settings.private_access && !private).then(|| {
+                locks_out(PRIVATE_ACCESS, "nodes and clients in the VPC would lose the private endpoint".into())
+            });
+            narrows.into_iter().chain(closes).collect()
+        }
+        Setting::DeletionProtection(_) | Setting::Logging { .. } | Setting::SupportType(_) | Setting::ZonalShift(_) => {
+            Vec::new()
+        }
+    }
+}
+
+/// Whether every address of `inner` is in `outer`. An IPv6 range holds only itself.
+fn holds(outer: &str, inner: &str) -> bool {
+    let parse = |range: &str| {
+        let (address, length) = range.split_once('/')?;
+        Some((u64::from(address.parse::<Ipv4Addr>().ok()?.to_bits()), 32_u32.checked_sub(length.parse().ok()?)?))
+    };
+    outer == inner
+        || parse(outer)
+            .zip(parse(inner))
+            .is_some_and(|((a, hosts), (b, fewer))| fewer <= hosts && a >> hosts == b >> hosts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::holds;
+
+    #[test]
+    fn a_range_holds_those_within_it() {
+        for (outer, inner, expected) in [
+            ("0.0.0.0/0", "203.0.113.5/32", true),
+            ("203.0.113.0/24", "203.0.113.128/25", true),
+            ("203.0.113.0/25", "203.0.113.0/24", false),
+            ("203.0.113.0/24", "203.0.114.0/24", false),
+            ("2001:db8::/32", "2001:db8::/32", true),
+            ("0.0.0.0/0", "2001:db8::/32", false),
+            ("0.0.0.0/99", "203.0.113.0/24", false),
+        ] {
+            assert_eq!(holds(outer, inner), expected, "{outer} {inner}");
+        }
+    }
+}
