@@ -195,6 +195,20 @@ fn a_group_whose_role_was_deleted_is_not_mended_by_a_new_role_of_that_name() {
 }
 
 #[test]
+fn the_first_nodes_get_their_daemon_sets_beside_someone_elses_fargate_profile() {
+    let (world, body) =
+        ("fargateProfiles: [{name: batch, namespaces: [batch]}]", format!("addons: [{{name: coredns}}]\n{GROUP}"));
+    let lab = Lab::new(world);
+    lab.converge(&file(&body));
+    let mut addons = lab.names("addons");
+    addons.sort();
+    assert_eq!(addons, ["coredns", "kube-proxy", "vpc-cni"]);
+    Lab::new(world)
+        .apply(&bare(&body.replace("addons: [", "addons: [{name: vpc-cni}, ")))
+        .refused("dependency-missing");
+}
+
+#[test]
 fn a_stale_entry_that_fitout_cannot_see_keeps_the_nodes_out() {
     let lab = Lab::new("");
     lab.converge(&file(GROUP));

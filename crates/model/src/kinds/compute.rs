@@ -38,6 +38,14 @@ impl<'a> Compute<'a> {
         self.nodes.any_is_up || self.may_be_foreign()
     }
 
+    /// Fargate runs no DaemonSet, so it does not count.
+    pub fn may_have_nodes(&self) -> bool {
+        self.nodes.any_is_up
+            || self.nodes.may_have_unmanaged()
+            || !self.nodes.foreign_groups.is_empty()
+            || self.auto_mode
+    }
+
     pub fn is_only_auto_mode_foreign(&self) -> bool {
         self.auto_mode && self.nodes.foreign_groups.is_empty() && !self.fargate.has_foreign
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     identity::Identity,
-    known::{AGENT, KnownAddon, VPC_CNI, known, known_names},
+    known::{AGENT, KUBE_PROXY, KnownAddon, VPC_CNI, known, known_names},
     live::{AddonDetails, Catalogue, LiveAddon},
     planner::AddonPlanner,
     schema::settle_types,
@@ -123,9 +123,11 @@ impl<'a> AddonPlanner<'_, 'a> {
         }
         // Auto Mode has these built in, but only for its own nodes.
         let is_only_auto_mode = self.inputs.compute.is_only_auto_mode_foreign();
-        if let Some(foreign) =
-            self.inputs.compute.foreign().filter(|_| !is_only_auto_mode || self.inputs.group_entries.is_empty())
-        {
+        // Nor can the first nodes do without these two, which no pod on Fargate uses.
+        let is_for_the_first_nodes =
+            [KUBE_PROXY, VPC_CNI].contains(&addon.name.as_str()) && !self.inputs.compute.may_have_nodes();
+        let is_needed = (is_only_auto_mode || is_for_the_first_nodes) && !self.inputs.group_entries.is_empty();
+        if let Some(foreign) = self.inputs.compute.foreign().filter(|_| !is_needed) {
             return Some(format!("the cluster has compute that fitout did not create ({foreign})"));
         }
         if live.is_some() {

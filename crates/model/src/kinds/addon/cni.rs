@@ -137,7 +137,7 @@ impl<'a> AddonPlanner<'_, 'a> {
     pub fn check_service_proxy(&mut self, groups: &Groups) {
         let has = |name: &str| self.draft.graph.contains(&Kind::Addon.named(name));
         let is_first_compute =
-            groups.chosen.iter().any(|group| group.live.is_none()) && !self.inputs.compute.may_run_pods();
+            groups.chosen.iter().any(|group| group.live.is_none()) && !self.inputs.compute.may_have_nodes();
         if !is_first_compute
             || has(KUBE_PROXY)
             || self.inputs.live.contains_key(KUBE_PROXY)
