@@ -94,7 +94,9 @@ def test_it_needs_the_right_account_and_an_unused_one(hub, tmp_path, flags, says
 def test_the_clean_up_spares_a_member_stack_of_another_hub(hub, monkeypatch):
     for name, value in hub.environment.items():
         monkeypatch.setenv(name, value)
-    latecomer = installation.Installation(command.boto3.Session(region_name="us-east-1"), ACCOUNT, "fitout-live-0", None)
+    latecomer = installation.Installation(
+        command.boto3.Session(region_name="us-east-1"), ACCOUNT, "fitout-live-0", None
+    )
     latecomer.delete_member_stack()
     assert latecomer.has_stack(installation.MEMBER_STACK)
 

@@ -37,6 +37,29 @@ fn what_the_file_states_changes_one_type_at_a_time_and_the_rest_stays() {
 }
 
 #[test]
+fn an_empty_field_erases_nothing_and_a_reopened_endpoint_keeps_its_ranges() {
+    let lab = Lab::new(
+        "cluster: {logTypes: [audit], endpointPublicAccess: false, endpointPrivateAccess: true, publicAccessCidrs: [203.0.113.0/24]}",
+    );
+    let spec = bare("cloudWatch:\n  clusterLogging:\n    enableTypes:\nvpc: {clusterEndpoints: {publicAccess: true}}");
+    lab.run("apply --adopt cluster", &bare("vpc: {clusterEndpoints: {publicAccess: '${OPEN:-}'}}"))
+        .succeeded()
+        .wrote_nothing();
+    let run = lab.converge_with("apply --adopt cluster", &spec);
+    assert_eq!(
+        (run.writes().len(), &run.request(UPDATE, "")["resourcesVpcConfig"]["publicAccessCidrs"]),
+        (1, &json!(["203.0.113.0/24"]))
+    );
+}
+
+#[test]
+fn a_group_called_cluster_does_not_bring_the_control_plane_with_it() {
+    let (lab, group) = (Lab::new("nodeGroups: [{name: cluster}]"), "managedNodeGroups: [{name: cluster}]");
+    let run = lab.run("plan --adopt cluster", &bare(&format!("{group}\ndeletionProtection: true")));
+    assert_says(&run.refused("invalid-input"), &["both the control plane"]);
+}
+
+#[test]
 fn someone_elses_control_plane_is_only_compared() {
     let run = Lab::new("").apply(&bare(HARMLESS)).succeeded().wrote_nothing();
     assert_eq!(run.report["differences"].as_array().unwrap().len(), 5);
@@ -77,7 +100,7 @@ fn what_cannot_be_undone_or_locks_someone_out_needs_its_code() {
         ),
         ("", "privateCluster: {enabled: true}", &["locks-out"], 1),
         ("", "vpc: {publicAccessCIDRs: [203.0.113.0/24]}", &["locks-out"], 1),
-        (both, "vpc: {clusterEndpoints: {publicAccess: false, privateAccess: true}}", &["locks-out"], 1),
+        (both, "vpc: {clusterEndpoints: {publicAccess: false}}", &["locks-out"], 1),
         (both, "vpc: {clusterEndpoints: {privateAccess: false}}", &["locks-out"], 1),
         (narrow, "vpc: {publicAccessCIDRs: [203.0.0.0/16]}", &[], 1),
         ("authenticationMode: API", "accessConfig: {authenticationMode: CONFIG_MAP}", &[], 0),
@@ -99,7 +122,7 @@ fn what_cannot_be_undone_or_locks_someone_out_needs_its_code() {
 #[test]
 fn a_slip_in_a_setting_that_would_be_applied_is_refused() {
     for body in [
-        "vpc: {clusterEndpoints: {publicAccess: false}}",
+        "privateCluster: {enabled: true}\nvpc: {clusterEndpoints: {publicAccess: true}}",
         "vpc: {publicAccessCIDRs: [203.0.113.5]}",
         "cloudWatch: {clusterLogging: {enableTypes: [audits]}}",
         "deletionProtection: perhaps",

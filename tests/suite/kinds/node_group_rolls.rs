@@ -115,7 +115,24 @@ fn an_addon_that_the_first_roll_broke_holds_back_the_second() {
     lab.edit_world(|world| world["behaviour"]["nodeGroups"] = json!({"a": {"rollBreaks": "coredns"}}));
     let run = lab.run("apply --upgrade", &groups(&["a", "b"], ""));
     assert_says(&run.failed("timed-out"), &["coredns is DEGRADED"]);
-    assert_eq!(run.calls(ROLL, "").len(), 1);
+    assert_eq!((run.statuses(["a", "b"]), run.calls(ROLL, "").len()), (["Failed", "Skipped"], 1));
+    assert!(lab.run("apply --upgrade", &groups(&["a", "b"], "")).calls(ROLL, "").is_empty());
+    assert_eq!(lab.run("apply --upgrade --force", &groups(&["a", "b"], "")).calls(ROLL, "").len(), 1);
+}
+
+#[test]
+fn an_old_group_stays_while_its_successor_could_not_hold_its_pods() {
+    let short = json!({"status": "DEGRADED", "healthIssues": [{"code": "AsgInstanceLaunchFailures"}]});
+    for (is_the_old_one, change) in [(false, short), (true, json!({"desiredSize": 8}))] {
+        let (lab, spec) = (Lab::new(""), groups(&["a"], "maxSize: 9, spot: true"));
+        lab.converge(&groups(&["a"], "maxSize: 9"));
+        lab.run("apply --replace a --until node-groups", &spec).succeeded();
+        let name = lab.names("nodeGroups").into_iter().find(|it| (it == "a") == is_the_old_one).unwrap();
+        lab.edit("nodeGroups", &name, |group| {
+            group.as_object_mut().unwrap().extend(change.as_object().unwrap().clone())
+        });
+        assert_says(&lab.apply(&spec).wrote_nothing().notice("left-the-file"), &["a"]);
+    }
 }
 
 #[test]

@@ -152,7 +152,7 @@ pub struct ChangeArgs {
     /// Replace this node group if EKS cannot change it: the new one comes up before the old one goes
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub replace: Vec<String>,
-    /// Take over a role or node group that fitout did not create, or the settings of `cluster`. It is never deleted
+    /// Take over a role or node group that fitout did not create, which is never deleted. `cluster` is the control plane's settings, for one run
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub adopt: Vec<String>,
     /// Replace nodes even where a disruption budget forbids evicting their pods

@@ -54,6 +54,8 @@ pub struct Cluster {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
     pub private_access: bool,
+    /// EKS keeps them while the public endpoint is off.
+    pub public_cidrs: Vec<String>,
     pub log_types: Vec<String>,
     pub key_arn: Option<String>,
     pub authentication_mode: Option<String>,

@@ -51,7 +51,7 @@ use self::{
     workload::{Aftermath, Workloads},
 };
 use crate::{
-    base::{code::Code, problem::Problem, secret::Secrets, status::Status, text::TextMap, version::Version},
+    base::{code::Code, problem::Problem, secret::Secrets, text::TextMap, version::Version},
     engine::{
         approval::Resolved,
         draft::{Actor, Draft},
@@ -210,8 +210,8 @@ fn plan_the_file<'a>(
     let planned_addons = addons.planner(draft, iam).plan(chosen, &groups);
     let mut planned = Planned::new(inputs, addons, groups, planned_addons);
     planned.eni_configs.plan(draft, &planned.groups);
-    let healthy = addons.live.iter().filter(|(_, live)| live.status == Status::Active).map(|(name, _)| name.clone());
-    node_group::plan(draft, &mut iam.roles, &planned.groups, &healthy.collect::<Vec<_>>());
+    let health: Vec<_> = addons.live.iter().map(|(name, live)| (name, live.status)).collect();
+    node_group::plan(draft, &mut iam.roles, &planned.groups, &health);
     addons.planner(draft, iam).fit_around_nodes(&mut planned.addons, &planned.groups);
     fargate::plan(draft, &mut iam.roles, network, &lookups.profiles, &spec.fargate_profiles, &spec.iam.fargate_role);
     capability::plan(
@@ -236,6 +236,7 @@ fn plan_the_file<'a>(
 
     let groups = spec.managed_node_groups.iter().map(|group| group.name.clone()).collect();
     draft.check_names("--replace", &options.replace, &groups, "a node group of the file");
+    cluster::check_adoption(draft);
     draft.check_names(
         "--adopt",
         &options.adopt,

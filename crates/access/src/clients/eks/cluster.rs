@@ -215,6 +215,7 @@ fn settings_of(live: &types::Cluster) -> Settings {
     let vpc = live.resources_vpc_config();
     Settings {
         private_access: vpc.is_some_and(|vpc| vpc.endpoint_private_access()),
+        public_cidrs: vpc.map(|vpc| vpc.public_access_cidrs().to_vec()).unwrap_or_default(),
         log_types: logs.map(|it| it.as_str().into()).collect(),
         key_arn: live.encryption_config().iter().find_map(|it| it.provider()?.key_arn.clone()),
         authentication_mode: live.access_config().and_then(|it| Some(it.authentication_mode()?.as_str().into())),

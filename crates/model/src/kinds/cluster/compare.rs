@@ -23,7 +23,7 @@ use crate::{
         text::comma_list,
     },
     engine::draft::Draft,
-    file::fields::Fields,
+    file::{fields::Fields, tree::Content, variables},
 };
 
 const AUTO_MODE: &str = "autoModeConfig";
@@ -43,7 +43,7 @@ const SETTINGS: [Setting; 16] = [
     ("vpc.id", |it| json!(it.vpc_id), |it| json!(it.vpc_id)),
     (PUBLIC_ACCESS, |it| json!(it.public_access), |it| json!(it.public_cidrs.is_some())),
     (PRIVATE_ACCESS, |it| json!(it.private_access), |it| json!(it.settings.private_access)),
-    (PUBLIC_CIDRS, |it| as_set(&it.public_cidrs), |it| json!(it.public_cidrs.as_deref().map(as_set))),
+    (PUBLIC_CIDRS, |it| as_set(&it.public_cidrs), |it| as_set(&it.settings.public_cidrs)),
     ("vpc.controlPlaneSubnetIDs", |it| as_set(&it.subnet_ids), |it| as_set(&it.subnet_ids)),
     ("vpc.controlPlaneSecurityGroupIDs", |it| as_set(&it.security_groups), |it| as_set(&it.settings.security_groups)),
     ("vpc.securityGroup", |it| as_set(&it.security_groups), |it| as_set(&it.settings.security_groups)),
@@ -93,7 +93,13 @@ pub fn read_settings(fields: &Fields, creates_cluster: bool) -> (Option<ControlP
     let is_stated = |path: &'static str| {
         let mut keys = path.split('.');
         let section = keys.next().and_then(|key| fields.node(key));
-        keys.fold(section, |node, key| node?.get(key)).is_some_and(|node| node.text() != Some(""))
+        keys.fold(section, |node, key| node?.get(key)).is_some_and(|node| match &node.content {
+            Content::List(_) | Content::Map(_) => true,
+            _ => {
+                !node.is_empty()
+                    && node.text().is_some_and(|text| !variables::fill(text, fields.reader.variables).0.is_empty())
+            }
+        })
     };
     let is_private = fields.node("privateCluster").is_some() && !plane.public_access;
     let stated = SETTINGS.into_iter().filter(|(path, ..)| {
@@ -119,6 +125,20 @@ pub fn read_settings(fields: &Fields, creates_cluster: bool) -> (Option<ControlP
     let mistakes = own.problems.iter().filter(is_a_slip).cloned().collect();
     if creates_cluster {
         fields.reader.findings.borrow_mut().extend(own);
+        if !plane.public_access && !plane.private_access {
+            fields.reader.problem(
+                Code::InvalidValue,
+                "vpc.clusterEndpoints",
+                "the cluster would have no endpoint",
+                "Turn on `privateAccess`.",
+            );
+        }
+    }
+    for notice in fields.reader.findings.borrow_mut().notices.iter_mut().filter(|it| it.code == Code::SectionIgnored) {
+        if SETTINGS.iter().any(|(path, ..)| path.starts_with(&notice.resource)) || notice.resource == "privateCluster" {
+            notice.message =
+                "its control plane settings apply only to a cluster of fitout's, or with --adopt cluster".into();
+        }
     }
     (creates_cluster.then_some(plane), StatedSettings { values, others, mistakes, desired })
 }
@@ -157,12 +177,12 @@ pub fn compare(draft: &mut Draft, version: Option<&str>, stated: &StatedSettings
     }
     let (changeable, is_in_charge) = (configure(draft, &stated.desired), is_configurable(cluster, draft.options));
     stated.mistakes.iter().filter(|_| is_in_charge).for_each(|problem| draft.findings.problem(problem.clone()));
-    let is_private = !stated.desired.public_access.unwrap_or(cluster.public_cidrs.is_some());
+
     let live = SETTINGS
         .into_iter()
         .map(|(path, _, live)| (path, live(cluster)))
         .chain([(AUTO_MODE, json!(cluster.auto_mode))]);
-    for (path, live) in live.filter(|(path, _)| !(is_private && *path == PUBLIC_CIDRS)) {
+    for (path, live) in live {
         let Some(wanted) = stated.values.get(path).filter(|wanted| **wanted != live) else { continue };
         let (code, why) = match changeable.contains(path) {
             true if is_in_charge => continue,

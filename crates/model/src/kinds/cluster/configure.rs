@@ -22,7 +22,7 @@ pub fn is_configurable(cluster: &Cluster, options: &Options) -> bool {
 /// Returns the fields that the run changes, or would if it were in charge.
 pub fn configure(draft: &mut Draft, desired: &DesiredSettings) -> BTreeSet<String> {
     let (cluster, updates) = (draft.cluster, desired.updates(draft.cluster));
-    draft.notes.adoptable.insert(NAME.into());
+
     if is_configurable(cluster, draft.options) && !updates.is_empty() {
         for (code, field, message, fix) in updates.iter().flat_map(|(setting, _)| risks(setting, cluster)) {
             draft.findings.problem(Problem::new(code, &cluster.name, message, fix).at(field));
@@ -32,6 +32,17 @@ pub fn configure(draft: &mut Draft, desired: &DesiredSettings) -> BTreeSet<Strin
         draft.plan(Kind::Cluster.named(&cluster.name), Stage::ControlPlane, &awaited, &view);
     }
     updates.into_iter().flat_map(|(_, changes)| changes).map(|change| change.field).collect()
+}
+
+/// Follows every other kind, one of which may have something of that name.
+pub fn check_adoption(draft: &mut Draft) {
+    let (cluster, is_taken) = (draft.cluster, !draft.notes.adoptable.insert(NAME.into()));
+    let is_foreign = cluster.exists() && !draft.owner.created(&cluster.tags);
+    if is_taken && is_foreign && draft.graph.contains(&Kind::Cluster.named(&cluster.name)) {
+        let message = "`cluster` names both the control plane and an entry of the file";
+        let fix = "Leave one of the two out of the file for this run.";
+        draft.findings.problem(Problem::new(Code::InvalidInput, "--adopt", message, fix));
+    }
 }
 
 /// Each with its code, its field, a message and a fix.

@@ -9,7 +9,7 @@ mod settings;
 mod spec;
 
 pub use compare::{StatedSettings, compare, is_a_setting, read_settings};
-pub use configure::is_configurable;
+pub use configure::{check_adoption, is_configurable};
 pub use decide::{AwaitedCluster, ClusterRemoval, ClusterStep, ClusterView, DesiredCluster};
 pub use foresee::SubnetQuery;
 pub use plan::{plan, put_first, sweep};

@@ -131,7 +131,7 @@ pub fn sweep(draft: &mut Draft, roles: &mut Roles, aftermath: &mut Aftermath) {
         // EKS would say so only once the nodes have gone.
         if aftermath.deletes_cluster && cluster.deletion_protection {
             let fix = format!(
-                "Turn it off with `aws eks update-cluster-config --region {} --name {} --no-deletion-protection`, or leave out --delete-cluster.",
+                "Apply `deletionProtection: false`, or run `aws eks update-cluster-config --region {} --name {} --no-deletion-protection`, or leave out --delete-cluster.",
                 cluster.region, cluster.name
             );
             draft.findings.problem(Problem::new(

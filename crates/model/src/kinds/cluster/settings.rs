@@ -117,8 +117,8 @@ impl DesiredSettings {
             (self.private_access.unwrap_or(was_private), self.public_access.unwrap_or(was_public));
         let old: Option<BTreeSet<String>> = live.public_cidrs.as_ref().map(|all| all.iter().cloned().collect());
         // An endpoint that is turned on with no ranges admits everyone, which the plan must show.
-        let public =
-            is_public.then(|| self.public_cidrs.clone().or(old.clone()).unwrap_or_else(|| [ANYWHERE.into()].into()));
+        let kept = Some(BTreeSet::from_iter(live.settings.public_cidrs.clone())).filter(|all| !all.is_empty());
+        let public = is_public.then(|| self.public_cidrs.clone().or(kept).unwrap_or_else(|| [ANYWHERE.into()].into()));
         let switched = |field: &str, was: bool, is: bool| match is {
             true => granting(Change::between(field, was, is)),
             false => marked(Impact::RemovesAccess, Change::between(field, was, is)),

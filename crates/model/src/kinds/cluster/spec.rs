@@ -99,16 +99,15 @@ pub fn read_control_plane(fields: &Fields) -> ControlPlane {
     fields.section("privateCluster", |private| {
         private.outside_the_job(&["additionalEndpointServices"]);
         private.flag("skipEndpointCreation");
+        let states_public =
+            fields.node("vpc").and_then(|vpc| vpc.get("clusterEndpoints")?.get("publicAccess")).is_some();
+        if private.is_on("enabled") && states_public && it.public_access {
+            let message = "a private cluster cannot have `vpc.clusterEndpoints.publicAccess`";
+            private.problem(Code::ConflictingFields, "enabled", message, "Remove one of the two.");
+        }
         private.is_on("enabled").then(|| (it.public_access, it.private_access) = (false, true))
     });
-    if !it.public_access && !it.private_access {
-        fields.reader.problem(
-            Code::InvalidValue,
-            "vpc.clusterEndpoints",
-            "the cluster would have no endpoint",
-            "Turn on `privateAccess`.",
-        );
-    }
+
     it.log_types =
         fields.section("cloudWatch", |section| section.section("clusterLogging", read_log_types)).unwrap_or_default();
     it.key_arn = fields.section("secretsEncryption", |section| {

@@ -140,15 +140,21 @@ fn next_update(
     }
     let wait =
         situation.awaiting_update(view.update.as_ref(), steps.iter().find(|step| step.effects().leads_to.is_some()));
+    // Before its nodes are replaced, and again afterwards.
+    let is_a_checkpoint = steps.iter().any(GroupStep::is_a_roll) || (steps.is_empty() && view.update.is_some());
+    if wait.is_none() && is_a_checkpoint && !view.unhealthy_addons.is_empty() {
+        let detail =
+            format!("add-ons must be healthy before more nodes are replaced, and {}", view.unhealthy_addons.join(", "));
+        let problem =
+            situation.deadline_problem(&detail, "Repair the add-on, or take the new nodes back with --replace.");
+        return Some(problem.map_or(Decision::Wait(detail), Decision::Fail));
+    }
     match live.status {
         _ if wait.is_some() || steps.is_empty() => wait,
         Status::Updating => Some(Decision::Wait("UPDATING, and EKS takes one update at a time".into())),
         _ if situation.progress.attempts > MAX_ATTEMPTS => {
             fail("it keeps changing back".into(), "Stop whatever else manages this group, then run again.")
         }
-        _ if !view.unhealthy_addons.is_empty() && steps.iter().any(GroupStep::is_a_roll) => Some(Decision::Wait(
-            format!("its nodes stay until the add-ons are healthy: {}", view.unhealthy_addons.join("; ")),
-        )),
         _ => Some(Decision::Act(steps)),
     }
 }

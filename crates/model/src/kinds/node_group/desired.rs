@@ -61,7 +61,7 @@ pub struct Running {
     pub force: bool,
     /// Whether it was DEGRADED for a shortage before this run.
     pub was_short: bool,
-    /// Those that were healthy before this run, and must be so before it replaces the nodes.
+    /// Those that must be ACTIVE before the nodes are replaced, and after.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub healthy_addons: Vec<String>,
 }

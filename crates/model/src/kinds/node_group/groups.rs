@@ -88,8 +88,15 @@ impl<'a> Groups<'a> {
             // Only a replacement puts a newer group beside it, so this run finishes what an earlier one began.
             let is_succeeded_by = |it: &ChosenGroup| {
                 let successor = it.live.or(nodes.groups.get(&it.name).filter(|_| it.follows_a_failure));
+                let can_take_over = |new: &LiveGroup| {
+                    it.follows_a_failure
+                        || (new.status != Status::Degraded
+                            && new.sizes.desired >= live.sizes.desired.min(new.sizes.max))
+                };
                 options.versions == Versions::File
-                    && successor.is_some_and(|new| owner.created(&new.tags) && new.created_at > live.created_at)
+                    && successor.is_some_and(|new| {
+                        owner.created(&new.tags) && new.created_at > live.created_at && can_take_over(new)
+                    })
             };
             chosen.iter().any(|it| {
                 owner.made_for(&live.tags, &it.entry.name)

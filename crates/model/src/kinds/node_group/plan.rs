@@ -11,7 +11,7 @@ use super::{
     spec::Sizes,
     step::GroupStep,
     template::LaunchView,
-    turns::order_rolls,
+    turns::{addons_to_watch, order_rolls},
 };
 use crate::{
     base::{
@@ -29,9 +29,9 @@ use crate::{
     kinds::role::{RoleUse, Roles},
 };
 
-pub fn plan(draft: &mut Draft, roles: &mut Roles, groups: &Groups, healthy_addons: &[String]) {
+pub fn plan(draft: &mut Draft, roles: &mut Roles, groups: &Groups, addons: &[(&String, Status)]) {
     for group in &groups.chosen {
-        plan_group(draft, roles, groups.nodes.seen, group, healthy_addons);
+        plan_group(draft, roles, groups, group, addons);
     }
     order_rolls(draft, groups);
     let is_declared =
@@ -45,7 +45,14 @@ pub fn plan(draft: &mut Draft, roles: &mut Roles, groups: &Groups, healthy_addon
     }
 }
 
-fn plan_group(draft: &mut Draft, roles: &mut Roles, seen: &GroupReads, group: &ChosenGroup, healthy_addons: &[String]) {
+fn plan_group(
+    draft: &mut Draft,
+    roles: &mut Roles,
+    groups: &Groups,
+    group: &ChosenGroup,
+    addons: &[(&String, Status)],
+) {
+    let seen = groups.nodes.seen;
     let (ChosenGroup { entry, name, desired, live, .. }, id) = (group, group.id());
     let mut view = desired.as_ref().map(|desired| view_of(draft, seen, desired, *live)).unwrap_or_default();
     // What is under way is waited out, so the plan shows what will be left to do after it.
@@ -62,7 +69,7 @@ fn plan_group(draft: &mut Draft, roles: &mut Roles, seen: &GroupReads, group: &C
     if let Some(running) = awaited.0.as_mut().and_then(|it| it.running.as_mut())
         && decision.steps().iter().any(GroupStep::is_a_roll)
     {
-        running.healthy_addons = healthy_addons.to_vec();
+        running.healthy_addons = addons_to_watch(draft, groups, group, addons);
     }
     if let Some((desired, live)) = desired.as_ref().zip(*live) {
         draft.added_by_others(name, "taints", set_by_others(desired, live).taints.iter().map(ToString::to_string));
