@@ -277,6 +277,8 @@ impl Run {
     }
 }
 
+pub type WorldEdit = fn(&mut Value);
+
 pub fn push(list: &mut Value, item: Value) {
     list.as_array_mut().unwrap().push(item);
 }

@@ -17,8 +17,10 @@ use crate::core::{state::hash, wire::Call};
 
 const SERVICES: [&str; 8] = ["cloudformation", "ec2", "eks", "events", "iam", "ssm", "states", "sts"];
 
-/// With the hashes of the lines that it holds.
-static TAP: LazyLock<Option<Mutex<(File, HashSet<u64>)>>> = LazyLock::new(|| {
+/// A file, with the hashes of the lines that it holds.
+type Tap = (File, HashSet<u64>);
+
+static TAP: LazyLock<Option<Mutex<Tap>>> = LazyLock::new(|| {
     let path = Path::new(&std::env::var_os("FITOUT_SIM_WIRETAP")?).join(format!("{}.jsonl", std::process::id()));
     let file = File::options().create(true).append(true).open(&path);
     let file = file.inspect_err(|error| eprintln!("cannot write {}: {error}", path.display())).ok()?;

@@ -31,7 +31,7 @@ fn what_others_add_to_fitouts_resources_is_listed_and_left() {
     lab.apply(&spec).succeeded();
     assert_eq!(differences(&lab, "", &spec), Vec::<String>::new());
     let clean = lab.read("world");
-    let edits: [(&str, fn(&mut Value)); 7] = [
+    let edits: [(&str, WorldEdit); 7] = [
         ("policies arn:aws:iam::aws:policy/AdministratorAccess null", |w| {
             push(&mut w["roles"][0]["policies"], json!(format!("{MANAGED}/AdministratorAccess")))
         }),
@@ -106,9 +106,8 @@ fn a_foreign_group_and_a_control_plane_are_compared_where_the_file_speaks() {
 
 #[test]
 fn what_the_file_dropped_and_what_a_flag_holds_back_are_differences() {
-    let account = format!(
-        "iam: {{serviceAccounts: [{{metadata: {{name: app}}, attachRoleARN: 'arn:aws:iam::444455556666:role/app'}}]}}"
-    );
+    let account =
+        "iam: {serviceAccounts: [{metadata: {name: app}, attachRoleARN: 'arn:aws:iam::444455556666:role/app'}]}";
     let lab = Lab::new("");
     lab.apply(&file(&format!("{GROUP}\n{account}\naddons: [{{name: vpc-cni, version: '1.18'}}]"))).succeeded();
     assert_eq!(differences(&lab, "", &file(GROUP)), ["default/app exists true false"]);

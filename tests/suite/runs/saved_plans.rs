@@ -37,7 +37,7 @@ fn a_saved_plan_needs_no_file_and_is_only_its_owners() {
 
 #[test]
 fn it_is_refused_before_any_write_once_it_no_longer_fits() {
-    let edits: [(&str, fn(&mut Value)); 5] = [
+    let edits: [(&str, WorldEdit); 5] = [
         ("maxSize 20 → 9", |world| world["nodeGroups"][0]["maxSize"] = json!(20)),
         ("node group general now needs", |world| world["nodeGroups"] = json!([])),
         ("policies none → arn", |world| world["roles"][0]["policies"] = json!([])),

@@ -15,7 +15,9 @@ pub fn by_line(text: &str) -> impl Iterator<Item = Vec<Range<usize>>> {
         let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
         let is_a_marker = content.starts_with("-----") && content.ends_with("-----");
         let spans = match is_in_a_key && !content.is_empty() {
-            true if will_end && (is_a_marker || !content.contains(' ')) => Vec::from([indent..indent + content.len()]),
+            true if will_end && (is_a_marker || !content.contains(' ')) => {
+                std::iter::once(indent..indent + content.len()).collect()
+            }
             true => base64_runs(line),
             false => Vec::new(),
         };

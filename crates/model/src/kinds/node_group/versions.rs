@@ -22,21 +22,18 @@ impl GroupChooser<'_, '_> {
         };
         // Bottlerocket's releases have numbers of their own.
         let pinned_minor = |release: &String| (!live.ami_type.starts_with("BOTTLEROCKET")).then(|| minor(release));
-        if let Some(release) = desired.release_version.clone().filter(|release| *release != live.release_version) {
-            if live.is_newer_than(&release)
-                || pinned_minor(&release).is_some_and(|it| it != minor(&live.version) && it != minor(cluster))
-            {
-                let message = format!(
-                    "EKS cannot move the group from {} to {release} on Kubernetes {cluster}",
-                    live.release_version
-                );
-                self.draft.findings.problem(refusal(
-                    "releaseVersion",
-                    message,
-                    format!("Give a newer `releaseVersion` of the cluster's version. To go back to an older one, pass --replace {}.", entry.name),
-                ));
-                desired.release_version = None;
-            }
+        if let Some(release) = desired.release_version.clone().filter(|release| *release != live.release_version)
+            && (live.is_newer_than(&release)
+                || pinned_minor(&release).is_some_and(|it| it != minor(&live.version) && it != minor(cluster)))
+        {
+            let message =
+                format!("EKS cannot move the group from {} to {release} on Kubernetes {cluster}", live.release_version);
+            let fix = format!(
+                "Give a newer `releaseVersion` of the cluster's version. To go back, pass --replace {}.",
+                entry.name
+            );
+            self.draft.findings.problem(refusal("releaseVersion", message, fix));
+            desired.release_version = None;
         }
         if minor(&live.version) >= minor(cluster) {
             return None;
