@@ -31,8 +31,10 @@ managedNodeGroups:
 def test_ec2_accepts_the_requests_and_reads_them_back_as_meant(moto, tmp_path):
     ec2 = client("ec2", moto)
     vpc = ec2.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
+    # moto would choose a zone at random, and not all offer the instance type.
     public, private, closed = (
-        ec2.create_subnet(VpcId=vpc, CidrBlock=f"10.9.{n}.0/24")["Subnet"]["SubnetId"] for n in range(3)
+        ec2.create_subnet(VpcId=vpc, CidrBlock=f"10.9.{n}.0/24", AvailabilityZone="us-east-1a")["Subnet"]["SubnetId"]
+        for n in range(3)
     )
     gateway = ec2.create_internet_gateway()["InternetGateway"]["InternetGatewayId"]
     nat = ec2.create_nat_gateway(SubnetId=public)["NatGateway"]["NatGatewayId"]
