@@ -139,6 +139,7 @@ Resources:
         # Generated: substitutions
         ControlPlaneFunction: {Fn::GetAtt: [ControlPlaneFunction, Arn]}
         AccessFunction: {Fn::GetAtt: [AccessFunction, Arn]}
+        UpgradeFunction: {Fn::GetAtt: [UpgradeFunction, Arn]}
         RolesFunction: {Fn::GetAtt: [RolesFunction, Arn]}
         ServiceAccountsFunction: {Fn::GetAtt: [ServiceAccountsFunction, Arn]}
         AddonsBeforeNodesFunction: {Fn::GetAtt: [AddonsBeforeNodesFunction, Arn]}
@@ -182,6 +183,7 @@ Resources:
                   # Generated: invocations
                   - {Fn::GetAtt: [ControlPlaneFunction, Arn]}
                   - {Fn::GetAtt: [AccessFunction, Arn]}
+                  - {Fn::GetAtt: [UpgradeFunction, Arn]}
                   - {Fn::GetAtt: [RolesFunction, Arn]}
                   - {Fn::GetAtt: [ServiceAccountsFunction, Arn]}
                   - {Fn::GetAtt: [AddonsBeforeNodesFunction, Arn]}
@@ -357,6 +359,34 @@ Resources:
                 Resource:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-access"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-read"}
+
+  UpgradeFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-upgrade/bootstrap.zip
+      Role: {Fn::GetAtt: [UpgradeRole, Arn]}
+
+  UpgradeRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/upgrade/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-addons"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-node-groups"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-clusters"}
 
   RolesFunction:
     Type: AWS::Serverless::Function

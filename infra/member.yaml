@@ -206,7 +206,8 @@ Resources:
                   ec2:DescribeVpcs, ec2:DescribeLaunchTemplates, eks:ListAccessEntries, iam:ListInstanceProfilesForRole,
                   iam:ListOpenIDConnectProviders, iam:ListRoles, eks:DescribeClusterVersions, eks:DescribeUpdate,
                   eks:ListClusters, eks:ListCapabilities, eks:DescribeCapability, cloudformation:DescribeStacks,
-                  ec2:DescribeInstanceTypeOfferings, ec2:DescribeCapacityReservations]
+                  ec2:DescribeInstanceTypeOfferings, ec2:DescribeCapacityReservations, eks:DescribeInsight,
+                  eks:ListInsights, eks:ListUpdates, logs:DescribeLogGroups]
                 Resource: "*"
               - Effect: Allow
                 Action: ssm:GetParameter
@@ -380,6 +381,7 @@ Resources:
                 aws:PrincipalArn:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/addons-before-nodes/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/addons-after-nodes/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/upgrade/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/remove/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
@@ -422,6 +424,7 @@ Resources:
               ArnLike:
                 aws:PrincipalArn:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/node-groups/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/upgrade/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/remove/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
@@ -478,6 +481,7 @@ Resources:
               ArnLike:
                 aws:PrincipalArn:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/control-plane/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/upgrade/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/remove/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
       Policies:
@@ -487,9 +491,14 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: [eks:CreateCluster, eks:DescribeCluster, eks:TagResource, iam:GetRole, iam:ListAttachedRolePolicies,
-                  eks:AssociateEncryptionConfig, eks:DescribeUpdate, eks:UpdateClusterConfig,
+                  eks:AssociateEncryptionConfig, eks:DescribeUpdate, eks:UpdateClusterConfig, eks:UpdateClusterVersion,
+                  eks:DescribeAddon, eks:DescribeInsight, eks:DescribeInsightsRefresh, eks:ListInsights,
+                  eks:StartInsightsRefresh, logs:DescribeLogGroups,
                   ec2:DescribeSubnets, ec2:DescribeVpcs, kms:CreateGrant, kms:DescribeKey]
                 Resource: "*"
+              - Effect: Allow
+                Action: logs:PutRetentionPolicy
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:logs:*:${AWS::AccountId}:log-group:/aws/eks/*/cluster:*"}
               - Effect: Allow
                 Action: eks:DeleteCluster
                 Resource: "*"

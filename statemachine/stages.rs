@@ -13,6 +13,7 @@ use crate::base::member_role::MemberRole;
 pub enum Stage {
     ControlPlane,
     Access,
+    Upgrade,
     Roles,
     ServiceAccounts,
     FailedNodeGroups,
@@ -68,6 +69,15 @@ impl Stage {
                     "Kubernetes access",
                     Worker::Access,
                     "Only when the plan needs the Kubernetes API and is not admitted to it.",
+                )
+            },
+            Self::Upgrade => StageRow {
+                is_entry: true,
+                then: Then::PlanAgainOrFinish,
+                ..stage(
+                    "Kubernetes version",
+                    Worker::Upgrade,
+                    "Each step of an upgrade or a rollback, up to the control plane's last.",
                 )
             },
             Self::Roles => StageRow {
@@ -169,6 +179,7 @@ impl Stage {
 pub enum Worker {
     ControlPlane,
     Access,
+    Upgrade,
     Roles,
     ServiceAccounts,
     AddonsBeforeNodes,
@@ -185,6 +196,7 @@ impl Worker {
         let (assumes, calls_kubernetes): (&[MemberRole], bool) = match self {
             Self::ControlPlane => (&[Roles, Clusters], false),
             Self::Access => (&[Access, Read], true),
+            Self::Upgrade => (&[Addons, NodeGroups, Clusters], false),
             Self::Roles => (&[Roles], false),
             Self::ServiceAccounts | Self::NodeNetworking => (&[ServiceAccounts], true),
             Self::AddonsBeforeNodes | Self::AddonsAfterNodes => (&[Addons], false),

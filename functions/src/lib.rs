@@ -38,7 +38,7 @@ pub use error::FunctionError;
 pub use finish::{Ending, after_interruption};
 pub use lambda::{serve_finish, serve_plan, serve_rollout, serve_stage, serve_trigger};
 
-pub use rollout::{Gate, NestedRun, Standing};
+pub use rollout::{Gate, Lane, NestedRun, Standing};
 pub use run::{Next, Run, load};
 pub use saved::whole_rollout;
 pub use trigger::Triggered;

@@ -6,7 +6,7 @@ use fitout_model::{
         call::{CallError, Fault},
         member_role::MemberRole,
     },
-    engine::pace::{min_interval, poll_interval},
+    engine::pace::{Pace, min_interval, poll_interval},
     fleet::{
         layout::lock_key,
         lock::{self, BucketLock, Holder, LOCAL_PASS_SECONDS, Lease},
@@ -121,7 +121,7 @@ impl<'a> Lock<'a> {
 
 /// A very long run waits longer between its passes than a lease allows for, so that counts as part of the pass.
 fn pass_seconds(environment: &Environment, run: &Run) -> f64 {
-    let longer_wait = min_interval(run.passes + 1).saturating_sub(poll_interval(f64::MAX, false));
+    let longer_wait = min_interval(run.passes + 1).saturating_sub(poll_interval(f64::MAX, Pace::Quick));
     environment.hub.as_ref().map_or(LOCAL_PASS_SECONDS, |hub| hub.function_timeout_seconds) + f64::from(longer_wait)
 }
 

@@ -34,12 +34,15 @@ pub(crate) async fn agree_on_blueprint(store: &Store, run: &mut Request) -> Resu
 pub(crate) async fn agree_on_versions(
     store: &Store,
     rollout: &str,
-    kubernetes: &str,
     lookups: &mut Lookups,
     agreed: &mut BTreeSet<String>,
 ) -> Result<(), FunctionError> {
-    let catalogues = lookups.addons.catalogues.present_mut().filter(|(name, _)| agreed.insert((*name).clone()));
-    let settle = async |(name, catalogue): (&String, &mut Catalogue)| {
+    let catalogues = lookups
+        .addons
+        .catalogues
+        .present_mut()
+        .filter(|((name, kubernetes), _)| agreed.insert(format!("{kubernetes}/{name}")));
+    let settle = async |((name, kubernetes), catalogue): (&(String, String), &mut Catalogue)| {
         let ours = (catalogue.versions.clone(), catalogue.default.clone());
         (catalogue.versions, catalogue.default) =
             agree(store, rollout, &format!("catalogue/{kubernetes}/{name}.json"), &ours).await?;

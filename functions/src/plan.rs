@@ -16,7 +16,7 @@ use fitout_model::{
     },
     engine::{
         draft::Actor,
-        pace::poll_interval,
+        pace::{Pace, poll_interval},
         plan::Plan,
         progress::Progress,
         report::{Report, Status},
@@ -103,7 +103,7 @@ fn keep_waiting(environment: &Environment, run: &mut Run, wait: Wait, what: Stri
     let waited = run.waited_for(wait, environment);
     let since = run.elapsed(environment) - waited;
     run.waiting = Some(Waiting { wait, what, since });
-    run.count_pass(Next::Wait, poll_interval(waited, false).max(5));
+    run.count_pass(Next::Wait, poll_interval(waited, Pace::Quick).max(5));
 }
 
 async fn observe_and_plan(
@@ -135,6 +135,7 @@ async fn observe_and_plan(
         caller_arn: &caller_arn,
         writer_arn: writer_arn.as_deref(),
         has_asked_for_access: run.planned_after.contains(&Stage::Access),
+        has_upgraded: run.planned_after.contains(&Stage::Upgrade),
         approval,
     };
     let inventory = Inventory { cluster, addons, groups };
@@ -173,11 +174,9 @@ async fn observe_and_plan(
             return Ok(plan);
         }
         if let Some(approval) = approval {
-            lookups.narrow_to(&approval.versions);
+            lookups.narrow_to(&approval.versions, &plan.cluster.version);
         } else if let Some(rollout) = &options.rollout {
-            agree_on_versions(&environment.store, rollout, &inventory.cluster.version, &mut lookups, &mut agreed)
-                .await
-                .map_err(Halt::Function)?;
+            agree_on_versions(&environment.store, rollout, &mut lookups, &mut agreed).await.map_err(Halt::Function)?;
         }
     }
 }
@@ -203,9 +202,12 @@ async fn proceed(environment: &Environment, mut run: Run, mut plan: Plan) -> Res
 
 /// The problems go through the store, since a bad file can have more of them than a payload holds.
 async fn stop(environment: &Environment, run: Run, status: Status, findings: Findings) -> Result<Run, FunctionError> {
+    let mut report = Report::without_plan(status, &run.target.cluster, findings, run.elapsed(environment));
     // After an earlier plan, something may have been written.
-    let status = if run.plans == 0 { status } else { Status::Failed };
-    let report = Report::without_plan(status, &run.target.cluster, findings, run.elapsed(environment));
+    if run.plans > 0 {
+        let (plan, progress) = (run.load_plan(environment).await?, run.load_progress(environment).await?);
+        (report.status, report.resources) = (Status::Failed, Report::new(&plan, &progress, run.command, 0.0).resources);
+    }
     save(&environment.store, &run.key(REPORT), &report).await?;
     Ok(Run { next: Next::Finish, stopped: true, waiting: None, ..run })
 }

@@ -61,6 +61,10 @@ impl Work for Turn<'_> {
             Decision::Pending(detail) => (State::Pending, detail.into()),
             Decision::Installed(detail) => (State::Installed, detail.into()),
             Decision::Wait(detail) => (State::Waiting, detail),
+            Decision::Sleep { until, detail } => {
+                self.progress.moved_at = Some(until);
+                (State::Waiting, detail)
+            }
             Decision::Act(_) => (State::Waiting, "the change is not visible yet".into()),
             Decision::Fail(problem) => return self.fail(problem, findings),
         };
@@ -91,7 +95,7 @@ impl Turn<'_> {
             let Verdict { decision, notices } = desired.decide(&live, memory, &situation);
             findings.notices.extend(notices);
             if matches!(decision, Decision::Wait(_)) {
-                self.count_nodes::<R>(&live, aws).await;
+                self.count_nodes(desired, &live, aws).await;
             }
             let Decision::Act(steps) = decision else { return decision };
             if steps.iter().any(|step| taken.contains(step)) {
@@ -108,7 +112,9 @@ impl Turn<'_> {
                     self.progress.attempts,
                     &json!(step).to_string(),
                 );
-                match Box::pin(step.perform(&token, aws, &self.plan.cluster)).await {
+                let role = step.member_role().unwrap_or(self.task.writer());
+                let perform = async { step.perform(&token, clients.acting_as(role).await?, &self.plan.cluster).await };
+                match Box::pin(perform).await {
                     Ok(update_id) => self.progress.accepted(&effects, update_id, self.run.elapsed(self.environment)),
                     Err(error) => return after_error::<R>(Some(&step), &error, memory, &self.situation()),
                 }
@@ -127,7 +133,7 @@ impl Turn<'_> {
         Decision::Act(taken)
     }
 
-    async fn count_nodes<R: Driver>(&mut self, live: &R::Live, aws: &Aws) {
+    async fn count_nodes<R: Driver>(&mut self, desired: &R, live: &R::Live, aws: &Aws) {
         let (situation, last) = (self.situation(), self.progress.nodes);
         if situation.now - last.map_or(self.progress.since, |it| it.at) < RECOUNT_SECONDS {
             return;
@@ -137,7 +143,7 @@ impl Turn<'_> {
             && self.plan.options.kubernetes != KubernetesUse::Skip
             && self.plan.cluster.public_cidrs.is_some()
             && last.is_none_or(|it| it.are_ready);
-        if let Some(count) = Box::pin(R::count_nodes(live, aws, &situation, may_call_kubernetes)).await {
+        if let Some(count) = Box::pin(desired.count_nodes(live, aws, &situation, may_call_kubernetes)).await {
             self.progress.counted(count);
         }
     }

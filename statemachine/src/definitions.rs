@@ -37,9 +37,11 @@ fn cluster() -> Definition {
     let mut states = vec![begin(false, "Plan")];
     states
         .extend(plan().until_done([rule("$.next", "Finish", "Finish")].into_iter().chain(entries).collect(), "Finish"));
-    let following = Stage::all().skip(1).map(Stage::title).chain(["Finish"]);
-    for (stage, following) in Stage::all().zip(following) {
+    for stage in Stage::all() {
         let row = stage.row();
+        // Only Plan leads to a stage that leads back to it.
+        let following =
+            Stage::all().find(|it| *it > stage && it.row().then == Then::Continue).map_or("Finish", Stage::title);
         let invoke = Invoke {
             name: row.title,
             comment: row.comment,
@@ -89,7 +91,7 @@ fn rollout() -> Definition {
         batch("Gate"),
         step(
             "Gate",
-            "Counts the batch's failures, or looks at the health of earlier clusters, and opens the next batch only if the failures are tolerated.",
+            "Reads reports, looks at the health of earlier clusters or for a person's answer, and opens the next batch only if the failures are tolerated.",
             json!({"step": "Gate", "gate.$": "$"}),
         ),
     ];

@@ -106,7 +106,7 @@ pub fn ending(function: &str, parameters: Value, comment: &str) -> [State; 5] {
     ]
 }
 
-/// Runs the cluster machine for each item of `$.runs`.
+/// For each item of `$.lanes`, runs the cluster machine again and again, for as long as the function gives it clusters.
 pub fn batch(next: &str) -> State {
     let errors = [
         "StepFunctions.SdkClientException",
@@ -117,18 +117,32 @@ pub fn batch(next: &str) -> State {
     let cluster = json!({
         "Type": "Task",
         "Resource": "arn:${Partition}:states:::states:startExecution.sync:2",
-        "Parameters": {"StateMachineArn": "${ClusterMachine}", "Name.$": "$.name", "Input.$": "$.input"},
+        "Parameters": {"StateMachineArn": "${ClusterMachine}", "Name.$": "$.run.name", "Input.$": "$.run.input"},
         "ResultPath": null,
         "Retry": [retry(&errors, 2, 2.0, 4, 30)],
-        "Catch": [{"ErrorEquals": ["States.ALL"], "ResultPath": null, "Next": "Cluster failed"}],
-        "End": true
-    });
+        "Catch": catch("Take"),
+        "Next": "Take" });
+    let take = Invoke {
+        name: "Take",
+        comment: "Takes the wave's next cluster, unless too many have failed.",
+        function: "Rollout",
+        parameters: json!({"step": "Take", "lane.$": "$"}),
+        may_be_in_a_vpc: false,
+        catch: catch("Lane done"),
+    };
+    let states = [
+        take.then("Taken?"),
+        choice("Taken?", vec![rule("$.next", "Continue", "Pace")], "Lane done"),
+        wait("Pace", "Cluster"),
+        ("Cluster".into(), cluster),
+        ("Lane done".into(), json!({"Type": "Succeed", "OutputPath": "$.lane"})),
+    ];
     let map = json!({
         "Type": "Map",
         "Comment": "One failed item would stop the others, so each catches its own failure and the gate reads the reports.",
-        "ItemsPath": "$.runs",
+        "ItemsPath": "$.lanes",
         "MaxConcurrency": 40,
-        "ItemProcessor": {"StartAt": "Cluster", "States": {"Cluster": cluster, "Cluster failed": {"Type": "Succeed"}}},
+        "ItemProcessor": {"StartAt": "Take", "States": Value::from_iter(states)},
         "ResultPath": null,
         "Catch": catch("Finish"),
         "Next": next

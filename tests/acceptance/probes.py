@@ -13,6 +13,8 @@ CANNOT_BE_PROVOKED = {
     "unscheduledStatus": "it needs a cluster with no nodes for a quarter of an hour",
     "oneMinorAtATime": "it would take the nodes' networking back by two versions",
     "refuseWhileClusterUpdating": "it needs an update of the control plane",
+    "insightsBlockUpgrades": "it needs a cluster that is not ready for its next version",
+    "groupsMustMatchCluster": "it needs two upgrades of the control plane",
     "serviceLinkedRoleRace": "it needs an account that has never had a node group",
     "nodeGroupChecksRole": "a group that was accepted would take half an hour to fail",
     "capabilityRoleGetsAnEntry": "capabilities are billed apart",

@@ -1,4 +1,4 @@
-"""What a simulated rollout costs under IAM's throttling. FITOUT_FLEETS lists the sizes."""
+"""What a simulated rollout costs under IAM's throttling. FITOUT_FLEETS lists the sizes, and FITOUT_ACCOUNTS the accounts."""
 
 import json
 import os
@@ -8,14 +8,14 @@ from collections import Counter
 from harness import FITOUT, ROOT, scratch, write
 
 SIZES = [int(size) for size in os.environ.get("FITOUT_FLEETS", "100 1000").split()]
-ACCOUNTS = 50
+ACCOUNTS = int(os.environ.get("FITOUT_ACCOUNTS", "50"))
 # IAM's status for it. A trace has no error codes.
 THROTTLED = 400
 
 
 def roll_out(folder, size, *flags):
     """Returns the report, and what the process used."""
-    # An account's clusters are neighbours, so that they share a batch and compete for its IAM calls.
+    # An account's clusters are neighbours in the list, and compete for its IAM calls.
     targets = [
         {"name": f"cluster-{number}", "account": str(10**11 + number * ACCOUNTS // size), "region": "us-east-1"}
         for number in range(size)
@@ -34,12 +34,13 @@ def roll_out(folder, size, *flags):
 
 
 def count_calls(path):
-    calls = throttled = 0
+    calls = of_iam = throttled = 0
     with open(path) as trace:
         for line in map(json.loads, trace):
             calls += "operation" in line
+            of_iam += line.get("service") == "iam"
             throttled += line.get("service") == "iam" and line["status"] == THROTTLED
-    return calls, throttled
+    return calls, of_iam, throttled
 
 
 def main():
@@ -48,11 +49,12 @@ def main():
             report, usage = roll_out(folder, size)
             # Writing a trace takes time and memory, so the calls are counted in a second run with the same seed.
             roll_out(folder, size, "--trace", folder / "trace.jsonl")
-            calls, throttled = count_calls(folder / "trace.jsonl")
+            calls, of_iam, throttled = count_calls(folder / "trace.jsonl")
         statuses = Counter(cluster["status"] for cluster in report["clusters"])
         print(
             f"{size} clusters: {usage.ru_utime + usage.ru_stime:.1f} CPU seconds, peak {usage.ru_maxrss / 1024:.0f} MiB,"
-            f" {report['seconds']:.0f} simulated seconds, {throttled} of {calls} calls throttled, {dict(statuses)}"
+            f" {report['seconds']:.0f} simulated seconds, {calls} calls, {throttled} of IAM's {of_iam} throttled,"
+            f" {dict(statuses)}"
         )
 
 

@@ -47,12 +47,12 @@ def run(*command, cwd=None, **environment):
     return finished.stdout
 
 
-def simulate(spec, world, seed=0):
+def simulate(spec, world, seed=0, *options):
     """Returns the report, the trace and the world afterwards of an apply that succeeds."""
     with scratch() as folder:
         before, after, trace = write(folder / "before.json", world), folder / "after.json", folder / "trace.jsonl"
         flags = ["--world", before, "--save-world", after, "--trace", trace, "--seed", seed]
-        report = run(FITOUT, "apply", spec, "--simulate", "--output", "json", *flags)
+        report = run(FITOUT, "apply", spec, "--simulate", "--output", "json", *flags, *options)
         return json.loads(report), read_trace(trace), json.loads(after.read_text())
 
 

@@ -7,6 +7,7 @@ import subprocess
 import urllib.request
 
 import pytest
+from control_plane import BIN, api_server
 from servers import FITOUT, ROOT, client, free_port, routing, serving, url
 
 MEMBER = "111122223333"
@@ -107,3 +108,18 @@ def moto(hub):
         request = urllib.request.Request(f"{url(port)}/moto-api/config", settings, {"Content-Type": "application/json"})
         urllib.request.urlopen(request).close()
         yield port
+
+
+@pytest.fixture
+def api(tmp_path):
+    if not BIN:
+        pytest.skip("kube-apiserver is not installed")
+    with api_server(tmp_path) as api:
+        yield api
+
+
+@pytest.fixture
+def cluster(api):
+    """As `api`, with pods that are scheduled and run."""
+    with api.with_controllers():
+        yield api

@@ -3,22 +3,15 @@
 import base64
 import contextlib
 import json
-import os
 import select
 import socket
-import ssl
 import subprocess
 import threading
-import urllib.error
-import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, urlparse
+from urllib.parse import urlparse
 
-import pytest
 from servers import FITOUT, fitout, free_port, serving, url, wait_until
 
-BIN = os.environ.get("KUBERNETES_BIN")
-pytestmark = pytest.mark.skipif(not BIN, reason="kube-apiserver is not installed")
 
 SPEC = """
 apiVersion: eksctl.io/v1alpha5
@@ -34,88 +27,15 @@ iam:
 ROLE = "eks.amazonaws.com/role-arn"
 
 
-class Authenticator(BaseHTTPRequestHandler):
-    """Stands in for EKS's token webhook, and admits a presigned GetCallerIdentity that covers the cluster's name."""
-
-    def do_POST(self):
-        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        token = review["spec"]["token"]
-        query = parse_qs(urlparse(base64.urlsafe_b64decode(token.removeprefix("k8s-aws-v1.") + "==").decode()).query)
-        is_valid = query["Action"] == ["GetCallerIdentity"] and "x-k8s-aws-id" in query["X-Amz-SignedHeaders"][0]
-        review["status"] = {"authenticated": is_valid, "user": {"username": "fitout", "groups": ["system:masters"]}}
-        body = json.dumps(review).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def api(tmp_path):
-    """Yields the server's URL and the file of its certificate authority."""
-    etcd, peers, port = free_port(), free_port(), free_port()
-    subprocess.run(["openssl", "genrsa", "-out", tmp_path / "key.pem", "2048"], check=True, capture_output=True)
-    (tmp_path / "tokens.csv").write_text("admin-token,admin,1,system:masters\n")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Authenticator) as webhook:
-        threading.Thread(target=webhook.serve_forever, daemon=True).start()
-        settings = {
-            "clusters": [{"name": "it", "cluster": {"server": url(webhook.server_port)}}],
-            "contexts": [{"name": "it", "context": {"cluster": "it"}}],
-            "current-context": "it",
-        }
-        (tmp_path / "webhook.json").write_text(json.dumps({"apiVersion": "v1", "kind": "Config", **settings}))
-        store = [
-            f"{BIN}/etcd",
-            f"--listen-client-urls={url(etcd)}",
-            f"--advertise-client-urls={url(etcd)}",
-            f"--listen-peer-urls={url(peers)}",
-        ]
-        flags = f"""--etcd-servers={url(etcd)} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port}
-            --endpoint-reconciler-type=none --cert-dir=certs --authorization-mode=RBAC --token-auth-file=tokens.csv
-            --authentication-token-webhook-config-file=webhook.json --service-account-issuer=https://127.0.0.1
-            --service-account-key-file=key.pem --service-account-signing-key-file=key.pem"""
-        with (
-            serving(store, etcd, tmp_path / "etcd.log"),
-            serving([f"{BIN}/kube-apiserver", *flags.split()], port, tmp_path / "api.log"),
-        ):
-            yield f"https://127.0.0.1:{port}", tmp_path / "certs" / "apiserver.crt"
-        webhook.shutdown()
-
-
 def test_a_foreign_annotation_survives_and_a_second_apply_changes_nothing(api, tmp_path):
-    endpoint, authority = api
-
     def call(path, body=None):
-        headers = {"Authorization": "Bearer admin-token", "Content-Type": "application/json"}
-        request = urllib.request.Request(
-            f"{endpoint}/api/v1/namespaces/{path}", body and json.dumps(body).encode(), headers
-        )
-        try:
-            with urllib.request.urlopen(request, context=ssl.create_default_context(cafile=authority)) as reply:
-                return json.load(reply)["metadata"]
-        except urllib.error.URLError:
-            return None
+        return api.call(f"api/v1/namespaces/{path}", body)["metadata"]
 
-    wait_until(lambda: call("default"), "the default namespace")
     theirs = {"example.com/owner": "them", ROLE: "arn:aws:iam::111122223333:role/old"}
     assert call("default/serviceaccounts?fieldManager=someone", {"metadata": {"name": "cart", "annotations": theirs}})
 
-    cluster = {"endpoint": endpoint, "certificateAuthority": base64.b64encode(authority.read_bytes()).decode()}
-    (tmp_path / "world.json").write_text(json.dumps({"cluster": cluster}))
-    (tmp_path / "cluster.yaml").write_text(SPEC)
-    port = free_port()
-    with serving(
-        [FITOUT, "sim", "serve", "--port", port, "--speed", 50, "--world", "world.json"],
-        port,
-        tmp_path / "simulator.log",
-    ):
-        first, second = (
-            fitout("apply", tmp_path / "cluster.yaml", "--local", "--yes", AWS_ENDPOINT_URL=url(port)) for _ in range(2)
-        )
+    with api.behind_eks() as run:
+        first, second = (run("apply --yes", SPEC) for _ in range(2))
     assert first.returncode == 0, first
     assert "Nothing to change." in second.stdout, second
 
@@ -148,7 +68,7 @@ def proxy(port):
 
 
 def test_calls_obey_https_proxy_and_still_verify_the_server(api, tmp_path):
-    endpoint, authority = api
+    endpoint, authority = api.endpoint, api.authority
     # Nothing listens here, so only the proxy can reach the server.
     unreachable = f"127.0.0.1:{free_port()}"
     stranger = tmp_path / "stranger.crt"

@@ -35,6 +35,7 @@ pub trait Driver: Resource<Step: Perform> {
 
     /// For a kind that has nodes. No decision depends on it, so a read that fails gives `None`.
     fn count_nodes(
+        &self,
         _: &Self::Live,
         _: &Aws,
         _: &Situation,
@@ -45,6 +46,10 @@ pub trait Driver: Resource<Step: Perform> {
 }
 
 pub trait Perform {
+    /// The member role that takes the step, where that is not the one that writes its kind.
+    fn member_role(&self) -> Option<MemberRole> {
+        None
+    }
     /// Returns the id of the update that the step started, if it started one. `token` makes a repeat harmless.
     fn perform(
         &self,

@@ -3,11 +3,11 @@
 use std::{cell::RefCell, collections::BTreeMap, convert::Infallible, time::Duration};
 
 use fitout_access::Environment;
-use fitout_functions::{Ending, Function, Gate, Run, after_interruption};
+use fitout_functions::{Ending, Function, Gate, Lane, Run, after_interruption};
 use fitout_model::{
     base::problem::{Problem, internal_problem},
     engine::report::Report,
-    fleet::hub::Machine,
+    fleet::{hub::Machine, layout::answer_key},
 };
 use fitout_runner::{Finished, Machines, Platform};
 use serde::Deserialize;
@@ -100,6 +100,25 @@ impl Observer<'_> {
         self.embedded.environment.seconds() - self.began
     }
 
+    async fn follow_rollout(&self, output: &Value, screen: &mut Screen) {
+        if let Ok(lane) = Lane::deserialize(output) {
+            return screen.follow_lane(&lane, self.seconds());
+        }
+        let Ok(gate) = Gate::deserialize(output) else { return };
+        screen.follow_rollout(&gate, self.seconds());
+        // Nobody else can reach this process's store. A simulation never asks.
+        if let Some(wave) = gate.awaited_wave() {
+            let is_approved = self.embedded.fleet.is_some() || screen.ask(&format!("Start wave {wave}?")).await;
+            // If this fails, the gate asks again.
+            let _ = self
+                .embedded
+                .environment
+                .store
+                .put(&answer_key(&gate.execution, wave), is_approved.to_string().into())
+                .await;
+        }
+    }
+
     async fn keep_time(&self) -> Infallible {
         let Some(screen) = &self.screen else { return std::future::pending().await };
         let interval = Duration::from_secs(if self.embedded.fleet.is_some() { 5 } else { 1 });
@@ -136,9 +155,7 @@ impl Platform for Observer<'_> {
         } else if let Some(screen) = &self.screen {
             let (mut screen, environment) = (screen.lock().await, &self.embedded.environment);
             match function {
-                Function::Rollout => {
-                    Gate::deserialize(output).iter().for_each(|gate| screen.follow_rollout(gate, self.seconds()))
-                }
+                Function::Rollout => self.follow_rollout(output, &mut screen).await,
                 _ => {
                     if let Ok(run) = Run::deserialize(output) {
                         screen.follow(&run, run.elapsed(environment), environment).await;

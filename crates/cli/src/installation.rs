@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use aws_sdk_sfn::{Client, operation::describe_execution::DescribeExecutionOutput, types::ExecutionStatus};
 use fitout_access::{Bucket, Environment, OrCallError, Store, if_found};
-use fitout_functions::{Ending, Gate, NestedRun, Run};
+use fitout_functions::{Ending, Gate, Lane, NestedRun, Run};
 use fitout_model::{
     base::{
         call::{CallError, Fault},
@@ -176,7 +176,7 @@ impl Installation {
     }
 
     /// They are only shown, so one that cannot be read is passed over.
-    async fn look_at_nested(&self, gate: &Gate, screen: &mut Screen, seconds: f64) {
+    async fn look_at_nested(&self, lanes: &[Lane], screen: &mut Screen, seconds: f64) {
         let look = async |nested: &NestedRun| {
             let arn = format!("{}:{}", self.machine.replacen(":stateMachine:", ":execution:", 1), nested.name);
             let request = self.client.get_execution_history().execution_arn(arn).reverse_order(true).max_results(20);
@@ -184,7 +184,7 @@ impl Installation {
             let newest = history.events().iter().find_map(|event| event.state_exited_event_details()?.output())?;
             serde_json::from_str::<Run>(newest).ok().filter(|run| !run.started_at.is_empty())
         };
-        let runs = futures::future::join_all(gate.runs.iter().take(MOST_FOLLOWED).map(look)).await;
+        let runs = futures::future::join_all(lanes.iter().flat_map(|it| &it.run).take(MOST_FOLLOWED).map(look)).await;
         screen.stop_following_nested(|execution| runs.iter().flatten().all(|run| run.execution != execution));
         for run in runs.iter().flatten() {
             screen.follow_nested(run, seconds, &self.environment).await;
@@ -207,15 +207,20 @@ impl Installation {
         }
         let ended = state.stop_date.filter(|_| state.status != ExecutionStatus::Running).map(|time| time.as_secs_f64());
         let seconds = ended.unwrap_or(self.environment.seconds()) - state.start_date.as_secs_f64();
-        let is_a_gate = |gate: &Gate| gate.standing.is_some();
-        match outputs().find_map(|output| serde_json::from_str(output).ok().filter(is_a_gate)) {
-            Some(gate) => {
-                screen.follow_rollout(&gate, seconds);
-                self.look_at_nested(&gate, screen, seconds).await;
-            }
-            None if is_a_run(last) => screen.follow(last, seconds, &self.environment).await,
-            None => {}
+        let is_a_gate = |gate: &Gate| gate.standing.is_some() && !gate.started_at.is_empty();
+        let gate_in = |output: &str| serde_json::from_str(output).ok().filter(is_a_gate);
+        // The newest output of each lane, since the gate opened them.
+        let mut lanes: Vec<Lane> =
+            outputs().take_while(|it| gate_in(it).is_none()).filter_map(|it| serde_json::from_str(it).ok()).collect();
+        lanes.sort_by_key(|it| it.lane);
+        lanes.dedup_by_key(|it| it.lane);
+        match (lanes.iter().max_by_key(|it| it.taken), outputs().find_map(gate_in)) {
+            (Some(newest), _) => screen.follow_lane(newest, seconds),
+            (None, Some(gate)) => screen.follow_rollout(&gate, seconds),
+            (None, None) if is_a_run(last) => screen.follow(last, seconds, &self.environment).await,
+            (None, None) => {}
         }
+        self.look_at_nested(&lanes, screen, seconds).await;
         if ended.is_none() {
             screen.tick(seconds);
         }

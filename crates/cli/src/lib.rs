@@ -83,6 +83,7 @@ pub fn main() -> ExitCode {
             Command::Apply(args) => run::change(options::Command::Apply, &args, cli.output).await,
             Command::Destroy(args) => run::change(options::Command::Destroy, &args, cli.output).await,
             Command::Rollout(args) => rollout::rollout(&args, cli.output).await,
+            Command::Approve(args) => unless_refused(rollout::approve(&args, cli.output).await, cli.output),
             Command::Inventory(args) => inventory::inventory(&args, cli.output).await,
             Command::Blueprint(command) => {
                 unless_refused(blueprints::blueprint(&command, cli.output).await, cli.output)

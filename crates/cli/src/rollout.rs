@@ -2,8 +2,10 @@
 
 use std::process::ExitCode;
 
+use aws_sdk_sfn::types::ExecutionStatus;
 use fitout_model::{
     base::{
+        call::CallError,
         code::Code,
         problem::{Notice, Problem},
     },
@@ -12,18 +14,21 @@ use fitout_model::{
         report::{Report, Status},
     },
     fleet::{
+        layout::{AWAITED_WAVE, answer_key, run_key, run_name},
         request::Request,
         rollout::{DEFAULT_BAKE_SECONDS, RolloutRequest},
         saved::SavedJob,
     },
 };
+use serde_json::json;
 
 use crate::{
-    args::{HowArgs, Output, RolloutArgs},
+    args::{ApproveArgs, HowArgs, Output, RolloutArgs},
     display::Screen,
     engine::{Engine, Job},
     exit_code_of_a_plan,
     file::SourceFile,
+    installation::Installation,
     run::{Consent, unless_confirmed},
     targets::Scene,
 };
@@ -44,6 +49,7 @@ pub async fn rollout(args: &RolloutArgs, output: Output) -> ExitCode {
         let request = RolloutRequest {
             concurrency: args.concurrency,
             tolerate: args.tolerate,
+            approve_waves: args.approve_waves,
             bake_seconds: args.bake.unwrap_or(DEFAULT_BAKE_SECONDS),
             ..args.fleet.request(run, file.as_ref())?
         };
@@ -126,4 +132,36 @@ async fn ask_first(engine: &Engine, request: RolloutRequest, screen: &mut Screen
         Some(ending) => ending,
         None => carry_out(engine, of_plan(&name, Request::default()), screen).await,
     }
+}
+
+/// Answers for the wave that the rollout is waiting at, and never for a later one.
+pub async fn approve(args: &ApproveArgs, output: Output) -> Result<(), Problem> {
+    let installation = Installation::find(&args.aws, None).await?;
+    let (execution, store) = (installation.existing(&args.run).await?, installation.store());
+    let (run, unusable) = (run_name(&args.run), |error: CallError| error.problem(&args.run));
+    let refusal =
+        |message: String| Problem::new(Code::InvalidInput, run, message, "`fitout watch` shows where it stands.");
+    let awaited = store
+        .get(&run_key(run, AWAITED_WAVE))
+        .await
+        .map_err(unusable)?
+        .filter(|_| execution.status == ExecutionStatus::Running);
+    let wave: i64 = awaited
+        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+        .ok_or_else(|| refusal("that run is not waiting for approval".into()))?;
+    let (answer, word) = if args.decline { ("false", "declined") } else { ("true", "approved") };
+    if store.agree(&answer_key(run, wave), answer.into()).await.map_err(unusable)? != answer {
+        return Err(refusal(format!("wave {wave} has had the other answer already")));
+    }
+    match output {
+        Output::Json => crate::json::print_outcome(
+            Status::Succeeded,
+            &Default::default(),
+            json!({"run": run, "wave": wave, "approved": !args.decline}),
+        ),
+        Output::Text | Output::Markdown => {
+            Screen::new(output).line(&format!("Wave {wave} is {word}. The rollout sees that within ten minutes."))
+        }
+    }
+    Ok(())
 }

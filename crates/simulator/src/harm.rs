@@ -10,7 +10,7 @@ use crate::{
         state::State,
         world::{Addon, NodeGroup, Role},
     },
-    services::eks::{catalogue, credentials::allows},
+    services::eks::{catalogue, catalogue::numbers, credentials::allows, upgrades::minor},
 };
 
 impl State {
@@ -40,6 +40,7 @@ impl State {
             works.insert(format!("what the nodes of {} need", group.name), self.why_not_ready(group).is_none());
             works.insert(format!("the launch template of {}", group.name), self.template_data(group).is_some());
         }
+        works.extend(self.version_rules(&groups));
         if self.world.foreign_nodes > 0 {
             let role = self.node_role(&NodeGroup::default());
             works.insert("the CNI of the unmanaged nodes".into(), self.has_cni() && self.vpc_cni_has_credentials(role));
@@ -65,6 +66,42 @@ impl State {
             works.extend(has_them.map(|has_them| (format!("the credentials of {}", addon.name), has_them)));
         }
         works
+    }
+
+    /// Kubernetes' version skew policy, and Karpenter's compatibility matrix.
+    fn version_rules(&self, groups: &[&NodeGroup]) -> Vec<(String, bool)> {
+        let server = minor(self.version());
+        let copy = |name: &str| self.world.self_managed.iter().find(|it| it.name == name)?.version.as_deref();
+        let proxy = self.addon("kube-proxy").map(|it| it.version.as_str()).or(copy("kube-proxy")).map(minor);
+        let foreign = self.world.foreign_node_version.as_deref().filter(|_| self.world.foreign_nodes > 0);
+        // During an update a group has nodes of both versions.
+        let kubelets = groups.iter().flat_map(|it| {
+            [
+                (it.name.clone(), minor(&it.version)),
+                (format!("{}'s new nodes", it.name), minor(&it.update.as_ref().map_or(*it, |it| &it.result).version)),
+            ]
+        });
+        let is_supported = |it: u64| it <= server && server - it <= 3;
+        let mut rules = Vec::from_iter(proxy.map(|it| ("the version skew of kube-proxy".to_owned(), is_supported(it))));
+        for (name, kubelet) in kubelets.chain(foreign.map(|it| ("the unmanaged nodes".into(), minor(it)))) {
+            rules.push((
+                format!("the version skew of {name}"),
+                is_supported(kubelet) && proxy.is_none_or(|it| it.abs_diff(kubelet) <= 3),
+            ));
+        }
+        let newest = |version: &str| match numbers(version)[..] {
+            [0, ..] | [1, 0, ..5] => 30,
+            [1, ..2, ..] => 31,
+            [1, ..5, ..] => 32,
+            [1, 5, ..] => 33,
+            [1, ..9, ..] => 34,
+            [1, ..13, ..] => 35,
+            _ => u64::MAX,
+        };
+        rules.extend(
+            copy("karpenter").map(|it| ("Karpenter's support for the cluster".to_owned(), server <= newest(it))),
+        );
+        rules
     }
 
     /// `None` for an add-on that needs none. `node_role` is the role that its pods get from a group.

@@ -36,8 +36,20 @@ impl State {
             cluster.created_at.get_or_insert(self.world.clock);
         }
         if let Some(update) = &cluster.update {
-            self.world.updates.push(Update { id: update.id.clone(), status: "InProgress".into(), ..Update::default() });
+            let version = Some(update.version.clone()).filter(|_| update.settings.is_none());
+            let record = Update {
+                id: update.id.clone(),
+                status: "InProgress".into(),
+                r#type: version.as_ref().map(|_| "VersionUpdate".into()),
+                version,
+                created_at: self.world.clock,
+                ..Update::default()
+            };
+            // A saved world has it already.
+            let is_new = self.world.updates.iter().all(|it| it.id != record.id);
+            self.world.updates.extend(is_new.then_some(record));
         }
+        self.world.open_log_group(self.world.cluster.created_at);
         self.set_up_roles();
         self.set_up_addons();
         for profile in &mut self.world.fargate_profiles {

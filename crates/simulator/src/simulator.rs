@@ -204,7 +204,7 @@ fn decode(request: &Request<Bytes>) -> Call {
         "eks" => eks::decode(request),
         "s3" => s3::decode(request),
         "cloudformation" if is_an_answer => Some("Respond".to_owned()).zip(serde_json::from_slice(request.body()).ok()),
-        "states" | "events" | "ssm" => {
+        "states" | "events" | "logs" | "ssm" => {
             let operation = header(request, "x-amz-target").and_then(|target| target.rsplit('.').next());
             operation.map(str::to_owned).zip(serde_json::from_slice(request.body()).ok())
         }
@@ -280,7 +280,7 @@ impl State {
             "eks" => (429, "TooManyRequestsException"),
             "iam" | "sts" => (400, "Throttling"),
             "ec2" => (503, "RequestLimitExceeded"),
-            "ssm" => (400, "ThrottlingException"),
+            "ssm" | "logs" => (400, "ThrottlingException"),
             _ => return None,
         };
         let rate = self.world.behaviour.throttle_rate;
@@ -319,6 +319,7 @@ impl State {
             "sts" => self.sts(call),
             "ec2" => self.ec2(call),
             "ssm" => self.ssm(call),
+            "logs" => self.logs(call),
             "kubernetes" => self.kubernetes(call),
             "states" | "events" | "cloudformation" => self.hub_service(call),
             "unsigned" => fault(403, "MissingAuthenticationTokenException", "The request is not signed"),

@@ -15,7 +15,7 @@ use serde_json::json;
 
 use crate::core::{state::hash, wire::Call};
 
-const SERVICES: [&str; 8] = ["cloudformation", "ec2", "eks", "events", "iam", "ssm", "states", "sts"];
+const SERVICES: [&str; 9] = ["cloudformation", "ec2", "eks", "events", "iam", "logs", "ssm", "states", "sts"];
 
 /// A file, with the hashes of the lines that it holds.
 type Tap = (File, HashSet<u64>);

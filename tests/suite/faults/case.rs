@@ -13,7 +13,11 @@ use crate::{
 pub enum Job {
     Apply,
     /// Of a cluster whose control plane has gone from 1.32 to 1.33.
+    Follow,
+    /// From 1.32 to 1.34.
     Upgrade,
+    /// From 1.33 to 1.32, after an upgrade without faults.
+    Rollback,
     Destroy,
 }
 
@@ -45,13 +49,16 @@ impl Case {
         let rng = &mut Rng::with_seed(Rng::with_seed(seed).u64(..));
         let first = Draft(std::array::from_fn(|_| rng.u8(..POSITIONS)));
         let mut draft = first;
-        let job = one_of(rng, [Job::Apply, Job::Apply, Job::Apply, Job::Apply, Job::Upgrade, Job::Destroy]);
+        let job = one_of(
+            rng,
+            [Job::Apply, Job::Apply, Job::Apply, Job::Apply, Job::Follow, Job::Upgrade, Job::Rollback, Job::Destroy],
+        );
         let earlier = (rng.u8(..3) == 0 || job != Job::Apply).then(|| {
             (0..rng.u8(1..8)).for_each(|_| draft.0[rng.usize(..KNOBS)] = rng.u8(..POSITIONS));
             (first, (0..rng.u8(..4)).map(|_| (rng.u8(..MEDDLINGS), rng.usize(..8))).collect())
         });
         let mut world = Self::world(rng);
-        if job == Job::Upgrade {
+        if ![Job::Apply, Job::Destroy].contains(&job) {
             world["cluster"]["version"] = json!("1.32");
         }
         if seed % 4 == 3 {
@@ -91,9 +98,24 @@ impl Case {
         }
     }
 
+    /// The version that the file's groups must end at.
+    pub fn version(&self) -> Option<&'static str> {
+        match self.job {
+            Job::Follow => Some("1.33"),
+            Job::Upgrade => Some("1.34"),
+            Job::Rollback => Some("1.32"),
+            Job::Apply | Job::Destroy => None,
+        }
+    }
+
     pub fn text(&self) -> String {
-        let settings = r#"{"deletionProtection": true, "cloudWatch": {"clusterLogging": {"enableTypes": ["audit"]}}, "#;
-        self.draft.text().replacen('{', if self.configures { settings } else { "{" }, 1)
+        let mut spec: Value = serde_json::from_str(&self.draft.text()).unwrap();
+        spec["metadata"]["version"] = json!(self.version());
+        if self.configures {
+            spec["deletionProtection"] = json!(true);
+            spec["cloudWatch"] = json!({"clusterLogging": {"enableTypes": ["audit"], "logRetentionInDays": 30}});
+        }
+        spec.to_string()
     }
 
     pub fn options(&self) -> Value {
@@ -101,7 +123,7 @@ impl Case {
         match self.job {
             Job::Destroy => json!({}),
             job => {
-                json!({"prune": self.prunes, "replace": [self.draft.replace()], "upgrade": job == Job::Upgrade, "adopt": adopt})
+                json!({"prune": self.prunes, "replace": [self.draft.replace()], "upgrade": job == Job::Follow || job == Job::Upgrade, "rollback": job == Job::Rollback, "adopt": adopt})
             }
         }
     }
@@ -119,7 +141,7 @@ impl Case {
             },
         });
         let switches = "recreateInPlace createAddonChecksRole nodeGroupChecksRole preserveOnCreate oneMinorAtATime serviceLinkedRoleRace \
-            refuseWhileClusterUpdating";
+            refuseWhileClusterUpdating insightsBlockUpgrades";
         switches.split(' ').for_each(|switch| world["behaviour"][switch] = json!(rng.bool()));
         if rng.bool() {
             let copies = ["vpc-cni", "kube-proxy", "coredns"].map(|name| json!({"name": name, "outdated": rng.bool()}));

@@ -104,7 +104,7 @@ enum Purpose {
 fn purpose_of(request: &HttpRequest) -> Option<Purpose> {
     let (signature, body) = (request.headers().get("authorization")?, request.body().bytes()?);
     let is_read = match signature.split('/').nth(3)? {
-        "eks" => request.method() == "GET",
+        "eks" => request.method() == "GET" || request.uri().ends_with("/insights"),
         "iam" | "ec2" => {
             ["Get", "List", "Describe"].iter().any(|verb| body.starts_with(format!("Action={verb}").as_bytes()))
         }

@@ -22,7 +22,7 @@ use self::{
     case::{Case, Job},
     chaos::{Chaos, Odds},
     verdict::{
-        assert_converged, assert_same_end, assert_true_cause, assert_upgraded, is_anything_under_way, shows_garbling,
+        assert_at_version, assert_converged, assert_same_end, assert_true_cause, is_anything_under_way, shows_garbling,
     },
 };
 use crate::{
@@ -100,8 +100,14 @@ async fn world_before(case: &Case, seed: u64) -> World {
     let world = Installed::new(&case.world.to_string(), passing_all()).simulator.world();
     let Some((draft, meddlings)) = &case.earlier else { return world };
     let mut world = undisturbed(world, &draft.text(), &input(&draft.text(), json!({})), seed).await;
+    if case.job == Job::Rollback {
+        let mut spec: Value = serde_json::from_str(&draft.text()).unwrap();
+        spec["metadata"]["version"] = json!("1.33");
+        let (spec, upgradable) = (spec.to_string(), World::parse(&world.to_string()).unwrap());
+        world = undisturbed(upgradable, &spec, &input(&spec, json!({"upgrade": true})), seed).await;
+    }
     meddlings.iter().for_each(|(how, which)| meddle(&mut world, *how, *which));
-    if case.job == Job::Upgrade {
+    if case.job == Job::Follow {
         world["cluster"]["version"] = json!("1.33");
     }
     World::parse(&world.to_string()).unwrap()
@@ -188,8 +194,9 @@ async fn simulate(seed: u64) -> Vec<Value> {
     assert_nothing_foreign_is_lost(&before, &chaos.world());
     assert_settled(&chaos, &spec, &input).await;
     assert_eq!(chaos.world()["cluster"]["deletionProtection"], case.configures);
-    if case.job == Job::Upgrade {
-        assert_upgraded(&chaos.world(), &serde_saphyr::from_str(&spec).unwrap());
+    assert_eq!(chaos.world()["logGroup"]["retentionInDays"] == 30, case.configures);
+    if let Some(version) = case.version() {
+        assert_at_version(&chaos.world(), &serde_saphyr::from_str(&spec).unwrap(), version);
     }
 
     // The comparison costs a whole run more. An add-on that was created anew cannot take its associations back.

@@ -12,7 +12,7 @@ fn entries<'a>(world: &'a Value, list: &str) -> impl Iterator<Item = &'a Value> 
 
 pub fn is_anything_under_way(world: &Value) -> bool {
     let mut all = entries(world, "addons").chain(entries(world, "nodeGroups")).chain(entries(world, "capabilities"));
-    all.any(|it| it["status"] == "CREATING" || it["status"] == "UPDATING")
+    world["cluster"]["status"] == "UPDATING" || all.any(|it| it["status"] == "CREATING" || it["status"] == "UPDATING")
 }
 
 pub fn assert_converged(world: &Value, spec: &Value) {
@@ -42,12 +42,13 @@ pub fn assert_converged(world: &Value, spec: &Value) {
     }
 }
 
-pub fn assert_upgraded(world: &Value, spec: &Value) {
+pub fn assert_at_version(world: &Value, spec: &Value, version: &str) {
+    assert_eq!(world["cluster"]["version"], version);
     let is_in_the_file =
         |it: &&Value| entries(spec, "managedNodeGroups").any(|group| it["tags"]["fitout:name"] == group["name"]);
     entries(world, "nodeGroups")
         .filter(is_in_the_file)
-        .for_each(|group| assert_eq!(group["version"], "1.33", "{group}"));
+        .for_each(|group| assert_eq!(group["version"], version, "{group}"));
 }
 
 /// Faults may change the way, but not the end: nothing missing, nothing different, and nothing left behind.

@@ -141,3 +141,24 @@ fn an_update_that_fails_stops_the_run_although_the_cluster_is_active() {
     assert_says(&run.failed("cluster-update-failed"), &["IpNotAvailable"]);
     assert_eq!(run.writes(), [UPDATE]);
 }
+
+#[test]
+fn logs_are_kept_as_long_as_the_file_says_and_old_ones_go_only_with_a_code() {
+    let spec = |days: u32| {
+        bare(&format!("cloudWatch: {{clusterLogging: {{enableTypes: [audit], logRetentionInDays: {days}}}}}"))
+    };
+    let lab = Lab::new("");
+    assert_says(
+        &lab.apply(&spec(30)).succeeded().wrote_nothing().report["differences"].to_string(),
+        &["logRetentionInDays", "--adopt cluster"],
+    );
+    assert_eq!(
+        lab.converge_with("apply --adopt cluster", &spec(30)).writes(),
+        ["UpdateClusterConfig", "PutRetentionPolicy"]
+    );
+    lab.edit_world(|world| world["clock"] = json!(20 * 86_400));
+    lab.run("apply --adopt cluster", &spec(7)).refused("cannot-be-undone");
+    assert_says(&lab.run("apply --adopt cluster", &spec(31)).refused("invalid-value"), &["31 days", "30, 60"]);
+    lab.converge_with("apply --adopt cluster --allow cannot-be-undone", &spec(7));
+    assert_eq!(lab.world()["logGroup"]["retentionInDays"], 7);
+}

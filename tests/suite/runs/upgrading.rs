@@ -36,13 +36,6 @@ fn nothing_moves_without_the_flag_and_with_it_the_order_is_cni_nodes_then_the_re
 }
 
 #[test]
-fn a_file_that_is_ahead_of_the_control_plane_moves_nothing() {
-    let lab = upgraded("1.32", "1.32", &spec(""));
-    let ahead = spec("").replace("region: us-east-1", "region: us-east-1, version: '1.33'");
-    lab.run("apply --upgrade", &ahead).succeeded().wrote_nothing().notice("cluster-version-differs");
-}
-
-#[test]
 fn pins_that_no_longer_fit_are_reported_and_stay() {
     let pinned = file(
         "managedNodeGroups: [{name: general, releaseVersion: 1.32.1-20260101}]\naddons: [{name: kube-proxy, version: '1.32'}]",

@@ -55,7 +55,7 @@ pub(crate) struct Connection {
 }
 
 pub struct Kubernetes<'a> {
-    aws: &'a Aws,
+    pub(super) aws: &'a Aws,
     cluster: &'a Cluster,
 }
 
@@ -144,7 +144,7 @@ impl Kubernetes<'_> {
         self.list_where(operation, ListParams::default(), api, keep).await
     }
 
-    async fn list_where<K: Clone + DeserializeOwned + Debug, T, All: Default + Extend<T>>(
+    pub(super) async fn list_where<K: Clone + DeserializeOwned + Debug, T, All: Default + Extend<T>>(
         &self,
         operation: &'static str,
         selection: ListParams,
@@ -181,16 +181,12 @@ impl Kubernetes<'_> {
         self.list("ListPods", |client| Api::all_with(client, &pods), credentials).await
     }
 
-    pub(crate) async fn ready_nodes(&self, group: &str) -> Result<usize, CallError> {
-        let is_ready = |DynamicObject { data, .. }| {
-            let mut conditions = as_list(data["status"].get("conditions")).iter();
-            conditions.any(|it| it["type"] == "Ready" && it["status"] == "True").then_some(())
-        };
-        let nodes = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Node"));
-        let in_group = ListParams::default().labels(&format!("eks.amazonaws.com/nodegroup={group}"));
-        let ready: Vec<()> =
-            self.list_where("ListNodes", in_group, |client| Api::all_with(client, &nodes), is_ready).await?;
-        Ok(ready.len())
+    pub(crate) async fn applications(&self, name: &str) -> Result<Objects, CallError> {
+        let selection = ListParams::default().labels(&format!("app.kubernetes.io/name={name}"));
+        self.list_where("ListDeployments", selection, Api::<Deployment>::all, |it| {
+            named(it.metadata, it.spec.map(|spec| spec.template))
+        })
+        .await
     }
 
     pub(crate) async fn create_namespace(&self, name: &str) -> Result<(), CallError> {
@@ -211,7 +207,7 @@ impl Kubernetes<'_> {
         self.call(naming(*kind).apply, apply).await.map(drop)
     }
 
-    async fn call<T>(
+    pub(super) async fn call<T>(
         &self,
         operation: &'static str,
         send: impl AsyncFn(Client) -> kube::Result<T>,

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    clients::{paging, retry, thin::Service},
+    clients::{paging, thin::Service},
     environment::Aws,
-    error::{if_found, missing},
+    error::if_found,
 };
 
 const SSM: Service = Service { name: "ssm", id: "SSM" };
@@ -36,19 +36,7 @@ impl Parameter {
 
 impl Aws {
     async fn ssm<T: DeserializeOwned>(&self, operation: &'static str, request: Value) -> Result<T, CallError> {
-        let target = format!("AmazonSSM.{operation}");
-        let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", target.as_str())];
-        let send = async || {
-            let (status, body) = self.post(SSM, operation, &headers, request.to_string()).await?;
-            if status < 300 {
-                return serde_json::from_str(&body).map_err(|_| missing(SSM.name, operation, "the expected JSON"));
-            }
-            let reply: Value = serde_json::from_str(&body).unwrap_or_default();
-            let code = reply["__type"].as_str().and_then(|name| name.rsplit('#').next()).map(str::to_owned);
-            let message = reply["message"].as_str().or(reply["Message"].as_str()).unwrap_or("no message");
-            Err(SSM.failure(operation, status, code, message.into()))
-        };
-        retry::with_jitter(|error, _| error.is_transient(), send).await
+        self.json_call(SSM, "AmazonSSM", operation, request).await
     }
 
     async fn raw_parameter(&self, name: &str) -> Answer<Parameter> {

@@ -8,12 +8,13 @@ use fitout_model::base::{
     call::{CallError, Fault},
 };
 use http_body_util::BodyExt;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use crate::{
     clients::signing::unsendable,
     environment::{ATTEMPT_TIMEOUT, Aws},
-    error::{causes, classify},
+    error::{causes, classify, missing},
 };
 
 pub(crate) const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded");
@@ -50,6 +51,30 @@ pub(crate) fn query_failure(service: Service, operation: &'static str, status: u
 }
 
 impl Aws {
+    /// A call of the JSON protocol, whose `x-amz-target` starts with `prefix`.
+    pub(crate) async fn json_call<T: DeserializeOwned>(
+        &self,
+        service: Service,
+        prefix: &str,
+        operation: &'static str,
+        request: Value,
+    ) -> Result<T, CallError> {
+        let target = format!("{prefix}.{operation}");
+        let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", target.as_str())];
+        let send = async || {
+            let (status, body) = self.post(service, operation, &headers, request.to_string()).await?;
+            if status < 300 {
+                // An operation with no result has no body.
+                let body = if body.is_empty() { "null" } else { &body };
+                return serde_json::from_str(body).map_err(|_| missing(service.name, operation, "the expected JSON"));
+            }
+            let reply: Value = serde_json::from_str(&body).unwrap_or_default();
+            let code = reply["__type"].as_str().and_then(|name| name.rsplit('#').next()).map(str::to_owned);
+            let message = reply["message"].as_str().or(reply["Message"].as_str()).unwrap_or("no message");
+            Err(service.failure(operation, status, code, message.into()))
+        };
+        super::retry::with_jitter(|error, _| error.is_transient(), send).await
+    }
     /// One attempt. Returns the reply's status and body.
     pub(crate) async fn post(
         &self,

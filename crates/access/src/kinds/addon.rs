@@ -3,34 +3,55 @@
 use std::collections::BTreeMap;
 
 use fitout_model::{
-    base::{call::CallError, cluster::Cluster, names::ObjectName},
+    base::{call::CallError, cluster::Cluster, names::ObjectName, status::Status},
     engine::{
         decision::{Remains, Situation},
         questions::Answer,
     },
-    kinds::addon::{AddonReads, AddonRemoval, AddonStep, AddonView, DesiredAddon},
+    kinds::addon::{AddonHop, AddonReads, AddonRemoval, AddonStep, AddonView, DesiredAddon},
 };
 
 use crate::{
+    clients::eks::describe_each,
     driver::{Asker, Clients, Driver, Perform, answer_each},
     environment::Aws,
 };
 
 pub(super) async fn answer(asker: Asker<'_>, reads: &mut AddonReads) -> Result<usize, CallError> {
     answer_each! { asker, reads,
-        catalogues: async |name| asker.aws.catalogue(name, &asker.cluster.version).await,
+        catalogues: async |(name, kubernetes)| asker.aws.catalogue(name, kubernetes).await,
         details: async |(name, version)| asker.aws.addon_details(name, version).await,
+    }
+}
+
+async fn observe(aws: &Aws, name: &str, situation: &Situation<'_>) -> Result<AddonView, CallError> {
+    // The update is read first, so that the add-on is never older than its verdict.
+    let update = match &situation.progress.update_id {
+        Some(id) => aws.addon_update(name, id).await?,
+        None => None,
+    };
+    Ok(AddonView { live: aws.addon(name).await?, update, leftovers: BTreeMap::new() })
+}
+
+/// Those of `names` that are not ACTIVE, each in words.
+pub(super) async fn unhealthy(aws: &Aws, names: &[String]) -> Result<Vec<String>, CallError> {
+    let statuses = describe_each(names.to_vec(), async |name| aws.addon_status(name).await).await?;
+    Ok(statuses
+        .iter()
+        .filter(|(_, it)| **it != Status::Active)
+        .map(|(name, it)| format!("{name} is {}", it.name()))
+        .collect())
+}
+
+impl Driver for AddonHop {
+    async fn observe(&self, aws: &Aws, _: &Clients<'_>, situation: &Situation<'_>) -> Result<AddonView, CallError> {
+        observe(aws, &self.name, situation).await
     }
 }
 
 impl Driver for DesiredAddon {
     async fn observe(&self, aws: &Aws, _: &Clients<'_>, situation: &Situation<'_>) -> Result<AddonView, CallError> {
-        // The update is read first, so that the add-on is never older than its verdict.
-        let update = match &situation.progress.update_id {
-            Some(id) => aws.addon_update(&self.name, id).await?,
-            None => None,
-        };
-        let live = aws.addon(&self.name).await?;
+        let AddonView { live, update, .. } = observe(aws, &self.name, situation).await?;
         let mut leftovers = BTreeMap::new();
         let is_not_its_own = |name: &&String| live.as_ref().is_none_or(|live| !live.associations.contains_key(*name));
         let accounts = self.associations.on_create().into_iter().chain([&self.dropped_associations]);

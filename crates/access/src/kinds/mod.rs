@@ -11,25 +11,28 @@ mod node_group;
 mod object;
 mod oidc_provider;
 mod role;
+mod upgrade;
 
 use fitout_model::{
     base::{call::CallError, kind::Kind},
     engine::{
         options::KubernetesUse,
         plan::{Action, Task},
+        stage::Stage,
     },
     kinds::{
         Lookups,
         access_entry::{DesiredAccessEntry, EntryRemoval},
-        addon::{AddonRemoval, DesiredAddon},
+        addon::{AddonHop, AddonRemoval, DesiredAddon},
         association::{AssociationRemoval, DesiredAssociation},
         capability::{AwaitedCapability, CapabilityRemoval},
-        cluster::{AwaitedCluster, ClusterRemoval},
+        cluster::{AwaitedCluster, ClusterRemoval, DesiredLogGroup},
         fargate::{AwaitedProfile, ProfileRemoval},
-        node_group::{AwaitedGroup, Ec2Removal, GroupRemoval},
+        node_group::{AwaitedGroup, Ec2Removal, GroupHop, GroupRemoval},
         object::{DesiredObject, ObjectRemoval},
         oidc_provider::{DesiredProvider, ProviderRemoval},
         role::{DesiredRole, RoleRemoval},
+        upgrade::ClusterHop,
     },
 };
 use futures::{FutureExt, future::try_join_all};
@@ -46,6 +49,10 @@ pub trait Work {
 /// Calls `work` with the type that `task` stores as its desired state.
 pub async fn drive<W: Work>(task: &Task, work: W) -> W::Output {
     match task.id.kind {
+        Kind::Cluster if task.stage == Stage::Upgrade => Box::pin(work.on::<ClusterHop>()).await,
+        Kind::Addon if task.stage == Stage::Upgrade => Box::pin(work.on::<AddonHop>()).await,
+        Kind::NodeGroup if task.stage == Stage::Upgrade => Box::pin(work.on::<GroupHop>()).await,
+        Kind::LogGroup => Box::pin(work.on::<DesiredLogGroup>()).await,
         Kind::Cluster => either::<AwaitedCluster, ClusterRemoval, W>(task, work).await,
         Kind::AccessEntry => either::<DesiredAccessEntry, EntryRemoval, W>(task, work).await,
         Kind::OidcProvider => either::<DesiredProvider, ProviderRemoval, W>(task, work).await,
@@ -79,8 +86,20 @@ pub async fn answer_open_questions(
         asker.aws.kubernetes(asker.cluster).switch_off();
     }
     // Taking it apart stops the build when a kind's questions have nobody to answer them.
-    let Lookups { network, objects, roles, providers, profiles, groups, associations, addons, entries, capabilities } =
-        lookups;
+    let Lookups {
+        network,
+        objects,
+        roles,
+        providers,
+        profiles,
+        groups,
+        associations,
+        addons,
+        entries,
+        capabilities,
+        logs,
+        upgrade,
+    } = lookups;
     let answers = [
         addon::answer(asker, addons).boxed_local(),
         association::answer(asker, associations).boxed_local(),
@@ -92,6 +111,8 @@ pub async fn answer_open_questions(
         network::answer(asker, network).boxed_local(),
         object::answer(asker, objects).boxed_local(),
         capability::answer(asker, capabilities).boxed_local(),
+        cluster::answer(asker, logs).boxed_local(),
+        upgrade::answer(asker, upgrade).boxed_local(),
     ];
     Ok(try_join_all(answers).await?.into_iter().sum())
 }

@@ -1,15 +1,15 @@
 //! Managed node groups, and what they launch from.
 
 use fitout_model::{
-    base::{call::CallError, cluster::Cluster, status::Status},
+    base::{call::CallError, cluster::Cluster, member_role::MemberRole, status::Status},
     engine::{
         decision::{Remains, Situation},
         progress::NodeCount,
         questions::Answer,
     },
     kinds::node_group::{
-        AwaitedGroup, DesiredGroup, DesiredTemplate, Ec2Removal, GroupReads, GroupRemains, GroupRemoval, GroupStep,
-        GroupView, LaunchView, LiveGroup, Template, TemplateVersion,
+        AwaitedGroup, DesiredGroup, DesiredTemplate, DrainStep, Ec2Removal, GroupHop, GroupReads, GroupRemains,
+        GroupRemoval, GroupStep, GroupView, LaunchView, LiveGroup, Template, TemplateVersion,
     },
 };
 
@@ -36,11 +36,9 @@ pub(super) async fn answer(asker: Asker<'_>, reads: &mut GroupReads) -> Result<u
 impl Driver for AwaitedGroup {
     async fn observe(&self, aws: &Aws, _: &Clients<'_>, situation: &Situation<'_>) -> Result<GroupView, CallError> {
         let wanted = self.0.as_ref();
-        let (name, mut view) = (&situation.id.name, GroupView::default());
-        if let Some(id) = &situation.progress.update_id {
-            view.update = aws.node_group_update(name, id).await?;
-        }
-        let live = aws.node_group(name).await?;
+        let (name, running) = (&situation.id.name, wanted.and_then(|it| it.running.as_ref()));
+        let mut view = observe(aws, name, running.map_or(&[], |it| &it.healthy_addons), situation).await?;
+        let live = view.live.take();
         if live.as_ref().is_some_and(LiveGroup::may_be_retried) && wanted.is_some_and(|it| it.running.is_none()) {
             view.has_instances = !aws.instances().await?.of(name).is_empty();
         }
@@ -54,34 +52,66 @@ impl Driver for AwaitedGroup {
                 view.launch = observe_launch(aws, template).await?;
             }
         }
-        let is_idle = live.as_ref().is_some_and(|live| live.status != Status::Updating);
-        let running = wanted.and_then(|it| it.running.as_ref()).filter(|_| is_idle);
-        for addon in running.into_iter().flat_map(|running| &running.healthy_addons) {
-            let status = aws.addon_status(addon).await?.filter(|status| *status != Status::Active);
-            view.unhealthy_addons.extend(status.map(|status| format!("{addon} is {}", status.name())));
-        }
+
         Ok(GroupView { live, ..view })
     }
 
     async fn count_nodes(
+        &self,
         view: &GroupView,
         aws: &Aws,
         situation: &Situation<'_>,
         may_call_kubernetes: bool,
     ) -> Option<NodeCount> {
-        let (name, live) = (&situation.id.name, view.live.as_ref()?);
-        let (wanted, is_updating) = (live.sizes.desired.try_into().ok()?, live.status == Status::Updating);
-        let ready =
-            if may_call_kubernetes { aws.kubernetes(situation.cluster).ready_nodes(name).await.ok() } else { None };
-        let instances = if is_updating || ready.is_none() { aws.instances().await.ok() } else { None };
-        Some(NodeCount {
-            up: ready.or(instances.as_ref().map(|it| it.of(name).len()))?,
-            wanted,
-            are_ready: ready.is_some(),
-            members: instances.filter(|_| is_updating).and_then(|it| it.digest_of(name)),
-            at: situation.now,
-        })
+        count_nodes(&situation.id.name, view.live.as_ref()?, aws, situation, may_call_kubernetes).await
     }
+}
+
+impl Driver for GroupHop {
+    async fn observe(&self, aws: &Aws, _: &Clients<'_>, situation: &Situation<'_>) -> Result<GroupView, CallError> {
+        observe(aws, &self.name, &self.healthy_addons, situation).await
+    }
+
+    async fn count_nodes(
+        &self,
+        view: &GroupView,
+        aws: &Aws,
+        situation: &Situation<'_>,
+        may_call_kubernetes: bool,
+    ) -> Option<NodeCount> {
+        count_nodes(&self.name, view.live.as_ref()?, aws, situation, may_call_kubernetes).await
+    }
+}
+
+async fn observe(aws: &Aws, name: &str, addons: &[String], situation: &Situation<'_>) -> Result<GroupView, CallError> {
+    let mut view = GroupView::default();
+    if let Some(id) = &situation.progress.update_id {
+        view.update = aws.node_group_update(name, id).await?;
+    }
+    view.live = aws.node_group(name).await?;
+    if view.live.as_ref().is_some_and(|live| live.status != Status::Updating) {
+        view.unhealthy_addons = super::addon::unhealthy(aws, addons).await?;
+    }
+    Ok(view)
+}
+
+async fn count_nodes(
+    name: &str,
+    live: &LiveGroup,
+    aws: &Aws,
+    situation: &Situation<'_>,
+    may_call_kubernetes: bool,
+) -> Option<NodeCount> {
+    let (wanted, is_updating) = (live.sizes.desired.try_into().ok()?, live.status == Status::Updating);
+    let ready = if may_call_kubernetes { aws.kubernetes(situation.cluster).ready_nodes(name).await.ok() } else { None };
+    let instances = if is_updating || ready.is_none() { aws.instances().await.ok() } else { None };
+    Some(NodeCount {
+        up: ready.or(instances.as_ref().map(|it| it.of(name).len()))?,
+        wanted,
+        are_ready: ready.is_some(),
+        members: instances.filter(|_| is_updating).and_then(|it| it.digest_of(name)),
+        at: situation.now,
+    })
 }
 
 async fn observe_launch(aws: &Aws, template: &DesiredTemplate) -> Result<LaunchView, CallError> {
@@ -97,12 +127,30 @@ async fn observe_launch(aws: &Aws, template: &DesiredTemplate) -> Result<LaunchV
 }
 
 impl Driver for GroupRemoval {
-    async fn observe(&self, aws: &Aws, _: &Clients<'_>, _: &Situation<'_>) -> Result<GroupRemains, CallError> {
+    async fn observe(
+        &self,
+        aws: &Aws,
+        clients: &Clients<'_>,
+        situation: &Situation<'_>,
+    ) -> Result<GroupRemains, CallError> {
         let group =
             aws.node_group(&self.name).await?.map(|it| Remains { status: it.status, issues: it.issues, tags: it.tags });
         let detached_interfaces =
             if group.is_none() && self.looks_for_interfaces { aws.detached_interfaces().await } else { Ok(Vec::new()) };
-        Ok(GroupRemains { group, detached_interfaces })
+        let is_yet_to_go =
+            situation.progress.attempts == 0 && group.as_ref().is_some_and(|it| it.status != Status::Deleting);
+        let drain = match self.drains && is_yet_to_go {
+            true => Some(
+                clients
+                    .acting_as(MemberRole::ServiceAccounts)
+                    .await?
+                    .kubernetes(situation.cluster)
+                    .drain_view(&self.name)
+                    .await?,
+            ),
+            false => None,
+        };
+        Ok(GroupRemains { group, drain, detached_interfaces })
     }
 }
 
@@ -113,8 +161,15 @@ impl Driver for Ec2Removal {
 }
 
 impl Perform for GroupStep {
-    async fn perform(&self, token: &str, aws: &Aws, _: &Cluster) -> Answer<String> {
+    fn member_role(&self) -> Option<MemberRole> {
+        matches!(self, Self::Drain(_)).then_some(MemberRole::ServiceAccounts)
+    }
+
+    async fn perform(&self, token: &str, aws: &Aws, cluster: &Cluster) -> Answer<String> {
         match self {
+            Self::Drain(DrainStep::Cordon(nodes)) => aws.kubernetes(cluster).cordon(nodes, true).await?,
+            Self::Drain(DrainStep::Uncordon { nodes, .. }) => aws.kubernetes(cluster).cordon(nodes, false).await?,
+            Self::Drain(DrainStep::Evict { pods, .. }) => aws.kubernetes(cluster).evict(pods).await?,
             Self::ImportKey { key, tags } => aws.import_key(key, tags).await?,
             Self::CreateSshGroup { group, tags } => aws.create_ssh_group(group, tags).await?,
             Self::OpenSsh { group_id, sources } => aws.open_ssh(group_id, sources).await?,

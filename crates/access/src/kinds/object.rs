@@ -21,6 +21,8 @@ pub(super) async fn answer(asker: Asker<'_>, reads: &mut ObjectReads) -> Result<
         namespaces: async |name| kubernetes.namespace(name).await,
         deployments: async |name| kubernetes.deployment(name).await,
         daemon_sets: async |()| if_found(kubernetes.daemon_sets().await),
+        applications: async |name| if_found(kubernetes.applications(name).await),
+        unmanaged_kubelets: async |()| kubernetes.unmanaged_kubelets().await.map(Some),
     }
 }
 

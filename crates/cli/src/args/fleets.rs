@@ -66,6 +66,9 @@ pub struct RolloutArgs {
     /// How long to wait between waves, after which every wave so far must still be healthy [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = bake_time)]
     pub bake: Option<u32>,
+    /// Before each wave after the first, wait for `fitout approve`, or with --local for a yes
+    #[arg(long)]
+    pub approve_waves: bool,
     /// Show the fleet's changes, with identical ones grouped, and write nothing
     #[arg(long)]
     pub plan: bool,
@@ -76,6 +79,17 @@ pub struct RolloutArgs {
     pub yes: bool,
     #[command(flatten)]
     pub how: HowArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct ApproveArgs {
+    /// The rollout's name, or its execution's ARN
+    pub run: String,
+    /// End the rollout instead, and leave the waves so far as they are
+    #[arg(long)]
+    pub decline: bool,
+    #[command(flatten)]
+    pub aws: AwsArgs,
 }
 
 #[derive(Debug, Subcommand)]

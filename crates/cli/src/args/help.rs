@@ -5,7 +5,7 @@ use clap::{Command, CommandFactory};
 use super::Cli;
 
 /// By the command's words.
-const EXAMPLES: [(&str, &str); 23] = [
+const EXAMPLES: [(&str, &str); 24] = [
     ("validate", "fitout validate cluster.yaml"),
     ("plan", "fitout plan cluster.yaml --simulate\nfitout plan cluster.yaml --out plan.json --output markdown"),
     (
@@ -17,6 +17,7 @@ const EXAMPLES: [(&str, &str); 23] = [
         "rollout",
         "fitout rollout cluster.yaml --targets targets.yaml --plan --out plan.json\nfitout rollout --blueprint standard --tag env=prod --bake 30m",
     ),
+    ("approve", "fitout approve rollout-apply-20260101T120000-3f9c"),
     (
         "inventory",
         "fitout inventory --tag env=prod --report fleet.html\nfitout inventory cluster.yaml --targets targets.yaml --local",
@@ -53,8 +54,10 @@ const HIDDEN: [(&str, &[&str]); 4] = [
             "create_cluster",
             "force",
             "parallel_groups",
+            "pause",
             "prune",
             "replace",
+            "rollback",
             "until",
             "upgrade",
             "versions",

@@ -19,11 +19,12 @@ use fitout_model::{
     },
     fleet::request::Request,
 };
+pub use fleets::{
+    ApproveArgs, BlueprintCommand, FleetArgs, InventoryArgs, Keeping, RolloutArgs, TriggerArgs, VendingCommand,
+};
 use strum::VariantArray;
 
 use self::values::{Offering, Variable, account, checks, named, timeout};
-
-pub use fleets::{BlueprintCommand, FleetArgs, InventoryArgs, Keeping, RolloutArgs, TriggerArgs, VendingCommand};
 
 /// Gives an EKS cluster its IAM roles, add-ons and node groups, in an order that works, from an eksctl file.
 #[derive(Debug, Parser)]
@@ -59,6 +60,8 @@ pub enum Command {
     Destroy(Apply),
     /// Apply one file to many clusters, in waves, and stop when one fails
     Rollout(RolloutArgs),
+    /// Let a rollout that waits between two waves go on
+    Approve(ApproveArgs),
     /// List what runs on many clusters: versions, end of support, health and drift
     Inventory(InventoryArgs),
     /// The files that an installation applies by name
@@ -146,16 +149,22 @@ pub struct ChangeArgs {
     /// Delete what fitout created and the file no longer has
     #[arg(long)]
     pub prune: bool,
-    /// Move unpinned add-ons and the nodes to versions that fit the control plane, on the newest image
+    /// Move the control plane up to metadata.version, and unpinned add-ons and the nodes with it, on the newest image
     #[arg(long, conflicts_with = "versions")]
     pub upgrade: bool,
+    /// Wait this long after each upgrade of the control plane, before the add-ons and nodes follow
+    #[arg(long, value_name = "DURATION", value_parser = values::pause, requires = "upgrade")]
+    pub pause: Option<u32>,
+    /// Take the nodes, the add-ons and the control plane back to metadata.version, within 7 days of an upgrade
+    #[arg(long, conflicts_with_all = ["versions", "upgrade"])]
+    pub rollback: bool,
     /// Replace this node group if EKS cannot change it: the new one comes up before the old one goes
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub replace: Vec<String>,
     /// Take over a role or node group that fitout did not create, which is never deleted. `cluster` is the control plane's settings, for one run
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub adopt: Vec<String>,
-    /// Replace nodes even where a disruption budget forbids evicting their pods
+    /// Replace and delete nodes even where a disruption budget forbids evicting their pods
     #[arg(long)]
     pub force: bool,
     /// How many node groups may lose their nodes at once [default: 1]
@@ -219,7 +228,7 @@ pub struct HowArgs {
     pub reading: ReadingArgs,
     #[command(flatten)]
     pub mode: ModeArgs,
-    /// The deadline of every wait, such as 20m, or of one: account, cluster, lock, iam, kubernetes, addon or node-group
+    /// The deadline of every wait, such as 20m, or of one: account, cluster, lock, iam, kubernetes, addon, node-group or drain
     #[arg(long = "timeout", value_name = "[WAIT=]DURATION", value_parser = timeout)]
     pub timeouts: Vec<(Option<Wait>, u32)>,
     /// Wait for the member roles, the subnets and the cluster, as a new account needs
@@ -369,7 +378,7 @@ impl HowArgs {
                 *timeouts.slot(wait) = seconds;
             }
         }
-        let ChangeArgs { prune, upgrade, force, parallel_groups, delete_cluster, .. } = self.changes;
+        let ChangeArgs { prune, upgrade, rollback, pause, force, parallel_groups, delete_cluster, .. } = self.changes;
         let names = |names: &[String]| names.iter().filter(|name| !name.is_empty()).cloned().collect();
         Options {
             timeouts,
@@ -378,6 +387,8 @@ impl HowArgs {
             until: self.until,
             prune,
             upgrade,
+            rollback,
+            pause_seconds: pause.unwrap_or_default(),
             force,
             parallel_groups,
             delete_cluster,

@@ -7,12 +7,15 @@ use clap::{
     builder::{PossibleValue, TypedValueParser},
     error::ErrorKind,
 };
-use fitout_model::base::{
-    arn::is_account_id,
-    code::{Class, Code},
-    names::is_variable_name,
-    text::comma_list,
-    timeouts::{MAX_TIMEOUT_SECONDS, Wait},
+use fitout_model::{
+    base::{
+        arn::is_account_id,
+        code::{Class, Code},
+        names::is_variable_name,
+        text::comma_list,
+        timeouts::{MAX_TIMEOUT_SECONDS, Wait},
+    },
+    engine::options::MAX_PAUSE_SECONDS,
 };
 use strum::VariantArray;
 
@@ -83,9 +86,16 @@ pub fn tag(text: &str) -> Result<(String, String), String> {
 }
 
 pub fn bake_time(text: &str) -> Result<u32, String> {
-    let seconds = humantime::parse_duration(text)
-        .ok()
-        .map(|duration| duration.as_secs())
-        .filter(|seconds| *seconds <= 7 * 86_400);
-    Ok(seconds.ok_or("write a duration of up to 7d, such as 15m")? as u32)
+    seconds_up_to(MAX_TIMEOUT_SECONDS, text)
+}
+
+pub fn pause(text: &str) -> Result<u32, String> {
+    seconds_up_to(MAX_PAUSE_SECONDS, text)
+}
+
+fn seconds_up_to(most: u32, text: &str) -> Result<u32, String> {
+    let seconds = humantime::parse_duration(text).ok().and_then(|duration| duration.as_secs().try_into().ok());
+    seconds
+        .filter(|seconds| *seconds <= most)
+        .ok_or(format!("write a duration of up to {}d, such as 15m", most / 86_400))
 }

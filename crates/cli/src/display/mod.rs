@@ -164,13 +164,17 @@ impl Screen {
         self.plan(plan);
     }
 
-    /// Shows the plan and asks. Anything but a yes, the end of input included, is a no.
+    /// Shows the plan and asks.
     pub async fn confirm(&mut self, plan: &Report) -> bool {
         self.show(plan);
-        let _ = self.term.write_str(&format!(
-            "Apply this to {}? [y/N] ",
-            plan.clusters.as_ref().map_or(printable(&plan.cluster), |all| count(all.len(), "cluster"))
-        ));
+        let subject = plan.clusters.as_ref().map_or(printable(&plan.cluster), |all| count(all.len(), "cluster"));
+        self.ask(&format!("Apply this to {subject}?")).await
+    }
+
+    /// Anything but a yes, the end of input included, is a no.
+    pub async fn ask(&mut self, question: &str) -> bool {
+        self.stop_following();
+        let _ = self.term.write_str(&format!("{question} [y/N] "));
         // Following a run has taken over Ctrl-C, so it must be listened for while the answer is read.
         let (sender, receiver) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || sender.send(io::stdin().lines().next().and_then(Result::ok)));

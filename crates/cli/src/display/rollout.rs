@@ -1,32 +1,44 @@
 //! A rollout: its progress by wave, its grouped plan, and how each cluster ended.
 
-use fitout_functions::{Gate, Next, Standing};
+use fitout_functions::{Gate, Lane, Next, Standing};
 use fitout_model::{
     base::text::{comma_list, duration_text},
     engine::report::{ClusterOutcome, ClusterStatus, DiffGroup, Report},
+    fleet::{layout::run_name, rollout::Phase},
 };
 
 use super::{Screen, count, diff::leftovers, few, printable, unlisted_notices};
 
 impl Screen {
     pub fn follow_rollout(&mut self, gate: &Gate, seconds: f64) {
-        let Some(Standing { wave, done, size, checks_health }) =
-            gate.standing.clone().filter(|_| gate.next != Next::Finish)
-        else {
-            return;
-        };
-        let doing = match (checks_health, gate.next) {
-            (true, Next::Wait) => {
-                format!("baking for {}, then checking health", duration_text(gate.wait_seconds.into()))
+        if let Some(standing) = gate.standing.as_ref().filter(|_| gate.next != Next::Finish) {
+            self.follow_wave(standing, &gate.execution, gate.failures, seconds);
+        }
+    }
+
+    pub fn follow_lane(&mut self, lane: &Lane, seconds: f64) {
+        lane.standing.iter().for_each(|it| self.follow_wave(it, &lane.execution, lane.failures, seconds));
+    }
+
+    fn follow_wave(
+        &mut self,
+        Standing { wave, done, size, phase }: &Standing,
+        execution: &str,
+        failures: usize,
+        seconds: f64,
+    ) {
+        let doing = match phase {
+            Phase::Run if *done == 0 => return,
+            Phase::Run => format!("{done} of {size} started"),
+            Phase::ReadReports => format!("{done} of {size} read"),
+            Phase::CheckHealth(0) => format!("checking health, {done} of {size} done"),
+            Phase::CheckHealth(bake) => format!("baking for {}, then checking health", duration_text((*bake).into())),
+            Phase::AwaitApproval if execution.starts_with("arn:") => {
+                format!("waiting for `fitout approve {}`", run_name(execution))
             }
-            (true, _) => format!("checking health, {done} of {size} done"),
-            (false, _) => {
-                let names: Vec<_> = gate.runs.iter().filter_map(|run| run.input.cluster.as_ref()).collect();
-                let next = if names.is_empty() { String::new() } else { format!(", working on {}", few(&names, 5)) };
-                format!("{done} of {size} done{next}")
-            }
+            Phase::AwaitApproval => "waiting for approval".into(),
         };
-        let failures = if gate.failures > 0 { format!(" ({} failed)", gate.failures) } else { String::new() };
+        let failures = if failures > 0 { format!(" ({failures} failed)") } else { String::new() };
         self.wait_for(Some(format!("Wave {wave}: {doing}{failures}")), seconds);
     }
 

@@ -45,8 +45,8 @@ pub enum Impact {
     RemovesNodes,
     RemovesAccess,
     Deletes,
-
     GrantsAccess,
+    MovesControlPlane,
 }
 
 impl Impact {
@@ -58,6 +58,7 @@ impl Impact {
             Self::RemovesAccess => "removes access",
             Self::Deletes => "deletes it",
             Self::GrantsAccess => "grants access",
+            Self::MovesControlPlane => "moves the control plane",
         }
     }
 }

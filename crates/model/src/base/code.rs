@@ -112,6 +112,12 @@ codes! {
         AddonWithoutCredentials = "addon-without-credentials",
         InstanceTypeUnusable = "instance-type-unusable",
         ReservationUnusable = "reservation-unusable",
+        TooFewAddresses = "too-few-addresses",
+        KarpenterTooOld = "karpenter-too-old",
+        RollbackUnavailable = "rollback-unavailable",
+        InsightFailed = "insight-failed",
+        InsightsUnknown = "insights-unknown",
+        AddonUnhealthy = "addon-unhealthy",
     }
     Failure {
         AccessDenied = "access-denied",
@@ -124,6 +130,7 @@ codes! {
         AddonUpdateFailed = "addon-update-failed",
         NodeGroupFailed = "node-group-failed",
         NodeGroupUpdateFailed = "node-group-update-failed",
+        DrainBlocked = "drain-blocked",
         ClusterFailed = "cluster-failed",
         CapabilityFailed = "capability-failed",
         Unhealthy = "unhealthy",
@@ -159,6 +166,7 @@ codes! {
         Spared = "spared",
         NothingToReplace = "nothing-to-replace",
         UpgradeNeeded = "upgrade-needed",
+        InsightWarning = "insight-warning",
         PinOutdated = "pin-outdated",
         VersionHeld = "version-held",
         EventIgnored = "event-ignored",

@@ -23,6 +23,7 @@ pub enum Kind {
     KeyPair,
     SecurityGroup,
     Capability,
+    LogGroup,
 }
 
 impl Kind {
@@ -43,6 +44,7 @@ impl Kind {
             Self::KeyPair => ("key pair", Wait::Iam, MemberRole::NodeGroups),
             Self::SecurityGroup => ("security group", Wait::Iam, MemberRole::NodeGroups),
             Self::Capability => ("capability", Wait::Addon, MemberRole::Roles),
+            Self::LogGroup => ("log group", Wait::Iam, MemberRole::Clusters),
         }
     }
 

@@ -17,6 +17,7 @@ pub struct Timeouts {
     pub kubernetes: u32,
     pub addon: u32,
     pub node_group: u32,
+    pub drain: u32,
 }
 
 impl Default for Timeouts {
@@ -32,6 +33,7 @@ impl Default for Timeouts {
             addon: 30 * 60,
             // EKS takes up to 35 minutes to say why a group failed.
             node_group: 45 * 60,
+            drain: 10 * 60,
         }
     }
 }
@@ -50,6 +52,7 @@ impl Timeouts {
             Wait::Kubernetes => &mut self.kubernetes,
             Wait::Addon => &mut self.addon,
             Wait::NodeGroup => &mut self.node_group,
+            Wait::Drain => &mut self.drain,
         }
     }
 }
@@ -65,6 +68,7 @@ pub enum Wait {
     Kubernetes,
     Addon,
     NodeGroup,
+    Drain,
 }
 
 impl Wait {

@@ -4,6 +4,9 @@ use std::{cmp::Ordering, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+/// How many minor versions a kubelet or kube-proxy may be behind the control plane, or apart from each other.
+pub const SKEW: u64 = 3;
+
 /// A version as EKS spells it, such as `v1.19.2-eksbuild.1`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version(pub String);

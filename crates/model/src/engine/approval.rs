@@ -47,6 +47,9 @@ pub struct Resolved {
     pub kubernetes: Option<String>,
     /// The versions that each add-on passes through. It ends at the last.
     pub addons: BTreeMap<String, Vec<Version>>,
+    /// As `addons`, for the steps of an upgrade or a rollback, by `KUBERNETES/ADDON`. Empty for one that stays.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hops: BTreeMap<String, Vec<Version>>,
     /// Releases of node images, by the public parameter that named them.
     pub images: TextMap,
     /// Version numbers, by `ID:$Latest` or `ID:$Default`.

@@ -20,6 +20,11 @@ pub enum Decision<S> {
     Act(Vec<S>),
     /// Look again later. The text says what is being waited for.
     Wait(String),
+    /// As `Wait`, for a kind that keeps its own time. Its deadline runs only from `until`.
+    Sleep {
+        until: f64,
+        detail: String,
+    },
     /// It is fit for use, and cannot finish until other tasks have. The text says what is left.
     Installed(&'static str),
     /// It is as far along as this run can take it.

@@ -41,6 +41,8 @@ pub struct Actor<'a> {
     pub writer_arn: Option<&'a str>,
     /// A run tries only once to get access to the Kubernetes API.
     pub has_asked_for_access: bool,
+    /// Whether this run has moved the control plane, and so has had its pause.
+    pub has_upgraded: bool,
     /// What it is held to.
     pub approval: Option<&'a Approval>,
 }
@@ -71,6 +73,8 @@ pub struct Notes<'a> {
     /// The names that `--adopt` could have meant.
     pub adoptable: BTreeSet<String>,
     pub api_needs: Vec<ApiNeed<'a>>,
+    /// The tasks that write to the Kubernetes API, although their kinds are not in it.
+    pub api_writers: Vec<TaskId>,
     /// The roles that steps hand to EKS, each with the name of what gets it.
     pub passed_roles: Vec<(String, RoleArn)>,
     /// What is deleted, or would be with `--prune`.
@@ -92,6 +96,8 @@ pub struct ApiNeed<'a> {
     pub error: &'a CallError,
     /// Its entry in the file, if the role that it runs with is at stake.
     pub role_at_stake: Option<String>,
+    /// What the API is needed for and how to do without, if the run is refused where it cannot be let in.
+    pub purpose: Option<(String, String)>,
 }
 
 impl<'a> Draft<'a> {
@@ -163,6 +169,7 @@ impl<'a> Draft<'a> {
             Decision::Pending(_) => *initial = State::Pending,
             Decision::Installed(_) => {}
             Decision::Wait(detail) => changes.push(format!("wait: it is {detail}")),
+            Decision::Sleep { detail, .. } => changes.push(detail),
             // The run goes ahead, since a failure blocks only what depends on it.
             Decision::Fail(problem) => {
                 changes.push(format!("will fail: {}", problem.message));
@@ -286,7 +293,13 @@ impl<'a> Draft<'a> {
             task,
             error,
             role_at_stake: role_at_stake.map(str::to_owned),
+            purpose: None,
         }));
+    }
+
+    /// As `needs_api_for`, for a task that must not run without it. `purpose` follows "the API is needed to".
+    pub fn cannot_do_without_api(&mut self, task: TaskId, error: &'a CallError, purpose: String, otherwise: String) {
+        self.notes.api_needs.push(ApiNeed { task, error, role_at_stake: None, purpose: Some((purpose, otherwise)) });
     }
 
     /// With `--kubernetes skip`, leaves `objects` for another tool and returns true.

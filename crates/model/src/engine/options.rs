@@ -12,6 +12,9 @@ use crate::base::{
     timeouts::Timeouts,
 };
 
+/// A longer wait belongs between two runs.
+pub const MAX_PAUSE_SECONDS: u32 = 24 * 60 * 60;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
@@ -45,10 +48,16 @@ pub struct Options {
     /// Delete what fitout created and the file no longer has.
     #[serde(skip_serializing_if = "is_default")]
     pub prune: bool,
-    /// Move unpinned add-ons, and the nodes, to versions that fit the control plane, and the nodes to the newest image.
+    /// Move the control plane up to the file's version, and unpinned add-ons and the nodes to versions that fit it.
     #[serde(skip_serializing_if = "is_default")]
     pub upgrade: bool,
-    /// Replace nodes even where a disruption budget forbids evicting their pods.
+    /// Take the nodes, the add-ons and the control plane back to the file's version.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollback: bool,
+    /// How long to wait after each upgrade of the control plane, before anything follows it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pause_seconds: u32,
+    /// Replace and delete nodes even where a disruption budget forbids evicting their pods.
     #[serde(skip_serializing_if = "is_default")]
     pub force: bool,
     /// How many groups may lose their nodes at once. One, unless it is given.
@@ -95,6 +104,9 @@ pub struct Options {
     /// Whether the run is a plan, or carries one out. It then leaves no version to EKS, and looks further for differences.
     #[serde(skip)]
     pub is_reviewed: bool,
+    /// Whether an event, a schedule or a stack started the run. It then never moves a control plane.
+    #[serde(skip)]
+    pub is_unattended: bool,
 }
 
 impl Options {

@@ -1,15 +1,30 @@
 //! How often a run looks again. Step Functions ends an execution at 25,000 events, and a pass takes nine.
 
+use serde::{Deserialize, Serialize};
+
 /// A run that gets this far ends with a report. The rest of the history is left for retries.
 pub const MAX_PASSES: u32 = 2400;
 
-/// Polls often while an answer is likely, at least every 20 s in the first five minutes, and then less.
-pub fn poll_interval(waited: f64, is_slow: bool) -> u32 {
-    let seconds = match waited {
-        ..45.0 if is_slow => 15.0,
-        ..180.0 if is_slow => 3.0,
-        ..10.0 => 1.0,
-        ..60.0 => 2.0,
+/// How soon a request can show a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pace {
+    #[default]
+    Quick,
+    /// Not in the first minute, since it launches or ends instances.
+    Slow,
+    /// After many minutes. An upgrade has dozens of these, and must not spend its passes on their beginnings.
+    Long,
+}
+
+/// Polls often while an answer is likely, and then less.
+pub fn poll_interval(waited: f64, pace: Pace) -> u32 {
+    let seconds = match (pace, waited) {
+        (Pace::Long, ..240.0) => 30.0,
+        (Pace::Long, _) => (waited / 60.0).max(12.0),
+        (Pace::Slow, ..45.0) => 15.0,
+        (Pace::Slow, ..180.0) => 3.0,
+        (_, ..10.0) => 1.0,
+        (_, ..60.0) => 2.0,
         _ => waited / 30.0,
     };
     seconds.min(60.0) as u32

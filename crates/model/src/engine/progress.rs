@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::resource::Effects;
+use super::{pace::Pace, resource::Effects};
 use crate::base::{
     change::fingerprint,
     code::Code,
@@ -79,7 +79,7 @@ pub struct TaskProgress {
     /// When the current wait began.
     #[serde(skip_serializing_if = "is_default")]
     pub since: f64,
-    /// When the wait last made headway, as when a node was replaced.
+    /// When the wait last made headway, as when a node was replaced. For a task that sleeps, when it is to wake.
     #[serde(skip_serializing_if = "is_default")]
     pub moved_at: Option<f64>,
     /// When it was first looked at.
@@ -99,9 +99,9 @@ pub struct TaskProgress {
     /// The fingerprint of that update.
     #[serde(skip_serializing_if = "is_default")]
     pub last_update: Option<String>,
-    /// Whether the last request takes minutes to show a result.
+    /// That of the last request.
     #[serde(skip_serializing_if = "is_default")]
-    pub is_slow: bool,
+    pub pace: Pace,
     /// Whether this run has created it.
     #[serde(skip_serializing_if = "is_default")]
     pub is_new: bool,
@@ -175,7 +175,7 @@ impl TaskProgress {
             (self.update_id, self.last_update) = (update_id, Some(fingerprint(&effects.changes)));
         }
         if effects.leads_to.is_some() || effects.is_an_attempt {
-            (self.attempts, self.requested_at, self.is_slow) = (self.attempts + 1, Some(now), effects.is_slow);
+            (self.attempts, self.requested_at, self.pace) = (self.attempts + 1, Some(now), effects.pace);
         }
     }
 }

@@ -1,12 +1,12 @@
 //! What a kind of resource has to provide. All of it is pure: its driver in the access crate does the I/O.
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
     decision::{Situation, Verdict},
     errors::Diagnosis,
+    pace::Pace,
 };
 use crate::base::{
     arn::RoleArn,
@@ -60,8 +60,7 @@ pub struct Effects {
     pub leads_to: Option<Status>,
     /// Whether it counts as an attempt although it leads to no status.
     pub is_an_attempt: bool,
-    /// Whether it launches or ends instances, so that no answer comes in the first minute.
-    pub is_slow: bool,
+    pub pace: Pace,
     /// Whether it undoes what was requested so far.
     pub starts_over: bool,
     /// Whether the steps after it need its result, and so have to be decided again.

@@ -234,10 +234,13 @@ impl<'a> Schedule<'a> {
     pub fn next_look(&self, stage: Stage, now: f64) -> u32 {
         let waits = self.runnable(stage).into_iter().map(|index| {
             let Some(progress) = self.progress.tasks.get(&index) else { return 1 };
+            if let Some(waking) = progress.moved_at.filter(|at| *at > now) {
+                return (waking - now).ceil().min(60.0) as u32;
+            }
             let waited = now - progress.since;
             let until_deadline = f64::from(self.plan.options.timeouts.of(self.plan.tasks[index].id.kind.wait()))
                 - (now - progress.still_since());
-            poll_interval(waited, progress.is_slow).min(until_deadline.ceil().max(1.0) as u32)
+            poll_interval(waited, progress.pace).min(until_deadline.ceil().max(1.0) as u32)
         });
         waits.min().unwrap_or(1)
     }

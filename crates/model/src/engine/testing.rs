@@ -67,6 +67,7 @@ pub fn outline<S: Step>(decision: &Decision<S>) -> String {
     match decision {
         Decision::Act(steps) => comma_list(steps.iter().map(AsRef::as_ref)),
         Decision::Wait(_) => "wait".into(),
+        Decision::Sleep { .. } => "sleep".into(),
         Decision::Installed(_) => "installed".into(),
         Decision::Pending(_) => "pending".into(),
         Decision::Ready => "ready".into(),

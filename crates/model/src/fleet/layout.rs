@@ -8,6 +8,8 @@ use crate::engine::{options::Command, report::Blueprint};
 // Files of a run's folder that the CLI reads too.
 pub const APPROVAL: &str = "approval.json";
 pub const ROLLOUT: &str = "rollout.json";
+/// The last wave for which a rollout has asked a person.
+pub const AWAITED_WAVE: &str = "awaited-wave.json";
 
 /// The cluster that a run is about.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,6 +49,11 @@ pub fn run_key(execution: &str, file: &str) -> String {
 /// The start of the keys of what is kept out of a run's input.
 pub fn input_stem(run: &str) -> String {
     format!("specs/runs/{run}")
+}
+
+/// A person's `true` or `false` to a wave of a rollout. It is where whoever may start one can write.
+pub fn answer_key(execution: &str, wave: i64) -> String {
+    format!("{}.wave-{wave}.json", input_stem(run_name(execution)))
 }
 
 /// The plan-only entry point has folders of its own, so that whoever may use it cannot replace the files of another run.

@@ -150,6 +150,6 @@ mod tests {
     fn a_lease_is_renewed_while_it_still_outlasts_any_wait() {
         let lease = Lease::after(None, "run", None, 120.0, 0.0);
         assert_eq!([59.0, 60.0].map(|now| lease.covers_a_pass(120.0, now)), [true, false]);
-        assert!(f64::from(poll_interval(1e6, false)) < GAP_SECONDS);
+        assert!(f64::from(poll_interval(1e6, crate::engine::pace::Pace::Quick)) < GAP_SECONDS);
     }
 }

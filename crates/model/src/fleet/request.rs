@@ -16,9 +16,10 @@ use crate::{
     },
     engine::{
         approval::Approval,
-        options::{Command, Options, Versions},
+        options::{Command, MAX_PAUSE_SECONDS, Options, Versions},
     },
     file::syntax,
+    fleet::trigger::cause,
     kinds::{
         reading::{Reading, read_file},
         spec::Overrides,
@@ -148,9 +149,7 @@ impl Request {
         if request.options.delete_cluster && !request.effective_options().destroy && request.plan.is_none() {
             return Err(invalid_input("`deleteCluster` is only for a destroy"));
         }
-        if request.options.upgrade && request.options.versions != Versions::File {
-            return Err(invalid_input("`upgrade` moves versions, so it cannot be used with `versions`"));
-        }
+        request.check_moves()?;
         if request.options.destroy && request.action == Command::Apply {
             return Err(invalid_input(
                 "`options.destroy` is for the action `plan`; to tear down, use the action `destroy`",
@@ -176,11 +175,39 @@ impl Request {
         Ok(request)
     }
 
+    fn check_moves(&self) -> Result<(), Problem> {
+        let Options { upgrade, rollback, pause_seconds, versions, .. } = self.options;
+        let refuse = |message: &str, fix: &str| Err(Problem::new(Code::InvalidInput, "input", message, fix));
+        match () {
+            () if upgrade && rollback => {
+                refuse("`upgrade` and `rollback` go opposite ways", "Leave out one of the two.")
+            }
+            () if (upgrade || rollback) && versions != Versions::File => refuse(
+                "`upgrade` and `rollback` move versions, so they cannot be used with `versions`",
+                "Leave out one of the two.",
+            ),
+            () if rollback && self.is_unattended() => refuse(
+                "an event or a stack cannot roll a cluster back",
+                "Start the run with `fitout apply --rollback`, or start the state machine.",
+            ),
+            () if pause_seconds > MAX_PAUSE_SECONDS => refuse(
+                "the pause is longer than a day",
+                "Upgrade one minor version in each run, with --until roles, and wait between the runs.",
+            ),
+            () => Ok(()),
+        }
+    }
+
+    fn is_unattended(&self) -> bool {
+        self.cause.as_deref().is_some_and(|it| cause::UNATTENDED.contains(&it))
+    }
+
     /// The options as the planner takes them.
     pub fn effective_options(&self) -> Options {
         Options {
             destroy: self.options.destroy || self.action == Command::Destroy,
             is_reviewed: !self.action.writes() || self.approval.is_some() || self.options.confirmed.is_some(),
+            is_unattended: self.is_unattended(),
             ..self.options.clone()
         }
     }

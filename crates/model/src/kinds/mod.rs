@@ -26,11 +26,14 @@ pub mod eni_config;
 
 pub mod capability;
 pub mod cluster;
+pub mod upgrade;
 
 pub mod inventory;
 pub mod spec;
 
 pub mod reading;
+
+use std::collections::BTreeMap;
 
 use self::{
     access_entry::{Entries, EntryReads, OwnAccess},
@@ -60,6 +63,11 @@ use crate::{
         questions::reads,
         stage::Stage,
     },
+    kinds::{
+        cluster::LogReads,
+        node_group::LiveGroup,
+        upgrade::{Itinerary, Route, UpgradeInputs, UpgradeReads},
+    },
 };
 
 reads! {
@@ -75,6 +83,8 @@ reads! {
         pub addons: AddonReads,
         pub entries: EntryReads,
         pub capabilities: CapabilityReads,
+        pub logs: LogReads,
+        pub upgrade: UpgradeReads,
     }
 }
 
@@ -90,10 +100,39 @@ pub struct Inputs<'a> {
     pub secrets: &'a Secrets,
 }
 
+impl<'a> Inputs<'a> {
+    fn compute(self, groups: &'a BTreeMap<String, LiveGroup>) -> Compute<'a> {
+        let Self { spec, options, inventory: Inventory { cluster, .. }, lookups, .. } = self;
+        Compute {
+            nodes: Nodes::survey(cluster, groups, &lookups.groups),
+            fargate: Coverage::survey(cluster, &spec.fargate_profiles, &lookups.profiles, options.prune),
+            auto_mode: cluster.auto_mode,
+        }
+    }
+
+    fn for_an_upgrade(self) -> UpgradeInputs<'a> {
+        let Self { spec, options, inventory: Inventory { cluster, addons, .. }, lookups, .. } = self;
+        let stated = spec.settings.support_type().filter(|_| cluster::is_configurable(cluster, options));
+        UpgradeInputs {
+            addon_entries: &spec.addons,
+            group_entries: &spec.managed_node_groups,
+            overrides_insights: spec.metadata.overrides_insights,
+            rollback_minutes: spec.metadata.rollback_minutes,
+            support_type: stated.or(cluster.settings.support_type.as_ref()),
+            addons,
+            seen: &lookups.upgrade,
+            offers: &lookups.addons,
+            images: &lookups.groups,
+            network: &lookups.network,
+            objects: &lookups.objects,
+        }
+    }
+}
+
 impl Lookups {
     /// Leaves each add-on only the versions that were approved, so that `latest` and the like come to the same again.
-    pub fn narrow_to(&mut self, approved: &Resolved) {
-        for (name, catalogue) in self.addons.catalogues.present_mut() {
+    pub fn narrow_to(&mut self, approved: &Resolved, kubernetes: &str) {
+        for ((name, _), catalogue) in self.addons.catalogues.present_mut().filter(|((_, it), _)| it == kubernetes) {
             // One that EKS has withdrawn since leads to another, which the approval then lacks.
             let still_offered =
                 |it: &&Vec<Version>| !it.is_empty() && it.iter().all(|version| catalogue.versions.contains(version));
@@ -115,18 +154,25 @@ struct Planned<'a> {
 /// The plan may be carried out only if there are no problems, and only if it left no question open in `lookups`.
 pub fn make_plan(inputs: Inputs) -> (Plan, Vec<Problem>) {
     let Inputs { spec, options, inventory, lookups, .. } = inputs;
-    let cluster = &inventory.cluster;
-    let compute = &Compute {
-        nodes: Nodes::survey(cluster, &inventory.groups, &lookups.groups),
-        fargate: Coverage::survey(cluster, &spec.fargate_profiles, &lookups.profiles, options.prune),
-        auto_mode: cluster.auto_mode,
-    };
+    let route = Route::of(spec.metadata.version.as_deref(), &inventory.cluster, options);
+    let arrival = route.iter().flatten().next().map(|route| route.arrival(&inventory.cluster));
+    let cluster = arrival.as_ref().unwrap_or(&inventory.cluster);
+    let mut draft = Draft::new(cluster, options, inputs.actor, &spec.metadata.tags, inputs.secrets.clone());
+    let route = route.unwrap_or_else(|problem| {
+        draft.findings.problem(problem);
+        None
+    });
+    let itinerary = route
+        .map(|route| Itinerary::plan(&mut draft, route, inputs.for_an_upgrade(), &inputs.compute(&inventory.groups)));
+    let (live_addons, live_groups) =
+        itinerary.as_ref().map_or((&inventory.addons, &inventory.groups), |it| (&it.addons, &it.groups));
+    let compute = &inputs.compute(live_groups);
     let addons = &AddonInputs {
         entries: &spec.addons,
         config: spec.addons_config,
         with_oidc: spec.iam.with_oidc,
         group_entries: &spec.managed_node_groups,
-        live: &inventory.addons,
+        live: live_addons,
         seen: &lookups.addons,
         objects: &lookups.objects,
         compute,
@@ -137,7 +183,6 @@ pub fn make_plan(inputs: Inputs) -> (Plan, Vec<Problem>) {
         accounts: Accounts::new(&spec.iam.service_accounts, &lookups.objects, spec.roles_of_addons()),
     };
     let mut entries = Entries::new(&spec.access_config.access_entries, &lookups.entries);
-    let mut draft = Draft::new(cluster, options, inputs.actor, &spec.metadata.tags, inputs.secrets.clone());
 
     let planned = match options.destroy {
         true => Planned::new(inputs, addons, Groups::new(&draft, &compute.nodes, Vec::new()), PlannedAddons::default()),
@@ -151,6 +196,7 @@ pub fn make_plan(inputs: Inputs) -> (Plan, Vec<Problem>) {
     OwnAccess { draft: &mut draft, entries: &entries, roles: &iam.roles, creator_is_admin }.plan();
     let administrators = entries.first_administrators(&draft);
     cluster::put_first(&mut draft, &administrators);
+    itinerary.iter().for_each(|it| it.put_first(&mut draft));
     iam.roles.check_passed(&mut draft);
     draft.finish(lookups.take_failures(), inventory.unwell().collect())
 }
@@ -193,6 +239,7 @@ fn plan_the_file<'a>(
         cluster::plan(draft, &mut iam.roles, settings, entries.declared, inputs.blueprint);
     }
 
+    spec.settings.log_retention.into_iter().for_each(|days| cluster::plan_logs(draft, &lookups.logs, days));
     let mut chosen = addons.planner(draft, iam).choose();
     iam.plan_applications(draft, &chosen.iter().flat_map(|addon| &addon.accounts).collect());
     addons.planner(draft, iam).add_agent(&mut chosen);
@@ -265,7 +312,7 @@ fn plan_removals<'a>(
             planned.addons.movers.clone(),
         ]
         .concat();
-        let staying = node_group::sweep(draft, &mut iam.roles, groups, &prerequisites);
+        let staying = node_group::sweep(draft, &mut iam.roles, groups, &lookups.objects, &prerequisites);
         fargate::sweep(draft, &mut iam.roles, &lookups.profiles, &successors);
         aftermath.compute_left = addons.compute.why_pods_remain(draft.options.destroy, &staying);
 

@@ -9,7 +9,7 @@ use crate::{
         arn::{Partition, RoleArn},
         code::Code,
         problem::Notice,
-        text::TextMap,
+        text::{TextMap, is_default},
     },
     file::{
         documents::{API_VERSION, KIND, Layout},
@@ -111,6 +111,10 @@ pub struct Metadata {
     pub version: Option<String>,
     #[serde(skip_serializing_if = "TextMap::is_empty")]
     pub tags: TextMap,
+    #[serde(rename = "forceUpdateVersion", skip_serializing_if = "is_default")]
+    pub overrides_insights: bool,
+    #[serde(skip)]
+    pub rollback_minutes: Option<i32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -255,7 +259,6 @@ pub fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
 }
 
 fn read_metadata(fields: &Fields, overrides: &Overrides) -> Metadata {
-    fields.outside_the_job(&["forceUpdateVersion", "rollbackConfig"]);
     // eksctl does nothing with these either.
     fields.node("annotations");
     let name = fields.eks_name("name", 100);
@@ -265,6 +268,8 @@ fn read_metadata(fields: &Fields, overrides: &Overrides) -> Metadata {
         region: overrides.region.clone().or_else(|| fields.required("region", region)).unwrap_or_default(),
         version: fields.parsed("version", "Write a Kubernetes version such as \"1.33\".", kubernetes_version).flatten(),
         tags: fields.tags(),
+        overrides_insights: fields.is_on("forceUpdateVersion"),
+        rollback_minutes: fields.section("rollbackConfig", |it| it.number("timeoutMinutes", 120, 10_080)),
     }
 }
 

@@ -178,7 +178,7 @@ pub fn encode(call: &Call, reply: &Reply) -> Response<Bytes> {
             match service {
                 "ec2" => xml(*status, "Response", json!({"Errors": {"Error": error}})),
                 "iam" | "sts" | "cloudformation" => xml(*status, "ErrorResponse", json!({"Error": error})),
-                "ssm" => response(*status, &[JSON], json!({"__type": code, "message": message}).to_string()),
+                "ssm" | "logs" => response(*status, &[JSON], json!({"__type": code, "message": message}).to_string()),
                 "s3" => xml(*status, "Error", error),
                 "kubernetes" => {
                     let body = json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": code, "message": message, "code": status});

@@ -37,6 +37,8 @@ records! {
         account: String = "111122223333",
         cluster: Cluster,
         foreign_nodes: u32,
+        /// Of their kubelets; by default the cluster's.
+        foreign_node_version: Option<String>,
         oidc_provider: bool,
         oidc_audiences: Vec<String> = vec!["sts.amazonaws.com".to_owned()],
         oidc_tags: TextMap,
@@ -50,6 +52,11 @@ records! {
         pods: Vec<Pod>,
         addons: Vec<Addon>,
         updates: Vec<Update>,
+        /// What EKS finds when it looks, besides one passing insight of each category.
+        insights: Vec<Insight>,
+        insights_refresh: Option<InsightsRefresh>,
+        /// The control plane's. EKS creates it once some logs are on.
+        log_group: Option<LogGroup>,
         pod_identity_associations: Vec<Association>,
         access_entries: Vec<AccessEntry>,
         /// Subnets of the VPC besides the control plane's.
@@ -100,6 +107,8 @@ records! {
         auto_mode: bool,
         subnets: String = "both",
         private_route: String = "nat",
+        /// In each of the subnets that `subnets` stands for.
+        free_addresses: u32 = 200_u32,
         issuer: Option<String>,
         vpc_id: String = VPC,
         /// The control plane's subnets, where another server is EC2.
@@ -133,6 +142,23 @@ records! {
         fails: bool,
         /// The request, if it changes settings.
         settings: Option<Value>,
+    }
+    Insight {
+        name: String,
+        category: String = "UPGRADE_READINESS",
+        kubernetes_version: Option<String>,
+        status: String = "ERROR",
+    }
+    /// The latest.
+    InsightsRefresh {
+        started_at: f64,
+        due: f64,
+        /// The cluster's at that time.
+        version: String,
+    }
+    LogGroup {
+        created_at: Option<f64>,
+        retention_in_days: Option<i64>,
     }
     Pod {
         namespace: String = "default",
@@ -202,6 +228,10 @@ records! {
         capability: String,
         status: String,
         errors: Vec<Issue>,
+        /// Only of a move of the control plane: VersionUpdate or VersionRollback, and the version that it leads to.
+        r#type: Option<String>,
+        version: Option<String>,
+        created_at: f64,
     }
     Issue {
         code: String,
@@ -242,6 +272,7 @@ records! {
         /// By default, whether the route is to the internet.
         map_public_ip: Option<bool>,
         of_control_plane: bool,
+        free_addresses: u32 = 200_u32,
         tags: TextMap,
     }
     CapacityReservation {
@@ -301,6 +332,10 @@ records! {
         created_at: Option<f64>,
         /// How often its nodes have been replaced.
         generation: u32,
+        /// The nodes that take no pods, each with its annotations.
+        cordoned: BTreeMap<String, TextMap>,
+        /// Each node runs one pod of an application. By node, when that pod is gone, if it has been evicted.
+        evicted: BTreeMap<String, f64>,
     }
     /// An update under way. The group shows `result` only once it has succeeded.
     GroupUpdate {
@@ -389,6 +424,12 @@ Selector {
         preserve_on_create: bool,
         one_minor_at_a_time: bool,
         cluster_updates_fail: bool,
+        /// How long a cluster still reads ACTIVE once a move of its version has begun.
+        cluster_status_lag_seconds: f64 = 5,
+        /// What a refresh does: works, fails, findsNothing or changesNothing.
+        insights_refresh: String = "works",
+        insights_block_upgrades: bool,
+        groups_must_match_cluster: bool,
         refuse_while_cluster_updating: bool = true,
         unscheduled_status: String = "DEGRADED",
         service_linked_role_race: bool,

@@ -75,6 +75,15 @@ impl World {
             .chain(self.subnets.iter().map(|it| &it.route))
             .try_for_each(|it| one_of("a route", it, "internet, nat, none"))?;
         one_of("behaviour.unscheduledStatus", &behaviour.unscheduled_status, "DEGRADED, CREATING")?;
+        one_of("behaviour.insightsRefresh", &behaviour.insights_refresh, "works, fails, findsNothing, changesNothing")?;
+        for insight in &self.insights {
+            one_of(
+                "an insight's category",
+                &insight.category,
+                "UPGRADE_READINESS, ROLLBACK_READINESS, MISCONFIGURATION",
+            )?;
+            one_of("an insight's status", &insight.status, "PASSING, WARNING, ERROR, UNKNOWN")?;
+        }
         let statuses = "CREATING, ACTIVE, DEGRADED, CREATE_FAILED, UPDATING, DELETING, DELETE_FAILED";
         self.node_groups.iter().try_for_each(|group| one_of("a node group's status", &group.status, statuses))?;
         self.addons

@@ -60,6 +60,13 @@ impl State {
                 let account = if name.starts_with("/aws/") { "" } else { &self.world.account };
                 on(&format!("arn:{}:ssm:{}:{account}:parameter{name}", self.partition, call.region))
             }
+            "logs" => on(&format!(
+                "arn:{}:logs:{}:{}:log-group:{}:log-stream:",
+                self.partition,
+                call.region,
+                self.world.account,
+                call.text("logGroupName")
+            )),
             "states" => on(&call.optional("executionArn").or(call.optional("stateMachineArn")).unwrap_or_default()),
             "events" => {
                 let account = self.principal(&call.caller).map_or("", |it| it.account());

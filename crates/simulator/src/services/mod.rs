@@ -5,5 +5,6 @@ pub mod eks;
 pub mod hub;
 pub mod iam;
 pub mod kubernetes;
+mod logs;
 pub mod s3;
 mod ssm;

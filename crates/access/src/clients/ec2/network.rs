@@ -29,6 +29,7 @@ struct SubnetItem {
     #[serde(default)]
     cidr_block: String,
     map_public_ip_on_launch: bool,
+    available_ip_address_count: Option<u32>,
     #[serde(default)]
     tag_set: Items<Tag>,
 }
@@ -110,6 +111,7 @@ impl SubnetItem {
             zone: self.availability_zone,
             zone_id: self.availability_zone_id,
             cidr: self.cidr_block,
+            free_addresses: self.available_ip_address_count,
             assigns_public_addresses: self.map_public_ip_on_launch,
         }
     }

@@ -5,6 +5,7 @@ mod cluster;
 mod fargate;
 mod identity;
 mod node_groups;
+mod versions;
 
 use std::collections::{BTreeMap, HashMap};
 

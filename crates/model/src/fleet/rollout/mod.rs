@@ -30,13 +30,16 @@ use crate::{
     kinds::reading::Reading,
 };
 
-pub use batches::{Batch, MAX_CLUSTERS};
+mod pacing;
+
+pub use batches::{Batch, MAX_CLUSTERS, Phase};
 pub use outcome::{BatchResult, Health};
 
 pub const DEFAULT_BAKE_SECONDS: u32 = 5 * 60;
 const MAX_PROBLEMS: usize = 50;
 const WAVE_TAG: &str = "fitout:wave";
-/// Forty runs' inputs travel in one payload.
+const USUAL_SPACING_SECONDS: u32 = 5;
+/// Each run's input is in the rollout's history several times.
 const MAX_INPUT: usize = 5 * 1024;
 
 /// The input of the rollout's state machine.
@@ -53,6 +56,9 @@ pub struct RolloutRequest {
     pub concurrency: usize,
     pub tolerate: usize,
     pub bake_seconds: u32,
+    /// Whether each wave after the first waits for a person's yes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approve_waves: bool,
     /// Instead of all the above: the name of a rollout that made a plan. This one carries that out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<String>,
@@ -70,6 +76,7 @@ impl Default for RolloutRequest {
             concurrency: 10,
             tolerate: 0,
             bake_seconds: DEFAULT_BAKE_SECONDS,
+            approve_waves: false,
             plan: None,
             inventory: false,
         }
@@ -110,6 +117,19 @@ pub struct Rollout {
     pub format: u32,
     pub request: RolloutRequest,
     pub blueprint: Option<Blueprint>,
+    /// The least time between the starts of two runs in one account.
+    #[serde(default, rename = "spacingSeconds")]
+    pub spacing_seconds: u32,
+}
+
+impl Rollout {
+    pub fn new(request: RolloutRequest, blueprint: Option<Blueprint>) -> Self {
+        let sample = request.targets.first().map(|it| request.request_for(it)).filter(Request::has_a_file);
+        // An inventory with no file learns only later what each cluster has.
+        let spacing_seconds =
+            sample.and_then(|it| it.read_spec().spec).map_or(USUAL_SPACING_SECONDS, |it| pacing::spacing(&it));
+        Self { format: 1, request, blueprint, spacing_seconds }
+    }
 }
 
 pub fn invalid(resource: &str, message: impl Into<String>) -> Problem {

@@ -16,6 +16,7 @@ use crate::{
     engine::{
         plan::{Action, Unhealthy},
         report::{ClusterFacts, ClusterOutcome, ClusterStatus, DiffGroup, Report, ResourceStatus, Status},
+        stage::Stage,
     },
     fleet::{inventory::incomplete, layout::Target},
 };
@@ -159,6 +160,7 @@ impl BatchResult {
                     matches!(it.kind, Kind::Addon | Kind::NodeGroup)
                         && it.status == ResourceStatus::Ready
                         && it.action != Action::Delete
+                        && it.stage != Stage::Upgrade
                 });
                 self.ready.insert(index, ready.map(|it| it.id()).collect());
                 outcome.pending = report

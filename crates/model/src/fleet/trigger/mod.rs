@@ -29,6 +29,9 @@ pub mod cause {
     pub const STACK: &str = "stack";
     pub const ROLLOUT: &str = "rollout";
     pub const INVENTORY: &str = "inventory";
+
+    /// Those of runs that no person has started.
+    pub const UNATTENDED: [&str; 8] = [CREATED, TAGGED, UPGRADED, DRIFT, FOUND, REQUESTED, VENDED, STACK];
 }
 
 /// An execution to start. The same event always gives the same name, which Step Functions accepts only once.
@@ -58,13 +61,14 @@ pub fn check_sender(hub: &Hub, sender: &str, input: &Value) -> Result<(), String
     let overrules = !request.options.allow.is_empty()
         || !request.options.adopt.is_empty()
         || request.options.force
+        || request.options.rollback
         || request.options.rollout.is_some()
         || request.variables_uri.is_some()
         || request.approval_uri.is_some();
     match request.blueprint.is_some() && request.account.as_deref() == Some(sender) && !overrules {
         true => Ok(()),
         false => Err(format!(
-            "account {sender} may only ask for a blueprint, in its own account, and without `allow`, `adopt`, `force`, `rollout`, `approvalUri` or `variablesUri`"
+            "account {sender} may only ask for a blueprint, in its own account, and without `allow`, `adopt`, `force`, `rollback`, `rollout`, `approvalUri` or `variablesUri`"
         )),
     }
 }

@@ -47,7 +47,9 @@ impl<'a> OwnAccess<'_, 'a> {
         // What a blind run will have to delete is not known yet, and access is asked for only once.
         let unseen =
             needs.iter().map(|need| &need.task).filter(|id| self.draft.deletes() && id.kind.is_in_kubernetes());
-        let writes: Vec<TaskId> = writes.map(|task| &task.id).chain(unseen).cloned().collect();
+        let is_planned = |id: &&TaskId| self.draft.graph.get(id).is_some_and(|task| !task.initial.is_settled());
+        let drains = self.draft.notes.api_writers.iter().filter(is_planned);
+        let writes: Vec<TaskId> = writes.map(|task| &task.id).chain(unseen).chain(drains).cloned().collect();
         let mut reads: Vec<TaskId> = needs.iter().map(|need| need.task.clone()).collect();
         if self.will_be_shut_out() {
             reads.extend(writes.clone());
@@ -177,7 +179,7 @@ impl<'a> OwnAccess<'_, 'a> {
         let live = self.entries.seen.by_principal.ask(principal).present();
         let (name, purpose) =
             if names.contains(&ADMIN_POLICY) { (ADMIN_POLICY, "write") } else { (VIEW_POLICY, "read") };
-        let message = format!("gets {name} on the cluster, so that fitout can {purpose} service accounts");
+        let message = format!("gets {name} on the cluster, so that fitout can {purpose} Kubernetes objects");
         self.draft.findings.notice(Code::AccessEntryAdded, principal, message);
 
         let policy = |name: &&str| AccessPolicy {
@@ -200,7 +202,7 @@ impl<'a> OwnAccess<'_, 'a> {
             &desired,
             &EntryView { live: live.cloned(), is_admitted: false, left_to_aws_auth: None },
         );
-        task.why = must_read.then(|| "the plan is made again once the cluster's service accounts can be read".into());
+        task.why = must_read.then(|| "the plan is made again once the Kubernetes API can be read".into());
         dependants.iter().for_each(|dependant| self.draft.graph.order(dependant, Need::ready(id.clone())));
         id
     }

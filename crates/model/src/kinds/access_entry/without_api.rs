@@ -27,7 +27,13 @@ impl Entries<'_> {
             }
             problems.push(problem);
         }
-        for ApiNeed { task, error, role_at_stake } in needs {
+        for ApiNeed { task, error, role_at_stake, purpose } in needs {
+            if let Some((purpose, otherwise)) = purpose {
+                let mut problem = explain(error, &task.name);
+                problem.message = format!("the Kubernetes API is needed to {purpose}, but {}", problem.message);
+                problem.fix += &format!(" {otherwise}");
+                problems.push(problem);
+            }
             let Some(path) = role_at_stake else { continue };
             let message = format!(
                 "{} may be running with a role that this run would drop, and its service account cannot be read: {error}",

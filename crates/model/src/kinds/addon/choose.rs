@@ -193,7 +193,7 @@ impl<'a> AddonPlanner<'_, 'a> {
 
     fn resolve_addon(&mut self, entry: Addon) -> ChosenAddon<'a> {
         let (known, live) = (known(&entry.name), self.inputs.live.get(&entry.name));
-        let catalogue = self.inputs.seen.catalogues.ask(&entry.name);
+        let catalogue = self.inputs.seen.catalogue(&entry.name, &self.draft.cluster.version);
         self.draft.must_be_readable(&entry.name, catalogue.error());
         let namespace = (live.filter(|live| live.is_installed()).and_then(|live| live.namespace.as_deref()))
             .or(entry.namespace())

@@ -157,7 +157,9 @@ fn next_move(
             LACKS_A_NODE
         }
         Status::Creating | Status::Updating | Status::Deleting | Status::Unrecognised => waiting(live),
-        Status::DeleteFailed => failed(Code::AddonFailed, desired, "someone's deletion of it failed", &live.issues),
+        Status::DeleteFailed => {
+            failed(Code::AddonFailed, &desired.name, "someone's deletion of it failed", &live.issues)
+        }
     };
     (decision, None)
 }
@@ -250,7 +252,7 @@ fn recover(
             waiting(live)
         }
         true => again(memory.overwrote),
-        false => failed(Code::AddonFailed, desired, "it is CREATE_FAILED", &live.issues),
+        false => failed(Code::AddonFailed, &desired.name, "it is CREATE_FAILED", &live.issues),
     };
     (decision, None)
 }
@@ -276,7 +278,14 @@ fn conflict_problem(desired: &DesiredAddon, edits: &[&Conflict], issues: &[Issue
     Problem::new(Code::AddonConflict, &desired.name, message, fix)
 }
 
-fn failed(code: Code, desired: &DesiredAddon, what: &str, issues: &[Issue]) -> Decision<AddonStep> {
+/// A slow rollout is reported as a failed update, yet the new version stays and becomes ACTIVE.
+pub fn was_only_slow(errors: &[Issue], live: &LiveAddon) -> bool {
+    !errors.is_empty()
+        && errors.iter().all(|error| error.code == SHORT_OF_REPLICAS)
+        && live.status != Status::UpdateFailed
+}
+
+pub fn failed(code: Code, addon: &str, what: &str, issues: &[Issue]) -> Decision<AddonStep> {
     let advice = issues.iter().find_map(|issue| match issue.code.as_str() {
         "AdmissionRequestDenied" => Some("Repair or remove the admission webhook that the message names"),
         "AddonSubscriptionNeeded" => Some("Subscribe to the add-on in AWS Marketplace"),
@@ -292,7 +301,7 @@ fn failed(code: Code, desired: &DesiredAddon, what: &str, issues: &[Issue]) -> D
         _ => None,
     });
     let fix = format!("{}, then run again.", advice.unwrap_or("Correct what the message names"));
-    Decision::Fail(Problem::new(code, &desired.name, format!("{what}. {}", describe_issues(issues)), fix))
+    Decision::Fail(Problem::new(code, addon, format!("{what}. {}", describe_issues(issues)), fix))
 }
 
 fn maintain(
@@ -307,11 +316,9 @@ fn maintain(
     }
     let mut notice = None;
     if let Some(LiveUpdate::Failed(errors)) = &view.update {
-        // A slow rollout is reported as a failed update, yet the new version stays and becomes ACTIVE.
-        let only_slow = !errors.is_empty() && errors.iter().all(|error| error.code == SHORT_OF_REPLICAS);
         let is_applied = wanted.as_ref().is_none_or(|wanted| !situation.is_the_last_update(wanted));
-        if !only_slow || live.status == Status::UpdateFailed || !is_applied {
-            return (failed(Code::AddonUpdateFailed, desired, "its update failed", errors), None);
+        if !was_only_slow(errors, live) || !is_applied {
+            return (failed(Code::AddonUpdateFailed, &desired.name, "its update failed", errors), None);
         }
         let message = "EKS marked the update failed because its pods were slow to start, but the change is applied";
         notice = Some(Notice::new(Code::UpdateSlow, &desired.name, message));
@@ -335,7 +342,7 @@ fn maintain(
         _ if !steps.is_empty()
             && situation.progress.attempts > MAX_ATTEMPTS + desired.intermediate_versions.len() as u32 =>
         {
-            failed(Code::AddonUpdateFailed, desired, "it keeps changing back", &live.issues)
+            failed(Code::AddonUpdateFailed, &desired.name, "it keeps changing back", &live.issues)
         }
         _ if !steps.is_empty() => Decision::Act(steps),
         Status::Active => Decision::Ready,

@@ -11,7 +11,7 @@ use crate::{
         text::TextMap,
         version::{Offered, Version},
     },
-    engine::questions::{Questions, reads},
+    engine::questions::{Questions, Seen, reads},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +64,14 @@ pub struct AddonDetails {
 
 reads! {
     pub struct AddonReads {
-        pub catalogues: Questions<String, Catalogue>,
+        /// By name and Kubernetes version.
+pub catalogues: Questions<(String, String), Catalogue>,
         pub details: Questions<(String, Version), AddonDetails>,
+    }
+}
+
+impl AddonReads {
+    pub fn catalogue(&self, name: &str, kubernetes: &str) -> Seen<'_, Catalogue> {
+        self.catalogues.ask((name.to_owned(), kubernetes.to_owned()))
     }
 }

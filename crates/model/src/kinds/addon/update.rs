@@ -32,6 +32,8 @@ pub const ROLE: &str = "serviceAccountRoleArn";
 
 pub const ASSOCIATIONS: &str = "podIdentityAssociations";
 
+pub const DISCARDS_EDITS: &str = "overwrite, which discards edits made in the cluster";
+
 /// Text that cannot be parsed stays text, and so differs from any map.
 fn configuration_of(live: &LiveAddon) -> Value {
     let text = live.configuration.as_deref().unwrap_or_default();
@@ -136,8 +138,7 @@ pub fn next_update(desired: &DesiredAddon, live: &LiveAddon, view: &AddonView) -
     .concat();
 
     let discards = desired.resolve_conflicts == Some(ResolveConflicts::Overwrite) && !changes.is_empty();
-    let conflicts =
-        Change::added("resolveConflicts", discards.then_some("overwrite, which discards edits made in the cluster"));
+    let conflicts = Change::added("resolveConflicts", discards.then_some(DISCARDS_EDITS));
     let changes = [changes, conflicts].concat();
 
     // The old credentials stay until an update that brings the new ones has succeeded. The file's associations and

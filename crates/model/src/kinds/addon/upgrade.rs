@@ -7,7 +7,7 @@ use crate::{
         code::Code,
         problem::Problem,
         text::comma_list,
-        version::{Version, VersionRequest},
+        version::{SKEW, Version, VersionRequest},
     },
     engine::{
         graph::Graph,
@@ -16,9 +16,6 @@ use crate::{
     },
     kinds::node_group::{Groups, minor},
 };
-
-/// Kubernetes supports a kube-proxy this many minor versions older or newer than the kubelet beside it.
-const SKEW: u64 = 3;
 
 impl AddonPlanner<'_, '_> {
     /// Moves kube-proxy after the nodes, holds it back, or refuses, as it takes to keep it near every kubelet.
@@ -78,8 +75,7 @@ impl AddonPlanner<'_, '_> {
             if self
                 .inputs
                 .seen
-                .catalogues
-                .ask(name)
+                .catalogue(name, cluster)
                 .present()
                 .is_some_and(|catalogue| !catalogue.versions.contains(&live.version))
             {

@@ -1,6 +1,6 @@
 //! Which version each add-on gets.
 
-use super::{choose::ChosenAddon, live::Catalogue, planner::AddonPlanner, spec::Addon};
+use super::{choose::ChosenAddon, hop::suits, live::Catalogue, planner::AddonPlanner, spec::Addon};
 use crate::{
     base::{
         change::Change,
@@ -110,8 +110,9 @@ impl AddonPlanner<'_, '_> {
         let is_pinned = matches!(addon.entry.version, Some(VersionRequest::Pinned(_)));
         let version =
             if self.draft.options.upgrade && !is_pinned { catalogue.offered().upgrade_of(&version) } else { version };
-        if !catalogue.versions.contains(&version) && live.version == version {
-            let unfit = format!("EKS does not offer {version} for Kubernetes {}", self.draft.cluster.version);
+        let kubernetes = &self.draft.cluster.version;
+        if !suits(addon.name(), &version, kubernetes, catalogue) && live.version == version {
+            let unfit = format!("{version} is not for Kubernetes {kubernetes}");
             let fitting = catalogue.offered().upgrade_of(&version);
             match is_pinned {
                 true => self.draft.findings.notice(

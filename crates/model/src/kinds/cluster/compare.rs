@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::{
-    configure::{configure, is_configurable},
+    configure::{ADOPT_IT, configure, is_configurable},
     settings::{
         DesiredSettings, KEY, LOG_TYPES, MODE, PRIVATE_ACCESS, PROTECTION, PUBLIC_ACCESS, PUBLIC_CIDRS, SUPPORT,
         ZONAL_SHIFT,
@@ -24,11 +24,10 @@ use crate::{
     },
     engine::draft::Draft,
     file::{fields::Fields, tree::Content, variables},
+    kinds::node_group::minor,
 };
 
 const AUTO_MODE: &str = "autoModeConfig";
-/// They tell eksctl how to upgrade, and describe nothing.
-const DIRECTIVES: [&str; 2] = ["metadata.forceUpdateVersion", "metadata.rollbackConfig"];
 
 /// A setting's path in the file, its value there, and its value on a cluster.
 type Setting = (&'static str, fn(&ControlPlane) -> Value, fn(&Cluster) -> Value);
@@ -70,9 +69,14 @@ pub struct StatedSettings {
     mistakes: Vec<Problem>,
     /// Those of `values` that EKS can change.
     desired: DesiredSettings,
+    /// In days. Only a file that turns some logs on has one.
+    pub log_retention: Option<i32>,
 }
 
 impl StatedSettings {
+    pub fn support_type(&self) -> Option<&String> {
+        self.desired.support_type.as_ref()
+    }
     pub fn asks_for_ipv6(&self) -> bool {
         self.values.get("kubernetesNetworkConfig.ipFamily") == Some(&family(true))
     }
@@ -140,7 +144,8 @@ pub fn read_settings(fields: &Fields, creates_cluster: bool) -> (Option<ControlP
                 "its control plane settings apply only to a cluster of fitout's, or with --adopt cluster".into();
         }
     }
-    (creates_cluster.then_some(plane), StatedSettings { values, others, mistakes, desired })
+    let log_retention = plane.log_retention.filter(|_| !plane.log_types.is_empty());
+    (creates_cluster.then_some(plane), StatedSettings { values, others, mistakes, desired, log_retention })
 }
 
 /// Whether `path` is in a section that describes the control plane.
@@ -154,17 +159,19 @@ pub fn compare(draft: &mut Draft, version: Option<&str>, stated: &StatedSettings
     let cluster = draft.cluster;
 
     let (settings, sections): (Vec<_>, Vec<_>) = ignored.iter().partition(|it| is_a_setting(&it.resource));
-    for Notice { code, resource, message } in sections.into_iter().filter(|it| !DIRECTIVES.contains(&&*it.resource)) {
+    for Notice { code, resource, message } in sections {
         draft.differs(*code, resource, Change::added(resource, "as in the file"), message);
     }
     if !cluster.exists() {
         return;
     }
     if let Some(version) = version.filter(|version| *version != cluster.version) {
-        let why = format!(
-            "the file says Kubernetes {version} and the cluster runs {}; fitout follows the cluster",
-            cluster.version
-        );
+        let how = match () {
+            () if draft.options.is_unattended => "an event or a schedule never moves a control plane",
+            () if minor(version) > minor(&cluster.version) => "--upgrade moves it",
+            () => "only --rollback goes back",
+        };
+        let why = format!("the file says Kubernetes {version} and the cluster runs {}; {how}", cluster.version);
         draft.leaves(
             Code::ClusterVersionDiffers,
             &cluster.name,
@@ -186,9 +193,7 @@ pub fn compare(draft: &mut Draft, version: Option<&str>, stated: &StatedSettings
         let Some(wanted) = stated.values.get(path).filter(|wanted| **wanted != live) else { continue };
         let (code, why) = match changeable.contains(path) {
             true if is_in_charge => continue,
-            true => {
-                (Code::ForeignDiffers, "fitout did not create the control plane; --adopt cluster changes its settings")
-            }
+            true => (Code::ForeignDiffers, ADOPT_IT),
             false => (Code::NotChangeable, "fitout cannot make this change to a control plane that exists"),
         };
         draft.differs(code, &cluster.name, vec![Change::new(path, live, wanted.clone())], why);

@@ -13,6 +13,7 @@ use crate::{
 
 /// What `--adopt` calls the control plane.
 const NAME: &str = "cluster";
+pub const ADOPT_IT: &str = "fitout did not create the control plane; --adopt cluster changes its settings";
 
 /// Adoption lasts for one run, so that a cluster of someone else's never gets the tag that lets it be deleted.
 pub fn is_configurable(cluster: &Cluster, options: &Options) -> bool {

@@ -46,6 +46,8 @@ const UNSUPPORTED: [&str; 8] = [
 ];
 
 const LOG_TYPES: [&str; 5] = ["api", "audit", "authenticator", "controllerManager", "scheduler"];
+const RETENTION_DAYS: [i32; 22] =
+    [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -62,6 +64,8 @@ pub struct ControlPlane {
     pub private_access: bool,
     pub public_cidrs: Vec<String>,
     pub log_types: Vec<String>,
+    #[serde(skip)]
+    pub log_retention: Option<i32>,
     pub key_arn: Option<String>,
     pub authentication_mode: String,
     pub creator_is_admin: bool,
@@ -108,8 +112,9 @@ pub fn read_control_plane(fields: &Fields) -> ControlPlane {
         private.is_on("enabled").then(|| (it.public_access, it.private_access) = (false, true))
     });
 
-    it.log_types =
-        fields.section("cloudWatch", |section| section.section("clusterLogging", read_log_types)).unwrap_or_default();
+    let read_logging = |logging: &Fields| Some((read_log_types(logging), read_retention(logging)));
+    (it.log_types, it.log_retention) =
+        fields.section("cloudWatch", |section| section.section("clusterLogging", read_logging)).unwrap_or_default();
     it.key_arn = fields.section("secretsEncryption", |section| {
         section.checked("keyARN", "KMS key ARN", "Write arn:aws:kms:REGION:ACCOUNT:key/ID.", |text| {
             text.starts_with("arn:") && text.contains(":kms:")
@@ -193,15 +198,28 @@ fn read_vpc(vpc: &Fields, it: &mut ControlPlane) {
     });
 }
 
-fn read_log_types(logging: &Fields) -> Option<Vec<String>> {
-    logging.unsupported(&["logRetentionInDays"]);
+/// To eksctl, 0 is the same as none.
+fn read_retention(logging: &Fields) -> Option<i32> {
+    let days = logging.number("logRetentionInDays", 0, 3653).filter(|days| *days > 0)?;
+    if !RETENTION_DAYS.contains(&days) {
+        logging.problem(
+            Code::InvalidValue,
+            "logRetentionInDays",
+            format!("CloudWatch Logs cannot keep logs for {days} days"),
+            format!("Write one of {}.", comma_list(RETENTION_DAYS)),
+        );
+    }
+    RETENTION_DAYS.contains(&days).then_some(days)
+}
+
+fn read_log_types(logging: &Fields) -> Vec<String> {
     let fix = format!("List any of {}, or `all`.", comma_list(LOG_TYPES));
     let types: Vec<String> = logging.list("enableTypes", &fix);
     if types.iter().any(|name| name == "all" || name == "*") {
-        return Some(LOG_TYPES.map(String::from).into());
+        return LOG_TYPES.map(String::from).into();
     }
     for name in types.iter().filter(|name| !LOG_TYPES.contains(&name.as_str())) {
         logging.problem(Code::InvalidValue, "enableTypes", format!("`{name}` is not a type of log"), &fix);
     }
-    Some(types)
+    types
 }

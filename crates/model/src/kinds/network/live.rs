@@ -12,6 +12,7 @@ pub struct Subnet {
     pub cidr: String,
     pub assigns_public_addresses: bool,
     pub exit: Exit,
+    pub free_addresses: Option<u32>,
 }
 
 /// Where a subnet's default route leads.

@@ -135,19 +135,14 @@ fn next_update(
     let steps = update_steps(desired, running, live, view);
     // A group reads ACTIVE again after an update that failed.
     if let Some(LiveUpdate::Failed(errors)) = &view.update {
-        let advice = errors.first().map_or("Look at the group's update history in the EKS console.", advice);
-        return fail(format!("its update failed. {}", describe_issues(errors)), &format!("{advice} Then run again."));
+        return Some(Decision::Fail(failed_update(&desired.name, errors)));
     }
     let wait =
         situation.awaiting_update(view.update.as_ref(), steps.iter().find(|step| step.effects().leads_to.is_some()));
     // Before its nodes are replaced, and again afterwards.
     let is_a_checkpoint = steps.iter().any(GroupStep::is_a_roll) || (steps.is_empty() && view.update.is_some());
     if wait.is_none() && is_a_checkpoint && !view.unhealthy_addons.is_empty() {
-        let detail =
-            format!("add-ons must be healthy before more nodes are replaced, and {}", view.unhealthy_addons.join(", "));
-        let problem =
-            situation.deadline_problem(&detail, "Repair the add-on, or take the new nodes back with --replace.");
-        return Some(problem.map_or(Decision::Wait(detail), Decision::Fail));
+        return Some(await_addons(&view.unhealthy_addons, "more nodes are replaced", situation));
     }
     match live.status {
         _ if wait.is_some() || steps.is_empty() => wait,
@@ -157,6 +152,26 @@ fn next_update(
         }
         _ => Some(Decision::Act(steps)),
     }
+}
+
+pub fn failed_update(group: &str, errors: &[Issue]) -> Problem {
+    let advice = errors.first().map_or("Look at the group's update history in the EKS console.", advice);
+    Problem::new(
+        Code::NodeGroupUpdateFailed,
+        group,
+        format!("its update failed. {}", describe_issues(errors)),
+        format!("{advice} Then run again."),
+    )
+}
+
+/// Holds back `what` for the `unhealthy` add-ons.
+pub fn await_addons<S>(unhealthy: &[String], what: &str, situation: &Situation) -> Decision<S> {
+    let detail = format!("add-ons must be healthy before {what}, and {}", unhealthy.join(", "));
+    let problem = situation.deadline_problem(
+        &detail,
+        "Repair the add-on, or take new nodes back with --replace. To go on regardless, pass --allow addon-unhealthy.",
+    );
+    problem.map_or(Decision::Wait(detail), Decision::Fail)
 }
 
 fn creation(desired: &DesiredGroup, view: &LaunchView) -> Vec<GroupStep> {

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use super::{
     choose::GroupChooser,
     desired::DesiredGroup,
-    live::{Accelerator, InstanceKind, LiveGroup},
+    live::{Accelerator, GroupReads, InstanceKind, LiveGroup},
     spec::{AmiFamily, NodeGroup},
 };
 use crate::{
     base::{code::Code, text::comma_list, version::Version},
-    engine::questions::Seen,
+    engine::{draft::Draft, questions::Seen},
 };
 
 pub const LAST_WITH_AMAZON_LINUX_2: u64 = 32;
@@ -22,32 +22,16 @@ impl GroupChooser<'_, '_> {
         let is_open = (options.is_reviewed || options.rollout.is_some()) && desired.release_version.is_none();
         if let Some(name) = desired.ami_type.as_ref().filter(|_| is_open).and_then(|it| release_parameter(it, version))
         {
-            desired.release_version = self.newest_release(&desired.name, name, options.rollout.is_some());
+            desired.release_version =
+                newest_release(self.draft, self.nodes.seen, &desired.name, name, options.rollout.is_some());
         }
     }
 
     /// For a group whose Kubernetes version stays.
     pub fn refresh_image(&mut self, desired: &mut DesiredGroup, live: &LiveGroup) {
         let parameter = release_parameter(&live.ami_type, &live.version);
-        let newest = parameter.and_then(|name| self.newest_release(&desired.name, name, true));
+        let newest = parameter.and_then(|name| newest_release(self.draft, self.nodes.seen, &desired.name, name, true));
         desired.release_version = newest.filter(|release| !live.is_newer_than(release));
-    }
-
-    fn newest_release(&mut self, group: &str, parameter: String, is_needed: bool) -> Option<String> {
-        let newest = match self.draft.approved_versions() {
-            Some(approved) => approved.images.get(&parameter).map_or(Seen::Absent, Seen::Present),
-            None if is_needed => self.nodes.seen.image_releases.ask(&parameter),
-            None => self.nodes.seen.image_releases.try_ask(&parameter),
-        };
-        self.draft.not_checked(group, "its image's newest release, so EKS chooses one", newest.error());
-        if newest.is_absent() {
-            let message = format!(
-                "AWS publishes no {parameter} here, so the newest image is not known; `releaseVersion` names one"
-            );
-            self.draft.findings.notice(Code::NotChecked, group, message);
-        }
-        self.draft.notes.resolved.images.extend(newest.present().map(|release| (parameter, release.clone())));
-        newest.present().cloned()
     }
 
     pub fn ami_type_for(&mut self, group: &NodeGroup, instance_types: &[String], has_image: bool) -> Option<String> {
@@ -136,6 +120,28 @@ impl GroupChooser<'_, '_> {
         }
         ami_type
     }
+}
+
+pub fn newest_release(
+    draft: &mut Draft,
+    seen: &GroupReads,
+    group: &str,
+    parameter: String,
+    is_needed: bool,
+) -> Option<String> {
+    let newest = match draft.approved_versions() {
+        Some(approved) => approved.images.get(&parameter).map_or(Seen::Absent, Seen::Present),
+        None if is_needed => seen.image_releases.ask(&parameter),
+        None => seen.image_releases.try_ask(&parameter),
+    };
+    draft.not_checked(group, "its image's newest release, so EKS chooses one", newest.error());
+    if newest.is_absent() {
+        let message =
+            format!("AWS publishes no {parameter} here, so the newest image is not known; `releaseVersion` names one");
+        draft.findings.notice(Code::NotChecked, group, message);
+    }
+    draft.notes.resolved.images.extend(newest.present().map(|release| (parameter, release.clone())));
+    newest.present().cloned()
 }
 
 fn ami_type(family: AmiFamily, arm: bool, accelerator: Option<Accelerator>) -> Option<String> {

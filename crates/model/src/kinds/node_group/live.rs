@@ -91,6 +91,11 @@ impl LiveGroup {
         if self.ami_type.starts_with("BOTTLEROCKET") { own.release() > other.release() } else { own > other }
     }
 
+    /// The Kubernetes minor version that `release` of its image is for. Bottlerocket's have numbers of their own.
+    pub fn minor_of(&self, release: &str) -> Option<u64> {
+        (!self.ami_type.starts_with("BOTTLEROCKET")).then(|| Version::kubernetes_minor(release))
+    }
+
     pub fn has_custom_image(&self) -> bool {
         self.ami_type == "CUSTOM"
     }

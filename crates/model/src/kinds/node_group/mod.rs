@@ -5,9 +5,11 @@ mod creation;
 mod decide;
 mod desired;
 mod differences;
+mod drain;
 mod failures;
 mod foreign;
 mod groups;
+mod hop;
 mod images;
 mod launch;
 mod live;
@@ -29,9 +31,11 @@ mod user_data;
 mod versions;
 
 pub use choose::{CniOutlook, GroupChooser};
-pub use decide::GroupView;
+pub use decide::{GroupView, await_addons};
 pub use desired::{AwaitedGroup, DesiredGroup, DesiredKey, DesiredSshGroup, DesiredTemplate, Template};
+pub use drain::{DrainStep, DrainView, LiveNode, LivePod};
 pub use groups::{ChosenGroup, Groups};
+pub use hop::GroupHop;
 pub use images::release_parameter;
 pub use live::{
     Accelerator, Ec2Item, Ec2Kind, GroupReads, InstanceKind, LiveGroup, LiveInstances, LiveSecurityGroup, LiveTemplate,
@@ -49,4 +53,5 @@ pub use spec::{
 pub use step::{GroupRoll, GroupStep, GroupUpdate};
 pub use template::LaunchView;
 pub use template_data::tag_specification;
+pub use turns::take_turns;
 pub use versions::minor;

@@ -106,7 +106,7 @@ fn plan_group(
         check_node_policies(draft, roles, entry, &desired.role);
     }
     if let Some(clearing) = group.clearing() {
-        let removal = GroupRemoval { name: name.clone(), looks_for_interfaces: false };
+        let removal = GroupRemoval { name: name.clone(), looks_for_interfaces: false, drains: false };
         draft.add_removal(clearing.clone(), Stage::FailedNodeGroups, &removal).why =
             Some("it never became ACTIVE".into());
         draft.graph.require(&id, Need::ready(clearing));

@@ -1,9 +1,11 @@
 //! Deleting a node group that has left the file, or that another has replaced.
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{
     decide::EKS_CARRIES_ON,
+    drain::{self, DrainMemory, DrainView},
     groups::{ChosenGroup, Groups},
     live::LiveGroup,
     step::GroupStep,
@@ -18,13 +20,13 @@ use crate::{
         text::comma_list,
     },
     engine::{
-        decision::{Remains, Situation, Verdict},
+        decision::{Decision, Remains, Situation, Verdict},
         draft::Draft,
         plan::Need,
         resource::{Removal, Resource},
         stage::Stage,
     },
-    kinds::role::Roles,
+    kinds::{object::ObjectReads, role::Roles},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,10 +34,14 @@ pub struct GroupRemoval {
     pub name: String,
     /// In a destroy, where the CNI's leftover network interfaces would block deleting the VPC.
     pub looks_for_interfaces: bool,
+    #[serde(default)]
+    pub drains: bool,
 }
 
 pub struct GroupRemains {
     pub group: Option<Remains>,
+    /// Only while the group is yet to be drained.
+    pub drain: Option<DrainView>,
     /// The ids of the CNI's network interfaces that no instance has any more.
     pub detached_interfaces: Result<Vec<String>, CallError>,
 }
@@ -43,15 +49,22 @@ pub struct GroupRemains {
 impl Resource for GroupRemoval {
     type Live = GroupRemains;
     type Step = GroupStep;
-    type Memory = ();
+    type Memory = DrainMemory;
 
     const ON_TIMEOUT: &'static str = EKS_CARRIES_ON;
 
-    fn decide(&self, live: &GroupRemains, (): &(), situation: &Situation) -> Verdict<GroupStep> {
+    fn decide(&self, live: &GroupRemains, memory: &DrainMemory, situation: &Situation) -> Verdict<GroupStep> {
         let notice = leftover_interfaces(&situation.cluster.name, &live.detached_interfaces);
-        Verdict {
-            decision: situation.delete_in_eks(live.group.as_ref(), self.deletion()),
-            notices: Vec::from_iter(notice),
+        let decision = match (situation.delete_in_eks(live.group.as_ref(), self.deletion()), &live.drain) {
+            (deletion @ Decision::Act(_), Some(view)) => drain::next_move(view, memory, situation).unwrap_or(deletion),
+            (decision, _) => decision,
+        };
+        Verdict { decision, notices: Vec::from_iter(notice) }
+    }
+
+    fn remember(step: &GroupStep, memory: &mut DrainMemory) {
+        if let GroupStep::Drain(step) = step {
+            step.remember(memory);
         }
     }
 }
@@ -83,6 +96,7 @@ pub fn sweep<'a>(
     draft: &mut Draft<'a>,
     roles: &mut Roles<'a>,
     groups: &Groups,
+    objects: &'a ObjectReads,
     prerequisites: &[TaskId],
 ) -> Vec<TaskId> {
     if draft.deletes() {
@@ -93,6 +107,10 @@ pub fn sweep<'a>(
         let id = Kind::NodeGroup.named(name);
         let goes =
             !groups.is_chosen(name) && draft.owner.owns(&live.tags) && sweep_group(draft, roles, groups, &id, live);
+        let may_have_pods = live.has_nodes() || (live.failed_to_create() && groups.nodes.is_up(name, live));
+        if may_have_pods && !draft.options.destroy && goes {
+            drain_first(draft, objects, &id);
+        }
         match goes {
             true => draft.graph.after(&id, prerequisites.iter().cloned()),
             false => staying.push(id.clone()),
@@ -105,8 +123,21 @@ pub fn sweep<'a>(
     staying
 }
 
+fn drain_first<'a>(draft: &mut Draft<'a>, objects: &'a ObjectReads, id: &TaskId) {
+    let drains = draft.graph.contains(id) && drain::plan(draft, objects, id);
+    let Some(task) = draft.graph.get_mut(id) else { return };
+    task.desired = json!(GroupRemoval { name: id.name.clone(), looks_for_interfaces: false, drains });
+    task.changes.push(
+        match drains {
+            true => "first cordon its nodes and evict their pods, as disruption budgets allow",
+            false => "its pods end whatever their disruption budgets say",
+        }
+        .into(),
+    );
+}
+
 fn sweep_group<'a>(draft: &mut Draft<'a>, roles: &Roles<'a>, groups: &Groups, id: &TaskId, live: &LiveGroup) -> bool {
-    let removal = GroupRemoval { name: id.name.clone(), looks_for_interfaces: draft.options.destroy };
+    let removal = GroupRemoval { name: id.name.clone(), looks_for_interfaces: draft.options.destroy, drains: false };
     let needed_because =
         draft.adoption_of(&live.tags).or_else(|| shares_its_role(draft, roles, groups, &id.name, live));
     let size = format!("it has {} nodes of {}", live.sizes.desired, comma_list(&live.instance_types));

@@ -6,6 +6,7 @@ use strum::AsRefStr;
 
 use super::{
     desired::{DesiredGroup, DesiredKey, DesiredSshGroup},
+    drain::DrainStep,
     live::{Ec2Kind, TemplateVersion},
     spec::{Repair, Taint, UpdateConfig},
 };
@@ -20,6 +21,7 @@ use crate::{
     },
     engine::{
         errors::Diagnosis,
+        pace::Pace,
         resource::{Effects, Step},
     },
 };
@@ -59,6 +61,7 @@ pub enum GroupStep {
     },
     UpdateNodeGroup(GroupUpdate),
     RollNodeGroup(GroupRoll),
+    Drain(DrainStep),
     DeleteNodeGroup(String),
     DeleteInEc2 {
         kind: Ec2Kind,
@@ -108,16 +111,21 @@ impl Step for GroupStep {
             Self::WriteTemplate { .. } => Effects { yields_an_id: true, ..Effects::default() },
             Self::CreateNodeGroup { group, shown_template, .. } => Effects {
                 leads_to: Some(Status::Creating),
-                is_slow: true,
+                pace: Pace::Slow,
                 passed_roles: vec![group.role.clone()],
                 eks_tags: group.tags.len(),
                 ..shown_at_creation(group, shown_template)
             },
             Self::Tag { retag, .. } => Effects::eks_retag(retag),
-            Self::UpdateNodeGroup(GroupUpdate { changes, .. }) | Self::RollNodeGroup(GroupRoll { changes, .. }) => {
-                Effects { leads_to: Some(Status::Updating), ..Effects::of(changes.clone()) }
+            Self::UpdateNodeGroup(update) => {
+                Effects { leads_to: Some(Status::Updating), ..Effects::of(update.changes.clone()) }
             }
-            Self::DeleteNodeGroup(_) => Effects { is_slow: true, ..Effects::slow_deletion(Impact::RemovesNodes) },
+            Self::RollNodeGroup(roll) => {
+                Effects { leads_to: Some(Status::Updating), pace: Pace::Long, ..Effects::of(roll.changes.clone()) }
+            }
+            Self::Drain(_) => Effects::default(),
+
+            Self::DeleteNodeGroup(_) => Effects { pace: Pace::Slow, ..Effects::slow_deletion(Impact::RemovesNodes) },
             Self::DeleteInEc2 { .. } => Effects::deletion(Impact::Deletes),
         }
     }
@@ -144,6 +152,7 @@ impl GroupStep {
             | Self::WriteTemplate { .. }
             | Self::Tag { .. }
             | Self::UpdateNodeGroup(_)
+            | Self::Drain(_)
             | Self::DeleteNodeGroup(_)
             | Self::DeleteInEc2 { .. } => None,
         }

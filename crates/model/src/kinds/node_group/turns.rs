@@ -9,6 +9,7 @@ use super::{
 use crate::{
     base::{
         change::Impact,
+        code::Code,
         kind::{Kind, TaskId},
         status::Status,
     },
@@ -33,6 +34,9 @@ pub fn addons_to_watch(
     group: &ChosenGroup,
     addons: &[(&String, Status)],
 ) -> Vec<String> {
+    if draft.options.allow.contains(&Code::AddonUnhealthy) {
+        return Vec::new();
+    }
     let is_ahead = |other: &LiveGroup| {
         group.desired.as_ref().zip(group.live).is_some_and(|(desired, live)| {
             let version = desired.running.as_ref().and_then(|it| it.version.as_ref());
@@ -40,7 +44,7 @@ pub fn addons_to_watch(
             (has_the_release && other.release_version != live.release_version) || version == Some(&other.version)
         })
     };
-    let may_be_the_cause = !draft.options.force && groups.chosen.iter().filter_map(|it| it.live).any(is_ahead);
+    let may_be_the_cause = groups.chosen.iter().filter_map(|it| it.live).any(is_ahead);
     let is_left_as_it_is =
         |name: &str| draft.graph.get(&Kind::Addon.named(name)).is_none_or(|task| task.action == Action::None);
     let is_watched = |(name, status): &&(&String, Status)| {

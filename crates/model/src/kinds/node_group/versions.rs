@@ -20,8 +20,7 @@ impl GroupChooser<'_, '_> {
         let refusal = |field: &str, message: String, fix: String| {
             Problem::new(Code::ImageNotOffered, &entry.name, message, fix).at(&format!("{}.{field}", entry.path))
         };
-        // Bottlerocket's releases have numbers of their own.
-        let pinned_minor = |release: &String| (!live.ami_type.starts_with("BOTTLEROCKET")).then(|| minor(release));
+        let pinned_minor = |release: &String| live.minor_of(release);
         if let Some(release) = desired.release_version.clone().filter(|release| *release != live.release_version)
             && (live.is_newer_than(&release)
                 || pinned_minor(&release).is_some_and(|it| it != minor(&live.version) && it != minor(cluster)))

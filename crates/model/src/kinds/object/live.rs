@@ -100,6 +100,10 @@ reads! {
         pub namespaces: Questions<String, ()>,
         pub deployments: Questions<ObjectName, LiveObject>,
         pub daemon_sets: Questions<(), Objects>,
+        /// The Deployments that have this `app.kubernetes.io/name`, in any namespace.
+        pub applications: Questions<String, Objects>,
+        /// The kubelet's version on each node that is in no managed group, by the node's name.
+        pub unmanaged_kubelets: Questions<(), TextMap>,
         pub pods: Questions<(), BTreeSet<PodCredentials>>,
     }
 }

@@ -36,6 +36,7 @@ impl State {
             route: if kind == "public" { "internet".into() } else { cluster.private_route.clone() },
             map_public_ip: None,
             of_control_plane: true,
+            free_addresses: cluster.free_addresses,
             tags: [(format!("kubernetes.io/role/{}elb", if kind == "public" { "" } else { "internal-" }), "1".into())]
                 .into(),
         };
@@ -96,7 +97,7 @@ impl State {
         });
         let subnet = |it: Subnet| {
             json!({
-                "subnetId": it.id, "vpcId": self.world.cluster.vpc_id, "availabilityZone": it.zone, "availabilityZoneId": it.zone_id, "cidrBlock": it.cidr,
+                "subnetId": it.id, "vpcId": self.world.cluster.vpc_id, "availabilityZone": it.zone, "availabilityZoneId": it.zone_id, "cidrBlock": it.cidr, "availableIpAddressCount": it.free_addresses,
                 "mapPublicIpOnLaunch": it.map_public_ip.unwrap_or(it.route == "internet"), "tagSet": tag_set(&tags_of(&it)),
             })
         };

@@ -371,8 +371,17 @@ impl State {
         let minor = kubernetes.strip_prefix("1.").filter(|_| self.world.offers_version(kubernetes))?;
         let entry = ENTRIES.iter().find(|entry| entry.name == name)?;
         let short = entry.for_1_36().filter(|_| minor == "36").unwrap_or(entry.versions).split_whitespace();
-        let versions: Vec<String> =
-            short.map(|short| format!("v{}", short.replace("MINOR", minor).replace('-', "-eksbuild."))).collect();
+        // The recorded catalogue has kube-proxy for three earlier minors too.
+        let earlier = minor
+            .parse::<u64>()
+            .ok()
+            .filter(|_| name == "kube-proxy")
+            .map(|it| entry.versions.replace("MINOR", &it.saturating_sub(1).to_string()))
+            .unwrap_or_default();
+        let versions: Vec<String> = short
+            .chain(earlier.split_whitespace())
+            .map(|short| format!("v{}", short.replace("MINOR", minor).replace('-', "-eksbuild.")))
+            .collect();
         Some(Offer { default: versions.first().cloned(), versions, ..Offer::default() })
     }
 }

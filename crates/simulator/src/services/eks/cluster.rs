@@ -9,7 +9,7 @@ use crate::{
     core::{
         state::{State, creation_time},
         wire::{Call, Reply, fault, texts},
-        world::{SelfManaged, issue},
+        world::{LogGroup, SelfManaged, Update, World, issue},
     },
     services::{ec2::network::CLUSTER_GROUP, eks::credentials::trusts},
 };
@@ -22,7 +22,7 @@ impl State {
         let own_authority = (is_up && cluster.endpoint.is_none()).then_some("c2ltdWxhdGVkIGF1dGhvcml0eQ==");
         let authority = cluster.certificate_authority.as_deref().or(own_authority);
         json!({"cluster": {
-            "name": cluster.name, "arn": self.eks_arn("cluster", ""), "status": cluster.status, "version": self.version(), "platformVersion": "eks.1",
+            "name": cluster.name, "arn": self.eks_arn("cluster", ""), "status": self.shown_status(), "version": self.version(), "platformVersion": "eks.1",
             "createdAt": creation_time(cluster.created_at), "tags": cluster.tags, "roleArn": cluster.role_arn.clone().unwrap_or(self.iam_arn("role/cluster-role")),
             "endpoint": is_up.then(|| cluster.endpoint.clone().unwrap_or(format!("{}/kubernetes/{}", call.origin, self.cluster_name()))),
             "certificateAuthority": {"data": authority},
@@ -138,6 +138,7 @@ impl State {
                 world.service_accounts,
                 world.self_managed,
             ) = Default::default();
+            (world.updates, world.insights_refresh) = Default::default();
             return self.became("Cluster", &name, "DELETED");
         }
         world.cluster.status = "ACTIVE".into();
@@ -149,6 +150,26 @@ impl State {
                 update.fails.then(|| issue("IpNotAvailable", "The subnets have no free addresses")),
             );
         }
+        self.world.open_log_group(Some(self.world.clock));
         self.became("Cluster", &name, "ACTIVE");
+    }
+
+    fn shown_status(&self) -> &str {
+        let World { cluster, updates, behaviour, clock, .. } = &self.world;
+        let is_just_begun = |it: &Update| {
+            it.status == "InProgress"
+                && it.version.is_some()
+                && it.created_at > self.began
+                && *clock < it.created_at + behaviour.cluster_status_lag_seconds
+        };
+        if updates.iter().any(is_just_begun) { "ACTIVE" } else { &cluster.status }
+    }
+}
+
+impl World {
+    pub(crate) fn open_log_group(&mut self, created_at: Option<f64>) {
+        if self.cluster.log_types.as_ref().is_some_and(|types| !types.is_empty()) {
+            self.log_group.get_or_insert(LogGroup { created_at, retention_in_days: None });
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Node group updates. They only start the work; `group_lifecycle` finishes it.
 
-use super::{in_use, invalid, node_groups::taints};
+use super::{in_use, invalid, node_groups::taints, upgrades::minor};
 use crate::{
     core::{
         state::State,
@@ -54,7 +54,9 @@ impl State {
         }
         // An omitted version is documented both ways, so the more surprising is taken.
         let version = call.optional("version").unwrap_or(self.version().into());
-        if version != group.version && version != self.version() {
+        let goes_back =
+            minor(&version) + 1 == minor(self.version()) && group.version == self.version() && self.may_roll_back();
+        if version != group.version && version != self.version() && !goes_back {
             return invalid(format!(
                 "Nodegroup Kubernetes version should be equal to Cluster kubernetes version {} or NodeGroup kubernetes version {}",
                 self.version(),
@@ -71,10 +73,14 @@ impl State {
                 group.release_version, group.version
             ));
         }
-        if group.ami_type != "CUSTOM" && (numbers(&group.version), numbers(&group.release_version)) < before {
+        if group.ami_type != "CUSTOM"
+            && !goes_back
+            && (numbers(&group.version), numbers(&group.release_version)) < before
+        {
             return invalid("A node group cannot be rolled back to an earlier version");
         }
         group.generation += 1;
+        (group.cordoned, group.evicted) = Default::default();
         self.begin_group_update(call, group, true)
     }
 

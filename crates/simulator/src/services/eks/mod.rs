@@ -13,8 +13,10 @@ mod fargate;
 mod group_lifecycle;
 mod group_updates;
 mod identity;
+mod insights;
 mod node_groups;
 pub mod scheduling;
+pub mod upgrades;
 mod versions;
 
 use bytes::Bytes;
@@ -36,6 +38,12 @@ const ROUTES: &str = "
     POST   /clusters/{name}/update-config UpdateClusterConfig
     POST   /clusters/{clusterName}/encryption-config/associate AssociateEncryptionConfig
     GET    /cluster-versions DescribeClusterVersions
+    POST   /clusters/{name}/updates UpdateClusterVersion
+    GET    /clusters/{name}/updates ListUpdates
+    POST   /clusters/{clusterName}/insights ListInsights
+    GET    /clusters/{clusterName}/insights/{id} DescribeInsight
+    POST   /clusters/{clusterName}/insights-refresh StartInsightsRefresh
+    GET    /clusters/{clusterName}/insights-refresh DescribeInsightsRefresh
     POST   /tags/{resourceArn} TagResource
     GET    /addons/supported-versions DescribeAddonVersions
     GET    /addons/configuration-schemas DescribeAddonConfiguration
@@ -114,6 +122,12 @@ impl State {
             "CreateCluster" => self.create_cluster(call),
             "DeleteCluster" => self.delete_cluster(call),
             "UpdateClusterConfig" | "AssociateEncryptionConfig" => self.update_cluster(call),
+            "UpdateClusterVersion" => self.update_cluster_version(call),
+            "ListUpdates" => Ok(self.list_updates(call)),
+            "ListInsights" => Ok(self.list_insights(call)),
+            "DescribeInsight" => self.describe_insight(call),
+            "StartInsightsRefresh" => self.start_insights_refresh(),
+            "DescribeInsightsRefresh" => self.describe_insights_refresh(),
             "ListClusters" => {
                 let exists = self.world.cluster.status != "absent" && self.region() == call.region;
                 Ok(self.listing(
@@ -178,6 +192,7 @@ impl State {
                 fault(404, "ResourceNotFoundException", format!("No cluster found for name: {name}."))
             }
             "UPDATING" if !self.world.behaviour.refuse_while_cluster_updating => Ok(()),
+            "UPDATING" if call.operation == "UpdateClusterVersion" => Ok(()),
             "FAILED" if call.operation.starts_with("Delete") => Ok(()),
             status if status != "ACTIVE" && call.is_write() => {
                 fault(400, "InvalidRequestException", format!("Cluster '{name}' is not in ACTIVE status"))
@@ -214,7 +229,10 @@ impl State {
             .iter()
             .map(|error| json!({"errorCode": code(&error.code), "errorMessage": error.message}))
             .collect();
-        Ok(json!({"update": {"id": id, "status": update.status, "createdAt": EPOCH, "params": [], "errors": errors}}))
+        let params = Vec::from_iter(update.version.as_ref().map(|it| json!({"type": "Version", "value": it})));
+        Ok(
+            json!({"update": {"id": id, "type": update.r#type, "status": update.status, "createdAt": EPOCH + update.created_at, "params": params, "errors": errors}}),
+        )
     }
 
     /// Returns its id.
@@ -227,7 +245,8 @@ impl State {
             node_group,
             capability: call.text("capabilityName").into(),
             status: "InProgress".into(),
-            errors: Vec::new(),
+            created_at: self.world.clock,
+            ..Update::default()
         });
         id
     }

@@ -289,6 +289,10 @@ impl State {
             self.gave_up_nodes_of.insert(group.entry().into());
         }
         if group.status != "DELETING" {
+            let is_evicted = |node: &String| group.evicted.get(node).is_some_and(|at| *at <= self.world.clock);
+            if has_nodes(&group) && !instances_of(&group).iter().all(is_evicted) {
+                self.became("Pod", &group.name, "ENDED_WITH_ITS_NODE");
+            }
             // Nodes that never worked have nothing to lose.
             let never_worked = group.status.starts_with("CREAT") && group.health_issues.is_empty();
             group

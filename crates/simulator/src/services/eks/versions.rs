@@ -22,20 +22,30 @@ const CALENDAR: [(&str, f64); 8] = [
     ("1.36", 578.0),
 ];
 
+fn ends_of_support(version: &str) -> Option<[f64; 2]> {
+    CALENDAR.into_iter().find(|(known, _)| *known == version).map(|(_, day)| [day, day + 365.0].map(|day| day * DAY))
+}
+
 impl State {
+    pub(super) fn support_status(&self, version: &str) -> Option<&'static str> {
+        let [standard, extended] = ends_of_support(version)?;
+        Some(match self.world.clock {
+            now if now < standard => "STANDARD_SUPPORT",
+            now if now < extended => "EXTENDED_SUPPORT",
+            _ => "UNSUPPORTED",
+        })
+    }
     pub(super) fn describe_cluster_versions(&self, call: &Call) -> Value {
         let version = call.optional("clusterVersions").unwrap_or(self.version().into());
+        if version != self.version() && !self.world.offers_version(&version) {
+            return json!({"clusterVersions": []});
+        }
         let mut entry =
             json!({"clusterVersion": version, "clusterType": "eks", "defaultVersion": version == self.version()});
-        if let Some((_, day)) = CALENDAR.into_iter().find(|(known, _)| *known == version) {
-            let [standard, extended] = [day, day + 365.0].map(|day| day * DAY);
+        if let Some([standard, extended]) = ends_of_support(&version) {
             entry["endOfStandardSupportDate"] = json!(EPOCH + standard);
             entry["endOfExtendedSupportDate"] = json!(EPOCH + extended);
-            entry["versionStatus"] = json!(match self.world.clock {
-                now if now < standard => "STANDARD_SUPPORT",
-                now if now < extended => "EXTENDED_SUPPORT",
-                _ => "UNSUPPORTED",
-            });
+            entry["versionStatus"] = json!(self.support_status(&version));
         }
         let other = json!({"clusterVersion": "1.29", "clusterType": "eks-local-outposts", "defaultVersion": true});
         let other = (self.world.behaviour.other_default_version_first && call.optional("clusterVersions").is_none())

@@ -1,5 +1,7 @@
 //! The cluster's API: who gets in, server-side apply of service accounts, and the workloads that run.
 
+mod nodes;
+
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use bytes::Bytes;
 use http::Request;
@@ -7,10 +9,9 @@ use serde_json::{Value, json};
 
 use crate::{
     core::{
-        instances::{has_broken_nodes, has_nodes, instances_of, survivors},
         state::State,
         wire::{Call, Fault, Reply, fault, not_simulated, route, text_map},
-        world::{AccessEntry, NodeGroup, Pod, SelfManaged, ServiceAccount, TextMap},
+        world::{AccessEntry, Pod, SelfManaged, ServiceAccount, TextMap},
     },
     services::eks::catalogue,
 };
@@ -25,6 +26,10 @@ const ROUTES: &str = "
     GET   /kubernetes/{cluster}/api/v1/namespaces/{namespace}/configmaps/{name} GetConfigMap
     GET   /kubernetes/{cluster}/api/v1/pods ListPods
     GET   /kubernetes/{cluster}/api/v1/nodes ListNodes
+    PATCH /kubernetes/{cluster}/api/v1/nodes/{name} PatchNode
+    POST  /kubernetes/{cluster}/api/v1/namespaces/{namespace}/pods/{name}/eviction EvictPod
+    GET   /kubernetes/{cluster}/apis/policy/v1/poddisruptionbudgets ListPodDisruptionBudgets
+    GET   /kubernetes/{cluster}/apis/apps/v1/deployments ListDeployments
     GET   /kubernetes/{cluster}/api/v1/serviceaccounts ListServiceAccounts
     GET   /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs ListENIConfigs
     DELETE /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} DeleteServiceAccount
@@ -68,20 +73,6 @@ fn marks(copy: Option<&SelfManaged>) -> (Value, Value) {
         Some(_) => (json!({"kustomize.toolkit.fluxcd.io/name": "platform"}), json!({})),
         None => (json!({}), json!({})),
     }
-}
-
-/// The group's instances that have joined.
-fn nodes(group: &NodeGroup) -> Vec<Value> {
-    let working = match survivors(group) {
-        0 if has_nodes(group) => group.desired_size,
-        some => some,
-    };
-    let node = |(index, id): (i64, String)| {
-        let ready = json!({"type": "Ready", "status": if index < working { "True" } else { "False" }});
-        (index < working || has_broken_nodes(group))
-            .then(|| json!({"metadata": {"name": id}, "status": {"conditions": [ready]}}))
-    };
-    (0..).zip(instances_of(group)).filter_map(node).collect()
 }
 
 fn pod(pod: &Pod) -> Value {
@@ -137,10 +128,22 @@ impl State {
                     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"mapRoles": roles}}),
                 )
             }
-            "ListNodes" => {
-                let wanted = call.text("labelSelector").strip_prefix("eks.amazonaws.com/nodegroup=");
-                let groups = self.world.node_groups.iter().filter(|it| wanted.is_none_or(|name| it.name == name));
-                self.object_list(call, "NodeList", groups.flat_map(nodes).collect())
+            "ListNodes" => self.object_list(call, "NodeList", self.nodes(call.text("labelSelector"))),
+            "PatchNode" => self.patch_node(call),
+            "EvictPod" => self.evict(name),
+            "ListPodDisruptionBudgets" => self.object_list(call, "PodDisruptionBudgetList", self.budgets()),
+            "ListPods" if call.optional("fieldSelector").is_some() => self.object_list(
+                call,
+                "PodList",
+                self.pods_on(call.text("fieldSelector").trim_start_matches("spec.nodeName=")),
+            ),
+            "ListDeployments" => {
+                let wanted = call.text("labelSelector").strip_prefix("app.kubernetes.io/name=");
+                let all = self
+                    .workloads(false)
+                    .into_iter()
+                    .filter(|it| wanted.is_none_or(|name| it["metadata"]["name"] == name));
+                self.object_list(call, "DeploymentList", all.collect())
             }
             "ListPods" => self.object_list(call, "PodList", self.world.pods.iter().map(pod).collect()),
             "ListServiceAccounts" => {
@@ -210,7 +213,7 @@ impl State {
             Some(_) => "nothing",
             None => self.aws_auth_rights(caller).map_or_else(|| fault(401, "Unauthorized", "Unauthorized"), Ok)?,
         };
-        let is_in_a_namespace = !call.operation.contains("ENIConfig") && call.operation != "ListNodes";
+        let is_in_a_namespace = !call.operation.contains("ENIConfig") && !call.operation.contains("Node");
         match rights == "admin" || (rights == "view" && !call.is_write() && is_in_a_namespace) {
             true => Ok(()),
             false => fault(403, "Forbidden", format!("User \"{caller}\" cannot {}", call.operation)),
