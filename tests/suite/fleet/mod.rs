@@ -10,3 +10,4 @@ pub mod stacks;
 pub mod triggers;
 mod unattended;
 mod vending;
+mod waves;

@@ -1,5 +1,7 @@
 //! The templates' policies against the calls that the functions make: enough for all, and nothing to spare.
 
+use crate::runs::hops::GROUPS;
+use crate::runs::hops::at;
 use std::collections::BTreeSet;
 
 use fitout_model::{
@@ -108,6 +110,19 @@ async fn exercise_day_two() -> Vec<(String, Permission)> {
     needs(&hub)
 }
 
+/// The same for an upgrade that an insight warns of, its rollback, and the control plane's logs.
+async fn exercise_versions() -> Vec<(String, Permission)> {
+    let world = "cluster: {version: '1.32'}\ninsights: [{name: Old API, kubernetesVersion: '1.33', status: WARNING}]";
+    let hub = Installed::new(world, json!({}));
+    let logs = "cloudWatch: {clusterLogging: {enableTypes: [audit], logRetentionInDays: 30}}";
+    for (run, version) in [("prune", "1.32"), ("upgrade", "1.33"), ("rollback", "1.32")] {
+        let spec = at(version, &format!("{GROUPS}\n{logs}")).replace("us-east-1", "eu-west-1");
+        let input = json!({"spec": spec, "account": MEMBER, "options": {run: true, "adopt": ["cluster"]}});
+        hub.execute(run, input).await.outcome.unwrap();
+    }
+    needs(&hub)
+}
+
 /// The same for a capability, and for a job whose progress is too large for the state.
 async fn exercise_capabilities_and_size() -> Vec<(String, Permission)> {
     let hub = Installed::new("", json!({}));
@@ -192,6 +207,7 @@ async fn every_call_is_allowed_and_every_allowed_action_is_needed() {
     let needed = [
         exercise().await,
         exercise_day_two().await,
+        exercise_versions().await,
         exercise_capabilities_and_size().await,
         exercise_triggers().await,
         exercise_stacks().await,

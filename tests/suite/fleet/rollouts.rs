@@ -14,7 +14,7 @@ use crate::{fleet::triggers::*, installed::*, lab::*};
 
 const CNI: &str = "addons: [{name: vpc-cni, version: '${CNI}', useDefaultPodIdentityAssociations: true}]";
 
-fn target(name: &str, wave: u32) -> Value {
+pub fn target(name: &str, wave: u32) -> Value {
     json!({"name": name, "account": MEMBER, "region": "eu-west-1", "wave": wave})
 }
 
@@ -23,18 +23,18 @@ fn four() -> Vec<Value> {
     vec![target("late", 10), target("a", 2), target("canary", 1), target("b", 2)]
 }
 
-fn roll(lab: &Lab, targets: &[Value], flags: &str) -> Run {
+pub fn roll(lab: &Lab, targets: &[Value], flags: &str) -> Run {
     lab.write("cluster.yaml", bare(CNI));
     lab.write("targets", json!({"targets": targets}).to_string());
     lab.simulate(&format!("rollout cluster.yaml --targets targets --world world {flags}"))
 }
 
-fn statuses(run: &Run) -> Vec<&str> {
+pub fn statuses(run: &Run) -> Vec<&str> {
     run.report["clusters"].as_array().unwrap().iter().map(|it| it["status"].as_str().unwrap()).collect()
 }
 
 /// From its first write to its last.
-fn span(run: &Run, cluster: &str) -> Option<(f64, f64)> {
+pub fn span(run: &Run, cluster: &str) -> Option<(f64, f64)> {
     let times: Vec<f64> = run
         .trace
         .iter()

@@ -205,3 +205,17 @@ fn a_repeated_or_late_event_ships_no_newer_blueprint_where_no_version_is_on_reco
         }
     }
 }
+
+#[test]
+fn neither_an_event_nor_a_members_request_moves_a_control_plane() {
+    let lab = Lab::new(&REPAIRED.replace("cluster: {", "cluster: {version: '1.33', "));
+    lab.write("standard.yaml", crate::runs::hops::at("1.35", "managedNodeGroups: [{name: general}]"));
+    let request = |option: &str| changed("run-requested", "/detail/options", json!({option: true}));
+    for event in [event("tag-cluster"), request("upgrade"), event("upgrade-cluster"), event("schedule")] {
+        assert_eq!(send(&lab, event).succeeded().calls("UpdateClusterVersion", ""), [] as [&Value; 0]);
+    }
+    for option in ["rollback", "force"] {
+        let run = trigger(&Lab::new(""), &request(option), "--world world --hub 999988887777");
+        assert!(run.writes().is_empty() && run.report.to_string().contains(option), "{:#}", run.report);
+    }
+}

@@ -6,7 +6,7 @@ mod changes;
 mod continuity;
 mod differences;
 mod draining;
-mod hops;
+pub mod hops;
 mod preflight;
 mod pruning;
 mod resilience;
