@@ -131,7 +131,7 @@ fn a_log_says_at_least_once_a_minute_what_is_waited_for() {
     lab.write("targets", "targets: [{name: a, wave: 1}, {name: b, wave: 2}]");
     lab.write("world", "");
     let rollout = shown(&lab, "rollout --targets targets", &group);
-    assert_says(&rollout, &["working on a (for ", "baking for 5m 00s, then checking health (for "]);
+    assert_says(&rollout, &["a: node group general: CREATING", "baking for 5m 00s, then checking health (for "]);
     for log in [slow, hidden, waiting, rollout] {
         assert!(longest_silence(&log) <= 60, "{log}");
     }

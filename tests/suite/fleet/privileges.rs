@@ -110,14 +110,14 @@ async fn exercise_day_two() -> Vec<(String, Permission)> {
     needs(&hub)
 }
 
-/// The same for an upgrade that an insight warns of, its rollback, and the control plane's logs.
+/// The same for an upgrade in spite of an insight, its rollback, and the control plane's logs.
 async fn exercise_versions() -> Vec<(String, Permission)> {
-    let world = "cluster: {version: '1.32'}\ninsights: [{name: Old API, kubernetesVersion: '1.33', status: WARNING}]";
+    let world = "cluster: {version: '1.32'}\ninsights: [{name: Old API, kubernetesVersion: '1.33', status: ERROR}]";
     let hub = Installed::new(world, json!({}));
     let logs = "cloudWatch: {clusterLogging: {enableTypes: [audit], logRetentionInDays: 30}}";
     for (run, version) in [("prune", "1.32"), ("upgrade", "1.33"), ("rollback", "1.32")] {
         let spec = at(version, &format!("{GROUPS}\n{logs}")).replace("us-east-1", "eu-west-1");
-        let input = json!({"spec": spec, "account": MEMBER, "options": {run: true, "adopt": ["cluster"]}});
+        let input = json!({"spec": spec, "account": MEMBER, "options": {run: true, "adopt": ["cluster"], "allow": ["insight-failed"]}});
         hub.execute(run, input).await.outcome.unwrap();
     }
     needs(&hub)

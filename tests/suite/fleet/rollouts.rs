@@ -137,7 +137,7 @@ fn a_plan_groups_identical_diffs_and_goes_on_past_a_failure() {
             "2 clusters: a, b",
             "v1.18.6-eksbuild.1 → v1.19",
             "1 cluster: late",
-            "Wave 2: 0 of 2 done",
+            "Wave 2: 2 of 2 started",
             "Wave 1: 1 failed",
         ],
     );

@@ -216,6 +216,6 @@ fn neither_an_event_nor_a_members_request_moves_a_control_plane() {
     }
     for option in ["rollback", "force"] {
         let run = trigger(&Lab::new(""), &request(option), "--world world --hub 999988887777");
-        assert!(run.writes().is_empty() && run.report.to_string().contains(option), "{:#}", run.report);
+        assert_ignored(run, if option == "force" { "`force`" } else { "cannot roll a cluster back" });
     }
 }

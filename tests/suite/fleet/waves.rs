@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use fitout_model::fleet::layout::answer_key;
-use fitout_runner::Machine;
+use fitout_model::fleet::{hub::Machine, layout::answer_key};
 use serde_json::{Value, json};
 
 use super::{

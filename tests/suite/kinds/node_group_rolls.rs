@@ -117,7 +117,7 @@ fn an_addon_that_the_first_roll_broke_holds_back_the_second() {
     assert_says(&run.failed("timed-out"), &["coredns is DEGRADED"]);
     assert_eq!((run.statuses(["a", "b"]), run.calls(ROLL, "").len()), (["Failed", "Skipped"], 1));
     assert!(lab.run("apply --upgrade", &groups(&["a", "b"], "")).calls(ROLL, "").is_empty());
-    assert_eq!(lab.run("apply --upgrade --force", &groups(&["a", "b"], "")).calls(ROLL, "").len(), 1);
+    assert_eq!(lab.run("apply --upgrade --allow addon-unhealthy", &groups(&["a", "b"], "")).calls(ROLL, "").len(), 1);
 }
 
 #[test]

@@ -88,7 +88,10 @@ fn a_foreign_group_and_a_control_plane_are_compared_where_the_file_speaks() {
         ),
         (
             "cloudWatch: {clusterLogging: {enableTypes: [audit], logRetentionInDays: 7}}",
-            &["demo cloudWatch.clusterLogging.enableTypes [] [\"audit\"]"],
+            &[
+                "demo cloudWatch.clusterLogging.enableTypes [] [\"audit\"]",
+                "/aws/eks/demo/cluster cloudWatch.clusterLogging.logRetentionInDays null 7",
+            ],
         ),
         ("upgradePolicy: {supportType: STANDARD}", &["demo upgradePolicy.supportType EXTENDED STANDARD"]),
         ("autoModeConfig: {enabled: false}", &[]),

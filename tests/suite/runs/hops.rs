@@ -211,7 +211,7 @@ fn an_insight_stops_its_own_hop_whether_or_not_eks_would() {
 #[test]
 fn an_empty_stale_or_failed_refresh_is_no_pass() {
     for outcome in ["fails", "findsNothing", "changesNothing"] {
-        let lab = Lab::new(&format!("behaviour: {{insightsRefresh: {outcome}}}"));
+        let lab = Lab::new(&format!("cluster: {{version: '1.33'}}\nbehaviour: {{insightsRefresh: {outcome}}}"));
         let run = lab.run("apply --upgrade", &at("1.34", ""));
         run.failed("insights-unknown");
         assert_eq!(run.writes(), ["StartInsightsRefresh"]);
@@ -257,7 +257,9 @@ fn a_pause_holds_the_nodes_after_each_hop_and_a_long_roll_is_waited_for() {
 
 #[test]
 fn the_simulator_notes_a_kubelet_that_is_left_too_far_behind() {
-    let lab = Lab::new("nodeGroups: [{name: theirs, version: '1.30'}]\nselfManaged: [{name: vpc-cni}]");
+    let lab = Lab::new(
+        "cluster: {version: '1.33'}\nnodeGroups: [{name: theirs, version: '1.30'}]\nselfManaged: [{name: vpc-cni}]",
+    );
     assert_says(
         &lab.run("apply --upgrade --allow version-skew", &at("1.34", "")).harms().join(" "),
         &["the version skew of theirs"],

@@ -63,6 +63,7 @@ impl<'a> Itinerary<'a> {
             let live = self.groups.get_mut(*name).filter(|it| is_elsewhere(it) || may_be_leaving(it))?;
             let hop = GroupHop {
                 healthy_addons: self.watched_addons.clone(),
+                goes_back,
                 ..GroupHop::to(draft, self.inputs.images, entry, (name, live), &version)?
             };
             let id = step_id(Kind::NodeGroup, name, minor);

@@ -67,8 +67,14 @@ impl State {
             (update.r#type, update.version) =
                 (Some(if goes_back { "VersionRollback" } else { "VersionUpdate" }.into()), Some(to.into()));
         }
+        // Software that EKS does not manage stays at its version.
+        let mut copies = self.world.self_managed.clone();
+        for copy in copies.iter_mut().filter(|it| it.version.is_none() && !it.outdated) {
+            copy.version = self.offer(&copy.name, &from).and_then(|offer| offer.default);
+        }
         let world = &mut self.world;
-        // Nodes that EKS does not manage stay where they are.
+        world.self_managed = copies;
+        // So do such nodes.
         if world.foreign_nodes > 0 && !world.cluster.auto_mode {
             world.foreign_node_version.get_or_insert(from);
         }
