@@ -7,7 +7,12 @@ from reference import SEEDS, spread
 def spec(folder, version):
     metadata = {"name": "demo", "region": "us-east-1", "version": version}
     groups = [{"name": name} for name in ("a", "b", "c")]
-    document = {"apiVersion": "eksctl.io/v1alpha5", "kind": "ClusterConfig", "metadata": metadata, "managedNodeGroups": groups}
+    document = {
+        "apiVersion": "eksctl.io/v1alpha5",
+        "kind": "ClusterConfig",
+        "metadata": metadata,
+        "managedNodeGroups": groups,
+    }
     return write(folder / f"{version}.json", document)
 
 

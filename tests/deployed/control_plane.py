@@ -47,7 +47,9 @@ class Api:
     def call(self, path, body=None, method=None):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": "Bearer admin-token", "Content-Type": kind}
-        request = urllib.request.Request(f"{self.endpoint}/{path}", body and json.dumps(body).encode(), headers, method=method)
+        request = urllib.request.Request(
+            f"{self.endpoint}/{path}", body and json.dumps(body).encode(), headers, method=method
+        )
         with urllib.request.urlopen(request, context=ssl.create_default_context(cafile=self.authority)) as reply:
             return json.load(reply)
 
@@ -59,7 +61,11 @@ class Api:
     def add_node(self, name, group):
         self.call("api/v1/nodes", {"metadata": {"name": name, "labels": {"eks.amazonaws.com/nodegroup": group}}})
         room = {"cpu": "8", "memory": "32Gi", "pods": "110"}
-        self.call(f"api/v1/nodes/{name}/status", {"status": {"capacity": room, "allocatable": room, "conditions": READY}}, "PATCH")
+        self.call(
+            f"api/v1/nodes/{name}/status",
+            {"status": {"capacity": room, "allocatable": room, "conditions": READY}},
+            "PATCH",
+        )
         self.call(f"api/v1/nodes/{name}", {"spec": {"taints": None}}, "PATCH")
 
     def play_kubelets(self):
@@ -77,7 +83,9 @@ class Api:
     @contextlib.contextmanager
     def with_controllers(self):
         settings = {
-            "clusters": [{"name": "it", "cluster": {"server": self.endpoint, "certificate-authority": str(self.authority)}}],
+            "clusters": [
+                {"name": "it", "cluster": {"server": self.endpoint, "certificate-authority": str(self.authority)}}
+            ],
             "users": [{"name": "it", "user": {"token": "admin-token"}}],
             "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
             "current-context": "it",
@@ -93,7 +101,10 @@ class Api:
 
         # Neither of the two listens, so the port that shows them to be up is the API server's.
         port, thread = urlparse(self.endpoint).port, threading.Thread(target=kubelets)
-        with serving(manager, port, self.folder / "manager.log"), serving([f"{BIN}/kube-scheduler", *common], port, self.folder / "scheduler.log"):
+        with (
+            serving(manager, port, self.folder / "manager.log"),
+            serving([f"{BIN}/kube-scheduler", *common], port, self.folder / "scheduler.log"),
+        ):
             wait_until(lambda: self.get("api/v1/namespaces/default/serviceaccounts/default"), "the controllers")
             thread.start()
             try:
@@ -103,7 +114,10 @@ class Api:
                 thread.join()
 
     def as_a_cluster(self):
-        return {"endpoint": self.endpoint, "certificateAuthority": base64.b64encode(self.authority.read_bytes()).decode()}
+        return {
+            "endpoint": self.endpoint,
+            "certificateAuthority": base64.b64encode(self.authority.read_bytes()).decode(),
+        }
 
     @contextlib.contextmanager
     def behind_eks(self):
@@ -115,7 +129,11 @@ class Api:
             (self.folder / "cluster.yaml").write_text(spec)
             return fitout(*command.split(), self.folder / "cluster.yaml", "--local", AWS_ENDPOINT_URL=url(port))
 
-        with serving([FITOUT, "sim", "serve", "--port", port, "--speed", 50, "--world", "world.json"], port, self.folder / "simulator.log"):
+        with serving(
+            [FITOUT, "sim", "serve", "--port", port, "--speed", 50, "--world", "world.json"],
+            port,
+            self.folder / "simulator.log",
+        ):
             yield run
 
 

@@ -24,7 +24,9 @@ def test_a_budget_stops_a_prune_until_its_pods_have_somewhere_to_go(cluster):
         return sorted(it["spec"]["nodeName"] for it in pods if it["status"]["phase"] == "Running")
 
     def cordoned():
-        return [it["metadata"]["name"] for it in cluster.call("api/v1/nodes")["items"] if it["spec"].get("unschedulable")]
+        return [
+            it["metadata"]["name"] for it in cluster.call("api/v1/nodes")["items"] if it["spec"].get("unschedulable")
+        ]
 
     for node in ("old-1", "old-2"):
         cluster.add_node(node, "old")
