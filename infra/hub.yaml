@@ -146,6 +146,7 @@ Resources:
         NodeNetworkingFunction: {Fn::GetAtt: [NodeNetworkingFunction, Arn]}
         NodeGroupsFunction: {Fn::GetAtt: [NodeGroupsFunction, Arn]}
         AddonsAfterNodesFunction: {Fn::GetAtt: [AddonsAfterNodesFunction, Arn]}
+        WorkloadsFunction: {Fn::GetAtt: [WorkloadsFunction, Arn]}
         RestFunction: {Fn::GetAtt: [RestFunction, Arn]}
         RemoveFunction: {Fn::GetAtt: [RemoveFunction, Arn]}
         # End
@@ -190,6 +191,7 @@ Resources:
                   - {Fn::GetAtt: [NodeNetworkingFunction, Arn]}
                   - {Fn::GetAtt: [NodeGroupsFunction, Arn]}
                   - {Fn::GetAtt: [AddonsAfterNodesFunction, Arn]}
+                  - {Fn::GetAtt: [WorkloadsFunction, Arn]}
                   - {Fn::GetAtt: [RestFunction, Arn]}
                   - {Fn::GetAtt: [RemoveFunction, Arn]}
                   # End
@@ -557,6 +559,42 @@ Resources:
                 Action: sts:AssumeRole
                 Resource:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-addons"}
+
+  WorkloadsFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../dist/fitout-workloads/bootstrap.zip
+      Role: {Fn::GetAtt: [WorkloadsRole, Arn]}
+      Architectures: [x86_64]
+      MemorySize: 2048
+      VpcConfig:
+        SubnetIds: {Fn::If: [InVpc, {Ref: SubnetIds}, []]}
+        SecurityGroupIds: {Fn::If: [InVpc, {Ref: SecurityGroupIds}, []]}
+
+  WorkloadsRole:
+    Type: AWS::IAM::Role
+    Properties:
+      Path: /fitout/functions/workloads/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - {Ref: EveryFunctionPolicy}
+        - {Ref: LockPolicy}
+        - Fn::If:
+            - InVpc
+            - {Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"}
+            - {Ref: AWS::NoValue}
+      Policies:
+        - PolicyName: stage
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-service-accounts"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-charts"}
 
   RestFunction:
     Type: AWS::Serverless::Function

@@ -19,6 +19,12 @@ Parameters:
     Description: >-
       Patterns for the ARNs of the roles that a run may give to control planes, nodes, add-ons and pods, besides those
       named fitout-*.
+  ChartSecrets:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: >-
+      Patterns for the ARNs of the secrets, parameters and KMS keys that a chart's values may refer to, besides the
+      secrets named fitout/* and the parameters under /fitout/values/.
   RolesRegion:
     Type: String
     Default: ""
@@ -54,6 +60,7 @@ Conditions:
   ForwardsRequests: {Fn::And: [{Condition: Forwards}, {Fn::Equals: [{Ref: ForwardRequests}, "true"]}]}
   HasBoundary: {Fn::Not: [{Fn::Equals: [{Ref: PermissionsBoundaryName}, none]}]}
   ShipsBoundary: {Fn::And: [{Condition: HasRoles}, {Fn::Equals: [{Ref: PermissionsBoundaryName}, ""]}]}
+  HasChartSecrets: {Fn::Not: [{Fn::Equals: [{Fn::Join: ["", {Ref: ChartSecrets}]}, ""]}]}
   PassesOthers: {Fn::Not: [{Fn::Equals: [{Fn::Join: ["", {Ref: PassableRoles}]}, ""]}]}
 
 Resources:
@@ -207,8 +214,15 @@ Resources:
                   iam:ListOpenIDConnectProviders, iam:ListRoles, eks:DescribeClusterVersions, eks:DescribeUpdate,
                   eks:ListClusters, eks:ListCapabilities, eks:DescribeCapability, cloudformation:DescribeStacks,
                   ec2:DescribeInstanceTypeOfferings, ec2:DescribeCapacityReservations, eks:DescribeInsight,
-                  eks:ListInsights, eks:ListUpdates, logs:DescribeLogGroups]
+                  eks:ListInsights, eks:ListUpdates, logs:DescribeLogGroups, ec2:DescribeTags, iam:GetInstanceProfile,
+                  ecr:GetAuthorizationToken, events:DescribeRule, events:ListTargetsByRule, sqs:GetQueueAttributes,
+                  sqs:GetQueueUrl, sqs:ListQueueTags]
                 Resource: "*"
+              # A plan pins each chart's digest, so it logs in to repositories. It reads no other secret.
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:secretsmanager:*:${AWS::AccountId}:secret:fitout/repositories/*"}
+              - {Sid: RuntimeRegistry, Effect: Allow, Action: ecr:BatchGetImage, Resource: "*"}
               - Effect: Allow
                 Action: ssm:GetParameter
                 Resource:
@@ -280,6 +294,10 @@ Resources:
                   - {Fn::Sub: "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/fitout-read/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/fitout-service-accounts/*"}
               - Effect: Allow
+                Action: eks:UpdateAccessEntry
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/fitout-read/*"}
+                Condition: {"ForAllValues:StringEquals": {eks:kubernetesGroups: fitout-read}}
+              - Effect: Allow
                 Action: eks:AssociateAccessPolicy
                 Resource: {Fn::Sub: "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/fitout-read/*"}
                 Condition: {ArnLike: {eks:policyArn: {Fn::Sub: "arn:${AWS::Partition}:eks::aws:cluster-access-policy/AmazonEKSViewPolicy"}}}
@@ -323,6 +341,13 @@ Resources:
                   eks:CreateCapability, eks:DeleteCapability, eks:DescribeCapability, eks:DescribeUpdate, eks:UpdateCapability,
                   iam:ListInstanceProfilesForRole]
                 Resource: "*"
+              - Effect: Allow
+                Action: [sqs:CreateQueue, sqs:DeleteQueue, sqs:GetQueueAttributes, sqs:GetQueueUrl, sqs:ListQueueTags,
+                  sqs:SetQueueAttributes, sqs:TagQueue, events:DeleteRule, events:DescribeRule, events:ListTargetsByRule,
+                  events:PutRule, events:PutTargets, events:RemoveTargets, events:TagResource]
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:sqs:*:${AWS::AccountId}:fitout-*-interruptions-*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:events:*:${AWS::AccountId}:rule/fitout-*-interruptions-*"}
               # A guard against mistakes, not against attack, since this role can also tag.
               - Effect: Allow
                 Action: [iam:AttachRolePolicy, iam:PutRolePermissionsBoundary, iam:PutRolePolicy, iam:UpdateAssumeRolePolicy,
@@ -360,9 +385,43 @@ Resources:
                 aws:PrincipalArn:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/service-accounts/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/node-networking/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/workloads/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/remove/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
+
+  # Only the function that runs Helm can read a chart's secret values.
+  ChartsRole:
+    Type: AWS::IAM::Role
+    Condition: HasRoles
+    Properties:
+      RoleName: fitout-charts
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {AWS: {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:root"}}
+            Action: sts:AssumeRole
+            Condition:
+              ArnLike: {aws:PrincipalArn: {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/workloads/*"}}
+      ManagedPolicyArns: [{Ref: Guardrails}]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: [ec2:DescribeInstances, ecr:GetAuthorizationToken], Resource: "*"}
+              - {Sid: RuntimeRegistry, Effect: Allow, Action: ecr:GetDownloadUrlForLayer, Resource: "*"}
+              - Effect: Allow
+                Action: [secretsmanager:GetSecretValue, ssm:GetParameter]
+                Resource:
+                  - {Fn::Sub: "arn:${AWS::Partition}:secretsmanager:*:${AWS::AccountId}:secret:fitout/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/fitout/values/*"}
+              - Fn::If:
+                  - HasChartSecrets
+                  - {Effect: Allow, Action: [kms:Decrypt, secretsmanager:GetSecretValue, ssm:GetParameter], Resource: {Ref: ChartSecrets}}
+                  - {Ref: AWS::NoValue}
 
   AddonsRole:
     Type: AWS::IAM::Role
@@ -443,7 +502,8 @@ Resources:
                   ec2:DescribeRouteTables, ec2:DescribeSecurityGroups, ec2:DescribeSubnets, ec2:DescribeVpcs,
                   ec2:RunInstances, iam:GetRole, iam:ListAttachedRolePolicies,
                   eks:DeleteFargateProfile, eks:DeleteNodegroup, eks:DescribeUpdate, eks:UntagResource,
-                  eks:UpdateNodegroupConfig, eks:UpdateNodegroupVersion, ec2:DescribeNetworkInterfaces, ec2:DescribeInstances]
+                  eks:UpdateNodegroupConfig, eks:UpdateNodegroupVersion, ec2:DescribeNetworkInterfaces, ec2:DescribeInstances,
+                  ec2:DescribeTags]
                 Resource: "*"
               - Effect: Allow
                 Action: [ec2:DeleteKeyPair, ec2:DeleteLaunchTemplate, ec2:DeleteSecurityGroup]

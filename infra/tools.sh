@@ -33,6 +33,11 @@ use_conda_tools() {
   PATH="$folder/bin:$PATH"
 }
 
+# Usage: use_helm [CONDA_PLATFORM]. Without one, it is the build for this machine.
+use_helm() {
+  use_conda_tools "helm-4.2.0${1:+-$1}" helm ${1:+--platform "$1"} "kubernetes-helm=4.2.0${1:+=h519d9b9_0}"
+}
+
 # OpenTofu, with the AWS provider from the same place and no registry.
 use_opentofu() {
   use_conda_tools opentofu-1.11 tofu opentofu=1.11 terraform-provider-aws=6.46 ||

@@ -13,17 +13,23 @@ use crate::base::member_role::MemberRole;
 pub enum Stage {
     ControlPlane,
     Access,
+    KarpenterFirst,
     Upgrade,
     Roles,
     ServiceAccounts,
     FailedNodeGroups,
     AddonsBeforeNodes,
+    WorkloadsBeforeNodes,
     NodeNetworking,
     NodeGroups,
     AddonsAfterNodes,
+    Workloads,
     Rest,
+    LastWorkloads,
+    RemoveWorkloads,
     RemoveAddonsAfterNodes,
     RemoveNodes,
+    RemoveWorkloadsBeforeNodes,
     RemoveAddonsBeforeNodes,
     RemoveObjects,
     RemoveTemplates,
@@ -43,11 +49,12 @@ const fn stage(title: &'static str, worker: Worker, comment: &'static str) -> St
         also_serves: &[],
         then: Then::Continue,
         is_entry: false,
+        removes: false,
     }
 }
 
 const fn removal(title: &'static str, comment: &'static str) -> StageRow {
-    StageRow { urgency: Urgency::Low, ..stage(title, Worker::Remove, comment) }
+    StageRow { urgency: Urgency::Low, removes: true, ..stage(title, Worker::Remove, comment) }
 }
 
 impl Stage {
@@ -70,6 +77,11 @@ impl Stage {
                     Worker::Access,
                     "Only when the plan needs the Kubernetes API and is not admitted to it.",
                 )
+            },
+            Self::KarpenterFirst => StageRow {
+                is_entry: true,
+                then: Then::PlanAgainOrFinish,
+                ..stage("Karpenter version", Worker::Workloads, "Only before an upgrade of the control plane.")
             },
             Self::Upgrade => StageRow {
                 is_entry: true,
@@ -109,6 +121,15 @@ impl Stage {
                     "What a node needs in order to become Ready.",
                 )
             },
+            Self::WorkloadsBeforeNodes => StageRow {
+                ends: Ends::WhenInstalled,
+                urgency: Urgency::Critical,
+                ..stage(
+                    "Charts before nodes",
+                    Worker::Workloads,
+                    "Charts with beforeCompute, such as a CNI, and what they need.",
+                )
+            },
             Self::NodeNetworking => StageRow {
                 until: Some("node-networking"),
                 ends: Ends::WhenUnblocked,
@@ -135,6 +156,13 @@ impl Stage {
                 also_serves: &[Self::AddonsBeforeNodes],
                 ..stage("Add-ons after nodes", Worker::AddonsAfterNodes, "Every other add-on, until it is ACTIVE.")
             },
+            Self::Workloads => StageRow {
+                until: Some("workloads"),
+                ends: Ends::WhenInstalled,
+                urgency: Urgency::Low,
+                also_serves: &[Self::WorkloadsBeforeNodes],
+                ..stage("Workloads", Worker::Workloads, "Charts and Kubernetes objects, until they are ready.")
+            },
             Self::Rest => StageRow {
                 also_serves: &[
                     Self::Roles,
@@ -146,24 +174,35 @@ impl Stage {
                 ],
                 ..stage("The rest", Worker::Rest, "Whatever no stage had to wait for, such as a slow GPU group.")
             },
-            Self::RemoveAddonsAfterNodes => StageRow {
-                is_entry: true,
-                ..removal(
-                    "Remove later add-ons",
-                    "First, since their disruption budgets would hold up the draining of the last nodes.",
-                )
+            Self::LastWorkloads => StageRow {
+                also_serves: &[Self::WorkloadsBeforeNodes, Self::Workloads],
+                ..stage("Last workloads", Worker::Workloads, "Those that had to wait for something of the rest.")
             },
+            Self::RemoveWorkloads => StageRow {
+                is_entry: true,
+                worker: Worker::Workloads,
+                ..removal("Remove workloads", "First, while their controllers can still clean up after them.")
+            },
+            Self::RemoveAddonsAfterNodes => removal(
+                "Remove later add-ons",
+                "Before the nodes, since their disruption budgets would hold up the draining of the last.",
+            ),
+            Self::RemoveWorkloadsBeforeNodes => {
+                StageRow { worker: Worker::Workloads, ..removal("Remove early charts", "Those that the nodes needed.") }
+            }
             Self::RemoveNodes => removal("Remove nodes", "Node groups and Fargate profiles, until they are gone."),
             Self::RemoveAddonsBeforeNodes => removal(
                 "Remove early add-ons",
                 "After the nodes, since only the CNI can release their network interfaces.",
             ),
-            Self::RemoveObjects => {
-                removal("Remove Kubernetes objects", "Service accounts, ENIConfigs and Pod Identity associations.")
-            }
-            Self::RemoveTemplates => {
-                removal("Remove templates", "Launch templates, key pairs and SSH security groups.")
-            }
+            Self::RemoveObjects => removal(
+                "Remove Kubernetes objects",
+                "Service accounts, ENIConfigs, Pod Identity associations, definitions and namespaces.",
+            ),
+            Self::RemoveTemplates => removal(
+                "Remove templates",
+                "Launch templates, key pairs, SSH security groups, and Karpenter's queue and tags.",
+            ),
             Self::RemoveControlPlane => {
                 removal("Remove the control plane", "Only with deleteCluster, and only if fitout created it.")
             }
@@ -186,13 +225,14 @@ pub enum Worker {
     NodeNetworking,
     NodeGroups,
     AddonsAfterNodes,
+    Workloads,
     Rest,
     Remove,
 }
 
 impl Worker {
     pub fn row(self) -> WorkerRow {
-        use MemberRole::{Access, Addons, Clusters, NodeGroups, Read, Roles, ServiceAccounts};
+        use MemberRole::{Access, Addons, Charts, Clusters, NodeGroups, Read, Roles, ServiceAccounts};
         let (assumes, calls_kubernetes): (&[MemberRole], bool) = match self {
             Self::ControlPlane => (&[Roles, Clusters], false),
             Self::Access => (&[Access, Read], true),
@@ -201,9 +241,10 @@ impl Worker {
             Self::ServiceAccounts | Self::NodeNetworking => (&[ServiceAccounts], true),
             Self::AddonsBeforeNodes | Self::AddonsAfterNodes => (&[Addons], false),
             Self::NodeGroups => (&[NodeGroups], false),
+            Self::Workloads => (&[ServiceAccounts, Charts], true),
             Self::Rest => (&[Roles, ServiceAccounts, Addons, NodeGroups], true),
             Self::Remove => (&[Roles, ServiceAccounts, Addons, NodeGroups, Clusters], true),
         };
-        WorkerRow { assumes, calls_kubernetes }
+        WorkerRow { assumes, calls_kubernetes, runs_helm: self == Self::Workloads }
     }
 }

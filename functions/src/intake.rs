@@ -98,7 +98,8 @@ fn only_a_plan(input: &Value, request: Request) -> Result<Request, Problem> {
         let fix = "Give the action `plan`, and no `options.rollout`. To change a cluster, start the installation's main state machine.";
         return Err(Problem::new(Code::InvalidInput, "input", "this state machine can only plan", fix));
     }
-    let mut uris = request.spec_uri.iter().chain(&request.variables_uri).chain(&request.approval_uri);
+    let mut uris =
+        request.spec_uri.iter().chain(&request.variables_uri).chain(&request.approval_uri).chain(&request.charts_uri);
     if let Some(uri) = uris.find(|uri| uri.contains("/runs/")).or(request.plan.as_ref()) {
         let message = format!("{uri} belongs to another run, and this state machine may not read it");
         return Err(Problem::new(Code::InvalidInput, "input", message, "Put the file under specs/plans/."));
@@ -132,6 +133,12 @@ pub(crate) async fn fetch_spec(
 ) -> Result<Result<Option<Blueprint>, Problem>, FunctionError> {
     if let Some(problem) = fetch_approval(environment, request).await? {
         return Ok(Err(problem));
+    }
+    if let Some(uri) = request.charts_uri.take() {
+        match environment.store.read_uri(&environment.config, &uri).await?.map(|it| serde_json::from_slice(&it)) {
+            Some(Ok(charts)) => request.charts = charts,
+            _ => return Ok(Err(unusable(environment, "chartsUri", &uri, "holds no charts"))),
+        }
     }
     if let Some(uri) = request.variables_uri.take() {
         let malformed = |_| unusable(environment, "variablesUri", &uri, "is not a JSON object of texts");

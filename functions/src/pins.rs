@@ -49,6 +49,11 @@ pub(crate) async fn agree_on_versions(
         Ok::<(), FunctionError>(())
     };
     try_join_all(catalogues.map(|each| Box::pin(settle(each)))).await?;
+    let charts =
+        lookups.releases.digests.present_mut().map(|(chart, it)| (format!("{} {}", chart.source, chart.version), it));
+    for (name, package) in charts.filter(|(name, _)| agreed.insert(name.clone())) {
+        *package = agree(store, rollout, &format!("charts/{}.json", digest(&[&name], 16)), package).await?;
+    }
     for (name, release) in
         lookups.groups.image_releases.present_mut().filter(|(name, _)| agreed.insert((*name).clone()))
     {

@@ -146,6 +146,7 @@ async fn observe_and_plan(
             spec,
             options: &options,
             public_keys: &request.public_keys,
+            local_charts: &request.charts,
             inventory: &inventory,
             lookups: &lookups,
             secrets,

@@ -113,7 +113,11 @@ impl Turn<'_> {
                     &json!(step).to_string(),
                 );
                 let role = step.member_role().unwrap_or(self.task.writer());
-                let perform = async { step.perform(&token, clients.acting_as(role).await?, &self.plan.cluster).await };
+                let perform = async {
+                    let (aws, helper) =
+                        (clients.acting_as(role).await?, clients.acting_as(step.helper_role().unwrap_or(role)).await?);
+                    step.perform_with(&token, aws, helper, &self.plan.cluster).await
+                };
                 match Box::pin(perform).await {
                     Ok(update_id) => self.progress.accepted(&effects, update_id, self.run.elapsed(self.environment)),
                     Err(error) => return after_error::<R>(Some(&step), &error, memory, &self.situation()),

@@ -11,6 +11,11 @@ const IN_THE_VPC: &str = "
       SubnetIds: {Fn::If: [InVpc, {Ref: SubnetIds}, []]}
       SecurityGroupIds: {Fn::If: [InVpc, {Ref: SecurityGroupIds}, []]}";
 
+/// Helm is pinned for one architecture, and takes up to 100 MB for each of the charts that a pass works on at once.
+const WITH_HELM: &str = "
+    Architectures: [x86_64]
+    MemorySize: 2048";
+
 const VPC_POLICY: &str = r#"
       - Fn::If:
           - InVpc
@@ -42,6 +47,7 @@ pub fn filled(template: &str) -> Result<String, String> {
 fn function_and_role(worker: Worker, name: &str) -> String {
     let (binary, row): (&str, _) = (worker.into(), worker.row());
     let (vpc, vpc_policy) = if row.calls_kubernetes { (IN_THE_VPC, VPC_POLICY) } else { ("", "") };
+    let helm = if row.runs_helm { WITH_HELM } else { "" };
     let role = |role: &MemberRole| {
         format!("\n                - {{Fn::Sub: \"arn:${{AWS::Partition}}:iam::*:role/fitout/{}\"}}", role.name())
     };
@@ -51,7 +57,7 @@ fn function_and_role(worker: Worker, name: &str) -> String {
   Type: AWS::Serverless::Function
   Properties:
     CodeUri: ../dist/fitout-{binary}/bootstrap.zip
-    Role: {{Fn::GetAtt: [{name}Role, Arn]}}{vpc}
+    Role: {{Fn::GetAtt: [{name}Role, Arn]}}{helm}{vpc}
 
 {name}Role:
   Type: AWS::IAM::Role

@@ -113,6 +113,10 @@ class Api:
                 done.set()
                 thread.join()
 
+    def helm(self, *arguments):
+        """As someone else would run it. It needs `with_controllers`."""
+        subprocess.run(["helm", "--kubeconfig=kubeconfig", *arguments], cwd=self.folder, check=True)
+
     def as_a_cluster(self):
         return {
             "endpoint": self.endpoint,
@@ -120,9 +124,9 @@ class Api:
         }
 
     @contextlib.contextmanager
-    def behind_eks(self):
+    def behind_eks(self, **world):
         """Serves a simulated EKS whose cluster this is. Yields a function that runs the CLI on a file, with --local."""
-        (self.folder / "world.json").write_text(json.dumps({"cluster": self.as_a_cluster()}))
+        (self.folder / "world.json").write_text(json.dumps({"cluster": self.as_a_cluster(), **world}))
         port = free_port()
 
         def run(command, spec):

@@ -39,7 +39,9 @@ def test_each_zip_is_small_and_starts_on_amazon_linux_2023():
     assert zips == set((ROOT / "dist").glob("*/bootstrap.zip")) != set()
     for path in zips:
         binary = zipfile.ZipFile(path).read("bootstrap")
-        assert path.stat().st_size <= 8_000_000, path
+        runs_helm = path.parent.name == "fitout-workloads"
+        assert sorted(zipfile.ZipFile(path).namelist()) == ["bootstrap", "helm"][: 1 + runs_helm]
+        assert zipfile.ZipFile(path).getinfo("bootstrap").compress_size <= 8_000_000, path
         assert max(int(minor) for minor in re.findall(rb"GLIBC_2\.(\d+)", binary)) <= 34, path
         assert b"simulated-caller" not in binary, "no function links the simulator"
 

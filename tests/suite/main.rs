@@ -17,3 +17,4 @@ mod runs;
 mod scenarios;
 mod shape;
 mod snapshots;
+mod workloads;

@@ -126,6 +126,12 @@ fn a_control_plane_from_creation_to_deletion() {
 }
 
 #[test]
+fn the_production_example_from_nothing_to_nothing() {
+    let spec = repository_file("examples/production.yaml");
+    Story::new(crate::faults::workloads::WORLD).then("apply", "", &spec).then("destroy", "", &spec).is("production");
+}
+
+#[test]
 fn drafts_that_are_edited_and_meddled_with() {
     for seed in 0..4 {
         let mut rng = Rng::with_seed(seed);

@@ -57,6 +57,22 @@ pub trait Perform {
         aws: &Aws,
         cluster: &Cluster,
     ) -> impl Future<Output = Result<Option<String>, CallError>>;
+
+    /// A second role, with which the step reads what it needs.
+    fn helper_role(&self) -> Option<MemberRole> {
+        None
+    }
+
+    /// As `perform`. `helper` acts as that role, if there is one.
+    fn perform_with(
+        &self,
+        token: &str,
+        aws: &Aws,
+        _helper: &Aws,
+        cluster: &Cluster,
+    ) -> impl Future<Output = Answer<String>> {
+        self.perform(token, aws, cluster)
+    }
 }
 
 /// One pass's clients. A member role is assumed only if some task needs it.

@@ -24,7 +24,7 @@ use fitout_model::{
 use tokio::sync::OnceCell;
 
 use crate::{
-    clients::{kubernetes::Connection, retry},
+    clients::{helm::Helm, kubernetes::Connection, retry},
     error::{OrCallError, missing},
     store::Store,
 };
@@ -122,6 +122,7 @@ pub struct Aws {
     pub(crate) kubernetes_in_process: bool,
     pub(crate) credentials: OnceCell<Credentials>,
     pub(crate) kubernetes: Connection,
+    pub(crate) helm: Helm,
     pub(crate) region: String,
     pub(crate) cluster: String,
 }
@@ -136,8 +137,25 @@ impl Aws {
             kubernetes_in_process: environment.kubernetes_in_process,
             credentials: OnceCell::new(),
             kubernetes: Connection::default(),
+            helm: Helm::of(environment.hub.as_ref()),
             region: target.region.clone(),
             cluster: target.cluster.clone(),
+        }
+    }
+
+    /// For the thin clients, which sign for `region`.
+    pub(crate) fn in_region(&self, region: &str) -> Self {
+        Self {
+            eks: self.eks.clone(),
+            iam: self.iam.clone(),
+            config: self.config.clone(),
+            connector: self.connector.clone(),
+            kubernetes_in_process: self.kubernetes_in_process,
+            credentials: self.credentials.clone(),
+            kubernetes: Connection::default(),
+            helm: self.helm.clone(),
+            region: region.into(),
+            cluster: self.cluster.clone(),
         }
     }
 

@@ -1,19 +1,25 @@
-//! With no `--world`, a rehearsal takes it that the network, keys and version which the file names exist.
+//! With no `--world`, a rehearsal takes it that the network, keys, secrets and version which the file names exist.
 
 use std::collections::BTreeSet;
 
 use fitout_model::{
     base::{
         code::Code,
+        configuration::overlaid,
         problem::Notice,
         text::{TextMap, comma_list},
     },
-    kinds::{node_group::NodeGroup, spec::Spec},
+    kinds::{
+        node_group::NodeGroup,
+        release::{Reference, Release, Source, references_in},
+        spec::Spec,
+    },
 };
 use fitout_sim::{
     World,
     world::{CapacityReservation, KeyPair, Subnet},
 };
+use serde_json::{Value, json};
 
 /// Every world has a public and a private subnet in these.
 const ZONES: [&str; 3] = ["a", "b", "c"];
@@ -29,12 +35,40 @@ impl Assumed {
         for group in &spec.managed_node_groups {
             self.add_for_group(world, group, &spec.metadata.region);
         }
+        spec.apps.releases.iter().for_each(|release| self.add_for_release(world, release));
         if spec.settings.asks_for_ipv6() {
             world.cluster.ip_family = "ipv6".into();
         }
         if let Some(version) = spec.metadata.version.as_ref().filter(|it| !world.offers_version(it)) {
             world.other_versions.push(version.clone());
             self.0.insert(format!("Kubernetes {version}"));
+        }
+    }
+
+    fn add_for_release(&mut self, world: &mut World, release: &Release) {
+        let mut add_secret = |id: &String, members: Value| {
+            let has = world.secrets.get(id).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+            world.secrets.insert(id.clone(), overlaid(&has, &members).to_string());
+            self.0.insert(format!("the secret {id}"));
+        };
+        if let (Some(id), Source::Registry(address) | Source::Repository { url: address, .. }) =
+            (&release.chart.credentials, &release.chart.source)
+        {
+            let host = address.rsplit("://").next().and_then(|it| it.split('/').next());
+            add_secret(id, json!({"host": host, "username": "assumed", "password": "assumed"}));
+        }
+        let references = references_in(&release.values).unwrap_or_default();
+        for reference in references.values() {
+            if let Reference::Secret { id, key } = reference {
+                add_secret(id, key.iter().map(|key| (key, "assumed")).collect());
+            }
+        }
+        for name in references
+            .into_values()
+            .filter_map(|it| if let Reference::Parameter(name) = it { Some(name) } else { None })
+        {
+            self.0.insert(format!("the parameter {name}"));
+            world.parameters.insert(name, "assumed".into());
         }
     }
 

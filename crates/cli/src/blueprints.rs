@@ -167,6 +167,10 @@ fn check(file: &SourceFile, reading: &ReadingArgs) -> Result<Findings, Findings>
             "Use `ssh.publicKey` or `ssh.publicKeyName`.",
         ));
     }
+    for path in reading.spec.iter().flat_map(spec::Spec::chart_paths) {
+        let message = format!("a run that an event starts cannot read {path}");
+        findings.problem(Problem::new(Code::ChartUnavailable, &file.name, message, "Push the chart to a repository."));
+    }
     if findings.problems.is_empty() { Ok(findings) } else { Err(findings) }
 }
 

@@ -3,6 +3,7 @@
 mod args;
 mod assumed;
 mod blueprints;
+mod charts;
 mod display;
 mod embedded;
 mod engine;

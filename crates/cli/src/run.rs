@@ -15,6 +15,7 @@ use fitout_model::{
 use crate::{
     args::{Apply, HowArgs, Output, PlanArgs, PlanOutcomeArgs, RunArgs},
     assumed::Assumed,
+    charts::local_charts,
     display::Screen,
     embedded::Embedded,
     end,
@@ -70,7 +71,11 @@ async fn run(command: Command, args: &RunArgs, options: Options, consent: Consen
         let approved = if command.writes() { Consent::Given } else { consent };
         match Source::read(&args.file, &args.how.mode)? {
             Source::Spec(spec) => {
-                let request = Request { spec: Some(file.insert(spec).text.clone().into()), ..given };
+                let mut request = Request { spec: Some(file.insert(spec).text.clone().into()), ..given };
+                // A destroy uninstalls from what Helm has kept.
+                if !request.effective_options().destroy {
+                    request.charts = local_charts(request.read_spec().spec.as_ref(), &args.file)?;
+                }
                 in_chosen_mode(request, &args.how, consent, screen).await
             }
             Source::Saved(job) => match *job {

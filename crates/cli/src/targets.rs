@@ -11,13 +11,14 @@ use fitout_model::{
         request::Request,
         rollout::{MAX_CLUSTERS, RolloutRequest, RolloutTarget, read_targets},
     },
-    kinds::spec::Spec,
+    kinds::{release::LocalCharts, spec::Spec},
 };
 use fitout_sim::World;
 
 use crate::{
     args::{AwsArgs, FleetArgs, ModeArgs, SimulationArgs},
     assumed::Assumed,
+    charts::local_charts,
     display::Screen,
     embedded::Embedded,
     engine::Engine,
@@ -54,7 +55,10 @@ impl FleetArgs {
         let targets = self.targets.as_deref().map(targets_in).transpose()?.unwrap_or_default();
         let mut request =
             RolloutRequest { run, targets, tags: self.tags.iter().cloned().collect(), ..Default::default() };
-        request.run.public_keys = public_keys_of(sample_of(&request).as_ref());
+        let sample = sample_of(&request);
+        request.run.public_keys = public_keys_of(sample.as_ref());
+        request.run.charts =
+            self.file.iter().try_fold(LocalCharts::new(), |_, file| local_charts(sample.as_ref(), file))?;
         Ok(request)
     }
 }

@@ -51,6 +51,13 @@ fn contents(spec: &Spec) -> String {
         count(spec.addons.len(), "add-on"),
         if defaults > 0 { format!(" ({defaults} by default)") } else { String::new() },
         count(spec.iam.service_accounts.len() + spec.iam.pod_identity_associations.len(), "service account"),
-        count(spec.managed_node_groups.len(), "node group"),
-    )
+        count(spec.managed_node_groups.len(), "node group")
+    ) + &match spec.apps.is_empty() {
+        true => String::new(),
+        false => format!(
+            "; also {} and {}",
+            count(spec.apps.releases.len(), "chart"),
+            count(spec.apps.manifests.len(), "object")
+        ),
+    }
 }

@@ -19,8 +19,11 @@ impl State {
 
     fn next_moment(&self) -> Option<f64> {
         let addons = self.world.addons.iter().flat_map(|addon| &addon.pending).map(|pending| pending.due);
-        let moments =
-            addons.chain(self.group_and_profile_moments()).chain(self.capability_moments()).chain(self.cluster_due());
+        let moments = addons
+            .chain(self.group_and_profile_moments())
+            .chain(self.capability_moments())
+            .chain(self.cluster_due())
+            .chain(self.controller_moments());
         moments.filter(|moment| *moment > self.world.clock).min_by(f64::total_cmp)
     }
 
@@ -35,6 +38,7 @@ impl State {
         self.look_at_groups();
         self.look_at_capabilities();
         self.notice_healed_addons();
+        self.run_controllers();
     }
 
     pub fn end_update(&mut self, id: &str, failure: Option<Issue>) {

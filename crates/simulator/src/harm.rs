@@ -98,8 +98,11 @@ impl State {
             [1, ..13, ..] => 35,
             _ => u64::MAX,
         };
+        let release = self.world.helm_releases.iter().find(|it| it.chart == "karpenter").map(|it| it.version.as_str());
         rules.extend(
-            copy("karpenter").map(|it| ("Karpenter's support for the cluster".to_owned(), server <= newest(it))),
+            copy("karpenter")
+                .or(release)
+                .map(|it| ("Karpenter's support for the cluster".to_owned(), server <= newest(it))),
         );
         rules
     }

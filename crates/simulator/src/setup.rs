@@ -52,6 +52,7 @@ impl State {
         self.world.open_log_group(self.world.cluster.created_at);
         self.set_up_roles();
         self.set_up_addons();
+        self.set_up_releases();
         for profile in &mut self.world.fargate_profiles {
             profile
                 .selectors

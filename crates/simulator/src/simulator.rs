@@ -204,7 +204,7 @@ fn decode(request: &Request<Bytes>) -> Call {
         "eks" => eks::decode(request),
         "s3" => s3::decode(request),
         "cloudformation" if is_an_answer => Some("Respond".to_owned()).zip(serde_json::from_slice(request.body()).ok()),
-        "states" | "events" | "logs" | "ssm" => {
+        "states" | "events" | "logs" | "ssm" | "sqs" | "secretsmanager" | "ecr" => {
             let operation = header(request, "x-amz-target").and_then(|target| target.rsplit('.').next());
             operation.map(str::to_owned).zip(serde_json::from_slice(request.body()).ok())
         }
@@ -321,6 +321,9 @@ impl State {
             "ssm" => self.ssm(call),
             "logs" => self.logs(call),
             "kubernetes" => self.kubernetes(call),
+            "sqs" => self.sqs(call),
+            "secretsmanager" | "ecr" => self.secrets(call),
+            "events" if call.operation != "PutEvents" => self.event_rules(call),
             "states" | "events" | "cloudformation" => self.hub_service(call),
             "unsigned" => fault(403, "MissingAuthenticationTokenException", "The request is not signed"),
             _ => not_simulated(call),

@@ -6,6 +6,7 @@ mod chaos;
 mod events;
 mod verdict;
 mod watch;
+pub mod workloads;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -242,6 +243,11 @@ fn every_seed_keeps_the_invariants_and_converges() {
 #[test]
 fn events_in_any_order_do_only_what_was_approved() {
     for_each(seeds().filter(|seed| seed.is_multiple_of(4)), "seed of events", events::simulate);
+}
+
+#[test]
+fn charts_objects_and_karpenter_come_and_go_whatever_fails() {
+    for_each(seeds().filter(|seed| seed.is_multiple_of(4)), "seed of workloads", workloads::simulate);
 }
 
 #[test]

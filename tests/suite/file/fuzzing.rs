@@ -64,6 +64,7 @@ fn specs() -> Vec<String> {
     let launch = "managedNodeGroups:\n  - name: a\n    ssh: {allow: true}\n    overrideBootstrapCommand: echo\n    taints: [{key: a, effect: NoSchedule}]\nvpc: {subnets: {private: {a: {id: b}}}}";
     vec![
         repository_file("examples/cluster.yaml"),
+        repository_file("examples/production.yaml"),
         repository_file("tests/scenarios/role-before-addon/cluster.yaml"),
         with_custom_networking("a", ""),
         file(launch),

@@ -20,6 +20,7 @@ use crate::{
     kinds::capability::{VIEW, argo_cd},
     lab::{ACCOUNT, MANAGED, bare, file, repository_file},
     runs::teardown::everything,
+    workloads::release,
 };
 
 fn hub_stack(parameters: Value) -> Stack<'static> {
@@ -146,6 +147,36 @@ async fn exercise_capabilities_and_size() -> Vec<(String, Permission)> {
     needs(&hub)
 }
 
+/// The same for charts, objects and Karpenter, which drift and are destroyed.
+async fn exercise_workloads() -> Vec<(String, Permission)> {
+    let world = json!({
+        "cluster": {"kubernetesApi": "needsAccessEntry"}, "roles": [{"name": "theirs", "instanceProfiles": ["nodes"]}],
+        "parameters": {"/fitout/values/a": "b"},
+        "secrets": {"fitout/argocd": r#"{"passwordHash": "hunter2"}"#, "fitout/repositories/a": r#"{"host": "charts.example.com", "username": "a", "password": "b"}"#},
+    });
+    let more = [
+        release("own", "credentials: fitout/repositories/a, values: {a: '{{resolve:ssm:/fitout/values/a}}'}"),
+        release("private", "")
+            .replace("https://charts.example.com", "oci://111122223333.dkr.ecr.eu-west-1.amazonaws.com"),
+        "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: own}, \
+         spec: {instanceProfile: nodes, subnetSelectorTerms: [{tags: {karpenter.sh/discovery: demo}}]}}"
+            .into(),
+    ];
+    let spec = format!("{}---\n{}", repository_file("examples/production.yaml"), more.join("\n---\n"));
+    let spec = spec.replace("us-east-1", "eu-west-1");
+    let first = Installed::new(&world.to_string(), passing_all());
+    first.execute("without", envelope(&file(GROUPS).replace("us-east-1", "eu-west-1"))).await.outcome.unwrap();
+    first.execute("first", envelope(&spec)).await.outcome.unwrap();
+
+    let mut world = first.simulator.world();
+    world.queues.iter_mut().for_each(|it| it.attributes.clear());
+    world.access_entries.iter_mut().for_each(|it| it.kubernetes_groups.retain(|it| it != "fitout-read"));
+    let second = Installed::of(world);
+    second.execute("second", envelope(&spec)).await.outcome.unwrap();
+    second.execute("destroy", json!({"action": "destroy", "spec": spec, "account": MEMBER})).await.outcome.unwrap();
+    [first, second].iter().flat_map(needs).collect()
+}
+
 /// The same for a vended account, its events and a rollout.
 async fn exercise_triggers() -> Vec<(String, Permission)> {
     let hub = hub_with_blueprints("cluster: {status: absent}");
@@ -209,6 +240,7 @@ async fn every_call_is_allowed_and_every_allowed_action_is_needed() {
         exercise_day_two().await,
         exercise_versions().await,
         exercise_capabilities_and_size().await,
+        exercise_workloads().await,
         exercise_triggers().await,
         exercise_stacks().await,
     ]

@@ -219,3 +219,24 @@ fn neither_an_event_nor_a_members_request_moves_a_control_plane() {
         assert_ignored(run, if option == "force" { "`force`" } else { "cannot roll a cluster back" });
     }
 }
+
+#[test]
+fn a_repair_restores_objects_only_once_a_person_has_had_them_applied() {
+    let lab = Lab::new(REPAIRED);
+    let settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {a: b}}";
+    lab.write("standard.yaml", format!("{}---\n{settings}", blueprint(&lab, "6")));
+    let repairs_it = || {
+        lab.edit_world(|world| world["objects"] = json!([]));
+        !send(&lab, event("schedule")).succeeded().requests("ApplyConfigMap", "settings").is_empty()
+    };
+    send(&lab, event("tag-cluster")).succeeded();
+    assert!(repairs_it());
+    // As a release that ignored such documents recorded the run.
+    lab.write(
+        "world",
+        lab.world().to_string().replace(r#",\"workloads\":true"#, "").replace(r#","workloads":true"#, ""),
+    );
+    assert!(!repairs_it() && !repairs_it());
+    send(&lab, event("run-requested")).succeeded();
+    assert!(repairs_it());
+}

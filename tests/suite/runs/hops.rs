@@ -265,3 +265,34 @@ fn the_simulator_notes_a_kubelet_that_is_left_too_far_behind() {
         &["the version skew of theirs"],
     );
 }
+
+#[test]
+fn a_group_whose_nodes_eks_would_not_replace_stops_the_upgrade_at_once_unless_it_is_replaced() {
+    let (lab, spec) = (built("1.32", GROUPS), at("1.34", GROUPS));
+    lab.edit("nodeGroups", "a", |it| {
+        it["status"] = json!("DEGRADED");
+        it["healthIssues"] = json!([{"code": "Ec2SecurityGroupNotFound", "message": "It is gone."}]);
+    });
+    assert_says(&lab.run("apply --upgrade", &spec).refused("node-group-update-failed"), &["--replace a"]);
+    let run = lab.run("apply --upgrade --replace a", &spec).succeeded();
+    assert!(moves(&run).iter().all(|it| !it.starts_with("a ")), "{:?}", moves(&run));
+    assert!(lab.world()["nodeGroups"].as_array().unwrap().iter().all(|it| it["version"] == "1.34"));
+}
+
+#[test]
+fn a_custom_image_moves_with_the_file_and_has_to_go_back_first() {
+    let group = |ami: &str| format!("managedNodeGroups: [{{name: a, amiFamily: AmazonLinux2023, ami: ami-{ami}}}]");
+    let lab = built("1.32", &group("32"));
+    let run = lab.converge_with("apply --upgrade", &at("1.33", &group("33")));
+    assert_eq!(run.report["differences"], json!([]));
+    assert_says(&lab.run("apply --rollback", &at("1.32", &group("32"))).refused("version-skew"), &["give it an image"]);
+}
+
+#[test]
+fn vpc_cni_passes_through_every_minor_on_the_way_to_the_newest_kubernetes() {
+    let lab = built("1.35", GROUPS);
+    lab.edit_world(|world| world["behaviour"]["oneMinorAtATime"] = json!(true));
+    let all = moves(&lab.converge_with("apply --upgrade", &at("1.36", GROUPS)));
+    let of_cni = Vec::from_iter(all.iter().filter_map(|it| it.strip_prefix("vpc-cni v")));
+    assert_eq!(of_cni, ["1.20.4", "1.21.1", "1.22.4"]);
+}

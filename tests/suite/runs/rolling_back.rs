@@ -81,3 +81,25 @@ fn a_group_that_is_still_on_its_way_up_is_waited_for_and_taken_back() {
         ["a 1.32", "kube-proxy v1.32.0", "cluster 1.32"]
     );
 }
+
+#[test]
+fn a_cluster_goes_back_only_once_and_is_told_when_the_window_is_closing() {
+    let lab = upgraded("1.32", "1.34");
+    let late = Lab::new(&lab.read("world"));
+    late.edit_world(|world| world["clock"] = json!(7 * 86_400));
+    assert_says(&late.run("plan --rollback", &at("1.33", GROUPS)).notice("rollback-unavailable"), &["7 days end in"]);
+    lab.run("apply --rollback", &at("1.33", GROUPS)).succeeded();
+    assert_says(&lab.run("apply --rollback", &at("1.32", GROUPS)).refused("rollback-unavailable"), &["rolled back"]);
+}
+
+#[test]
+fn a_group_that_is_still_on_its_way_back_is_waited_for_and_brought_up_again() {
+    for (version, expected) in [("1.33", &["a 1.33"][..]), ("1.34", &["a 1.33", "cluster 1.34"])] {
+        let lab = upgraded("1.32", "1.33");
+        lab.edit_world(|world| world["behaviour"]["nodeGroups"] = json!({"a": {"rollSeconds": 1000}}));
+        lab.run("apply --rollback --timeout node-group=1m", &at("1.32", GROUPS)).failed("timed-out");
+        let all = moves(&lab.converge_with("apply --upgrade", &at(version, GROUPS)));
+        assert_eq!(all[..expected.len()], *expected);
+        assert_eq!(lab.find("nodeGroups", "a")["version"], version);
+    }
+}

@@ -151,6 +151,13 @@ impl Aws {
         Ok(if_found(profiles.await)?.iter().flatten().map(name).collect())
     }
 
+    pub(crate) async fn role_in_profile(&self, name: &str) -> Answer<RoleArn> {
+        let reply = if_found(self.iam.get_instance_profile().instance_profile_name(name).send().await.or_call_error())?;
+        let profile =
+            reply.map(|it| it.instance_profile.ok_or_else(|| missing("iam", "GetInstanceProfile", "a profile")));
+        Ok(profile.transpose()?.and_then(|it| it.roles.first()?.arn.parse().ok()))
+    }
+
     pub(crate) async fn all_oidc_providers(&self) -> Result<Vec<String>, CallError> {
         let reply = self.iam.list_open_id_connect_providers().send().await.or_call_error()?;
         let arns = reply.open_id_connect_provider_list.and_then(|all| all.into_iter().map(|it| it.arn).collect());

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fmt::Debug,
     time::Duration,
 };
@@ -17,7 +17,10 @@ use fitout_model::{
         text::shorten,
     },
     engine::questions::Answer,
-    kinds::object::{DesiredObject, LiveObject, ObjectId, ObjectKind, Objects, PodCredentials},
+    kinds::{
+        manifest::ApiKind,
+        object::{DesiredObject, LiveObject, ObjectId, ObjectKind, Objects, PodCredentials},
+    },
 };
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment},
@@ -52,11 +55,13 @@ pub(crate) struct Connection {
     /// Set once the API has proved out of reach, so that the remaining calls of the pass do not each wait.
     outage: RefCell<Option<CallError>>,
     has_answered: Cell<bool>,
+    /// Those that are known to be served, by `apiVersion` and `kind`.
+    pub(super) kinds: RefCell<BTreeMap<(String, String), ApiKind>>,
 }
 
 pub struct Kubernetes<'a> {
     pub(super) aws: &'a Aws,
-    cluster: &'a Cluster,
+    pub(crate) cluster: &'a Cluster,
 }
 
 impl Aws {
@@ -284,8 +289,15 @@ impl Kubernetes<'_> {
 
 /// Only the API server's own "not found" means that there is none, and never for a list of a kind that it always has.
 fn fault_of(operation: &str, status: u16, reason: &str, message: &str) -> (Fault, String) {
-    let is_custom = operation.contains("ENIConfig");
+    let is_custom = operation.contains("ENIConfig") || operation == "DiscoverKinds";
     match status {
+        // Its server is not up yet, which is waited out as any other change that is under way.
+        500 if message.contains("failed calling webhook") => (Fault::Conflict, "WebhookFailed".into()),
+        // Server-side apply reports a manifest that does not fit its schema as its own fault.
+        500 if message.contains("failed to create typed patch object") => (Fault::Rejected, "Invalid".into()),
+        403 if message.contains("denied the request") || message.contains("is being terminated") => {
+            (Fault::Rejected, reason.into())
+        }
         401 => (Fault::Denied, "Unauthorized".into()),
         403 => (Fault::Denied, FORBIDDEN.into()),
         404 if reason == "NotFound" && (is_custom || !operation.starts_with("List")) => {

@@ -81,11 +81,16 @@ impl Kubernetes<'_> {
     }
 
     pub(crate) async fn drain_view(&self, group: &str) -> Result<DrainView, CallError> {
+        self.occupancy(&format!("{GROUP_LABEL}={group}")).await
+    }
+
+    /// Of the nodes that `labels` selects.
+    pub(crate) async fn occupancy(&self, labels: &str) -> Result<DrainView, CallError> {
         let node = |DynamicObject { metadata, data, .. }| {
             let cordoned_at = metadata.annotations.unwrap_or_default().get(CORDONED).and_then(|at| at.parse().ok());
             Some(LiveNode { name: metadata.name?, is_cordoned: data["spec"]["unschedulable"] == true, cordoned_at })
         };
-        let mut nodes = self.nodes(&format!("{GROUP_LABEL}={group}"), node).await?;
+        let mut nodes = self.nodes(labels, node).await?;
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         let mut occupied = None;
         for node in &nodes {

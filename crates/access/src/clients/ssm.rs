@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     clients::{paging, thin::Service},
     environment::Aws,
-    error::if_found,
+    error::{if_found, missing},
 };
 
 const SSM: Service = Service { name: "ssm", id: "SSM" };
@@ -50,6 +50,15 @@ impl Aws {
 
     pub async fn public_parameter(&self, name: &str) -> Answer<String> {
         Ok(self.raw_parameter(name).await?.map(|it| it.value))
+    }
+
+    pub(crate) async fn decrypted_parameter(&self, name: &str) -> Result<String, CallError> {
+        let reply = self.ssm::<Value>("GetParameter", json!({"Name": name, "WithDecryption": true})).await;
+        let reply = reply.map_err(|error| CallError { message: format!("{name}: {}", error.message), ..error })?;
+        reply["Parameter"]["Value"]
+            .as_str()
+            .map(str::to_owned)
+            .ok_or_else(|| missing(SSM.name, "GetParameter", "a value"))
     }
 
     pub async fn parameter<T: DeserializeOwned>(&self, name: &str) -> Answer<T> {

@@ -60,7 +60,9 @@ impl Aws {
         request: Value,
     ) -> Result<T, CallError> {
         let target = format!("{prefix}.{operation}");
-        let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", target.as_str())];
+        let media_type =
+            if service.name == "sqs" { "application/x-amz-json-1.0" } else { "application/x-amz-json-1.1" };
+        let headers = [("content-type", media_type), ("x-amz-target", target.as_str())];
         let send = async || {
             let (status, body) = self.post(service, operation, &headers, request.to_string()).await?;
             if status < 300 {
@@ -119,6 +121,7 @@ impl Aws {
             .and_then(|(config, key)| config.load_config(key));
         let fips =
             if self.config.use_fips() == Some(true) && !self.region.starts_with("us-gov-") { "-fips" } else { "" };
+        let name = if name == "ecr" && fips.is_empty() { "api.ecr" } else { name };
         let standard =
             || format!("https://{name}{fips}.{}.{}", self.region, Partition::of_region(&self.region).dns_suffix());
         let endpoint = for_service.or(self.config.endpoint_url().map(str::to_owned)).unwrap_or_else(standard);

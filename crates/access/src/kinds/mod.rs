@@ -6,10 +6,13 @@ mod association;
 mod capability;
 mod cluster;
 mod fargate;
+mod karpenter;
+mod manifest;
 mod network;
 mod node_group;
 mod object;
 mod oidc_provider;
+mod release;
 mod role;
 mod upgrade;
 
@@ -28,9 +31,12 @@ use fitout_model::{
         capability::{AwaitedCapability, CapabilityRemoval},
         cluster::{AwaitedCluster, ClusterRemoval, DesiredLogGroup},
         fargate::{AwaitedProfile, ProfileRemoval},
+        karpenter::{DesiredQueue, DiscoveryTag, QueueRemoval},
+        manifest::{DesiredManifest, ManifestRemoval},
         node_group::{AwaitedGroup, Ec2Removal, GroupHop, GroupRemoval},
         object::{DesiredObject, ObjectRemoval},
         oidc_provider::{DesiredProvider, ProviderRemoval},
+        release::{DesiredRelease, ReleaseRemoval},
         role::{DesiredRole, RoleRemoval},
         upgrade::ClusterHop,
     },
@@ -58,6 +64,14 @@ pub async fn drive<W: Work>(task: &Task, work: W) -> W::Output {
         Kind::OidcProvider => either::<DesiredProvider, ProviderRemoval, W>(task, work).await,
         Kind::Role => either::<DesiredRole, RoleRemoval, W>(task, work).await,
         Kind::PodIdentityAssociation => either::<DesiredAssociation, AssociationRemoval, W>(task, work).await,
+        // One that a document describes holds its whole manifest.
+        Kind::ServiceAccount if task.desired.get("object").is_some() => {
+            either::<DesiredManifest, ManifestRemoval, W>(task, work).await
+        }
+        Kind::Object => either::<DesiredManifest, ManifestRemoval, W>(task, work).await,
+        Kind::HelmRelease => either::<DesiredRelease, ReleaseRemoval, W>(task, work).await,
+        Kind::Queue => either::<DesiredQueue, QueueRemoval, W>(task, work).await,
+        Kind::DiscoveryTag => Box::pin(work.on::<DiscoveryTag>()).await,
         Kind::ServiceAccount | Kind::EniConfig => either::<DesiredObject, ObjectRemoval, W>(task, work).await,
         Kind::Addon => either::<DesiredAddon, AddonRemoval, W>(task, work).await,
         Kind::NodeGroup => either::<AwaitedGroup, GroupRemoval, W>(task, work).await,
@@ -99,6 +113,9 @@ pub async fn answer_open_questions(
         capabilities,
         logs,
         upgrade,
+        manifests,
+        releases,
+        karpenter,
     } = lookups;
     let answers = [
         addon::answer(asker, addons).boxed_local(),
@@ -113,6 +130,9 @@ pub async fn answer_open_questions(
         capability::answer(asker, capabilities).boxed_local(),
         cluster::answer(asker, logs).boxed_local(),
         upgrade::answer(asker, upgrade).boxed_local(),
+        manifest::answer(asker, manifests).boxed_local(),
+        release::answer(asker, releases).boxed_local(),
+        karpenter::answer(asker, karpenter).boxed_local(),
     ];
     Ok(try_join_all(answers).await?.into_iter().sum())
 }

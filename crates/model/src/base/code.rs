@@ -118,6 +118,11 @@ codes! {
         InsightFailed = "insight-failed",
         InsightsUnknown = "insights-unknown",
         AddonUnhealthy = "addon-unhealthy",
+        UnknownKind = "unknown-kind",
+        ImmutableField = "immutable-field",
+        HoldsData = "holds-data",
+        ChartUnavailable = "chart-unavailable",
+        HelmMissing = "helm-missing",
     }
     Failure {
         AccessDenied = "access-denied",
@@ -133,6 +138,8 @@ codes! {
         DrainBlocked = "drain-blocked",
         ClusterFailed = "cluster-failed",
         CapabilityFailed = "capability-failed",
+        ChartFailed = "chart-failed",
+        WorkloadFailed = "workload-failed",
         Unhealthy = "unhealthy",
         RolloutFailed = "rollout-failed",
         ClusterUnreadable = "cluster-unreadable",
@@ -188,6 +195,7 @@ codes! {
         ZonesLeftOut = "zones-left-out",
         ClusterGroupMissing = "cluster-group-missing",
         Assumed = "assumed",
+        NotRendered = "not-rendered",
     }
 }
 

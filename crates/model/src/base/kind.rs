@@ -24,6 +24,10 @@ pub enum Kind {
     SecurityGroup,
     Capability,
     LogGroup,
+    Object,
+    HelmRelease,
+    Queue,
+    DiscoveryTag,
 }
 
 impl Kind {
@@ -45,6 +49,10 @@ impl Kind {
             Self::SecurityGroup => ("security group", Wait::Iam, MemberRole::NodeGroups),
             Self::Capability => ("capability", Wait::Addon, MemberRole::Roles),
             Self::LogGroup => ("log group", Wait::Iam, MemberRole::Clusters),
+            Self::Object => ("object", Wait::Workload, MemberRole::ServiceAccounts),
+            Self::HelmRelease => ("release", Wait::Workload, MemberRole::ServiceAccounts),
+            Self::Queue => ("queue", Wait::Iam, MemberRole::Roles),
+            Self::DiscoveryTag => ("discovery tag", Wait::Iam, MemberRole::NodeGroups),
         }
     }
 

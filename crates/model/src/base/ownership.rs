@@ -26,6 +26,11 @@ const DIGEST_DIGITS: usize = 8;
 /// Kubernetes objects have no tags. This label marks those that fitout created.
 pub const CREATED_LABEL: (&str, &str) = ("fitout/created", "v1");
 
+/// Of the document that fitout last applied to an object. A Secret has none, since it would help to guess the values.
+pub const DIGEST_ANNOTATION: &str = "fitout/digest";
+/// The Kubernetes group of the role that plans, and the name of its ClusterRole.
+pub const READER_GROUP: &str = "fitout-read";
+
 /// Whether fitout itself uses this tag key, so that a file may not.
 pub fn is_reserved(key: &str) -> bool {
     // IAM ignores the case of a role's tag keys.

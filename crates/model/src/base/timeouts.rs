@@ -18,6 +18,7 @@ pub struct Timeouts {
     pub addon: u32,
     pub node_group: u32,
     pub drain: u32,
+    pub workload: u32,
 }
 
 impl Default for Timeouts {
@@ -34,6 +35,7 @@ impl Default for Timeouts {
             // EKS takes up to 35 minutes to say why a group failed.
             node_group: 45 * 60,
             drain: 10 * 60,
+            workload: 15 * 60,
         }
     }
 }
@@ -53,6 +55,7 @@ impl Timeouts {
             Wait::Addon => &mut self.addon,
             Wait::NodeGroup => &mut self.node_group,
             Wait::Drain => &mut self.drain,
+            Wait::Workload => &mut self.workload,
         }
     }
 }
@@ -69,6 +72,7 @@ pub enum Wait {
     Addon,
     NodeGroup,
     Drain,
+    Workload,
 }
 
 impl Wait {

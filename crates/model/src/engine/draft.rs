@@ -81,6 +81,8 @@ pub struct Notes<'a> {
     pub going: BTreeSet<TaskId>,
     /// The principals whose access entries go, since they were made for an earlier role.
     pub stale_entries: BTreeSet<String>,
+    /// Whether the role that plans has a ClusterRole of fitout's.
+    pub has_reader_role: bool,
     /// For an approval of this plan.
     pub resolved: Resolved,
     /// The rest are as the fields of [`super::plan::Plan`].

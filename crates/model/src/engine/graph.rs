@@ -119,7 +119,7 @@ fn depths(tasks: &[Task]) -> Result<Vec<usize>, Problem> {
             comma_list(members.iter().take(10).map(|index| &tasks[*index].id))
         );
         let fix =
-            "Remove any `dependsOn` and `beforeCompute` from the add-ons among them, or make the changes in two runs.";
+            "Remove any `dependsOn` and `beforeCompute` from the add-ons and releases among them, or make the changes in two runs.";
         Problem::new(Code::DependencyCycle, &tasks[cycle.node_id()].id.name, message, fix)
     })?;
     let mut depths = vec![0; tasks.len()];

@@ -101,6 +101,9 @@ pub struct Options {
     /// Do nothing to a cluster that was created before this time, in Unix seconds.
     #[serde(skip_serializing_if = "is_default")]
     pub if_created_after: Option<i64>,
+    /// Leave the file's objects, charts and Karpenter as they are.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skip_workloads: bool,
     /// Whether the run is a plan, or carries one out. It then leaves no version to EKS, and looks further for differences.
     #[serde(skip)]
     pub is_reviewed: bool,
@@ -112,8 +115,8 @@ pub struct Options {
 impl Options {
     /// Those that say how the cluster is built. The others are consent to one run.
     pub fn lasting(&self) -> Self {
-        let Self { timeouts, kubernetes, cni, until, .. } = *self;
-        Self { allow: self.allow.clone(), timeouts, kubernetes, cni, until, ..Self::default() }
+        let Self { timeouts, kubernetes, cni, until, skip_workloads, .. } = *self;
+        Self { allow: self.allow.clone(), timeouts, kubernetes, cni, until, skip_workloads, ..Self::default() }
     }
 }
 

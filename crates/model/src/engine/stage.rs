@@ -4,10 +4,9 @@
 mod table;
 
 use strum::VariantArray;
+pub use table::{Stage, Worker};
 
 use crate::base::member_role::MemberRole;
-
-pub use table::{Stage, Worker};
 
 pub struct StageRow {
     /// Its heading in a plan, and the name of its state.
@@ -23,6 +22,8 @@ pub struct StageRow {
     pub then: Then,
     /// Whether a run can come here straight from Plan.
     pub is_entry: bool,
+    /// Whether its tasks delete.
+    pub removes: bool,
 }
 
 /// When a stage hands over to the next.
@@ -60,6 +61,7 @@ pub struct WorkerRow {
     pub assumes: &'static [MemberRole],
     /// Whether it needs a route to the Kubernetes API.
     pub calls_kubernetes: bool,
+    pub runs_helm: bool,
 }
 
 impl Stage {
@@ -72,9 +74,8 @@ impl Stage {
         self.row().title
     }
 
-    /// Whether its tasks delete.
     pub fn removes(self) -> bool {
-        self.row().worker == Worker::Remove
+        self.row().removes
     }
 
     pub fn serves(self, other: Self) -> bool {

@@ -41,6 +41,26 @@ pub fn to_json(node: &Node, variables: Variables, fill: &mut dyn FnMut(&str) -> 
     })
 }
 
+/// As `to_json`, in the YAML 1.1 of kubectl and Helm: `no` is false, and a file's mode is octal.
+pub fn as_kubectl_reads(node: &Node, fill: &mut dyn FnMut(&str) -> String) -> Value {
+    let member = |entry: &tree::Entry, fill: &mut dyn FnMut(&str) -> String| {
+        let octal = entry.value.text().filter(|_| entry.key == "mode" || entry.key.ends_with("Mode"));
+        let octal = octal.and_then(|it| u32::from_str_radix(it.strip_prefix('0')?.trim_start_matches('o'), 8).ok());
+        let is_plain = matches!(entry.value.content, Content::Scalar { quoted: false, .. });
+        (fill(&entry.key), octal.filter(|_| is_plain).map_or_else(|| as_kubectl_reads(&entry.value, fill), Value::from))
+    };
+    match &node.content {
+        Content::Map(entries) => entries.iter().map(|entry| member(entry, fill)).collect(),
+        Content::List(items) => items.iter().map(|item| as_kubectl_reads(item, fill)).collect(),
+        Content::Scalar { text, quoted: false }
+            if ["yes", "on", "no", "off"].contains(&text.to_lowercase().as_str()) =>
+        {
+            Value::Bool(["yes", "on"].contains(&text.to_lowercase().as_str()))
+        }
+        Content::Scalar { .. } | Content::Null => to_json(node, Variables::MayBeTyped, fill),
+    }
+}
+
 /// The JSON pointers of the text that may be meant as a number or a boolean: a variable, or a number such as `0.50`.
 pub fn undecided(node: &Node) -> Vec<String> {
     let within = |key: &str, child| {

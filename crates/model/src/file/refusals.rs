@@ -26,7 +26,7 @@ impl Fields<'_> {
     /// One notice each for fields that describe something other than roles, add-ons and node groups.
     pub fn outside_the_job(&self, keys: &[&'static str]) {
         for key in keys.iter().filter(|key| self.has(key)) {
-            let message = "not applied: fitout manages only roles, add-ons and managed node groups";
+            let message = "not applied: fitout does not manage this";
             self.reader.notice(Code::SectionIgnored, &self.path_of(key), message);
             self.refuse_stray(
                 key,

@@ -16,7 +16,7 @@ fn is_word(text: &str, longest: usize, inner: &str) -> bool {
         && text.chars().all(|c| plain(c) || inner.contains(c))
 }
 
-fn is_lowercase_word(text: &str, longest: usize, inner: &str) -> bool {
+pub fn is_lowercase_word(text: &str, longest: usize, inner: &str) -> bool {
     is_word(text, longest, inner) && !text.contains(|c: char| c.is_ascii_uppercase())
 }
 

@@ -22,6 +22,7 @@ use crate::{
     fleet::trigger::cause,
     kinds::{
         reading::{Reading, read_file},
+        release::LocalCharts,
         spec::Overrides,
     },
 };
@@ -65,6 +66,12 @@ pub struct Request {
     /// SSH public keys by the `publicKeyPath` that names them, since a function cannot read the caller's files.
     #[serde(skip_serializing_if = "TextMap::is_empty")]
     pub public_keys: TextMap,
+    /// Local charts, for the same reason.
+    #[serde(skip_serializing_if = "LocalCharts::is_empty")]
+    pub charts: LocalCharts,
+    /// Where those are, since they may not fit an input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charts_uri: Option<String>,
     pub options: Options,
 }
 
@@ -103,8 +110,10 @@ pub fn stowed(input: Value, stem: &str, uri_of: impl Fn(&str) -> String) -> (Val
             false => stow(members, "specUri", ".yaml", spec.as_str().map_or(format!("{spec:#}"), str::to_owned)),
         }
     }
-    if let Some(approval) = members.remove("approval").filter(|it| !it.is_null()) {
-        stow(members, "approvalUri", ".approval.json", approval.to_string());
+    for member in ["approval", "charts"] {
+        if let Some(value) = members.remove(member).filter(|it| !it.is_null()) {
+            stow(members, &format!("{member}Uri"), &format!(".{member}.json"), value.to_string());
+        }
     }
     if let Some(Value::Object(variables)) = members.get_mut("variables") {
         let (secret, plain): (Map<_, _>, Map<_, _>) = std::mem::take(variables)

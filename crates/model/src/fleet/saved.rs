@@ -93,7 +93,8 @@ impl Request {
     /// Of all that decides what a run changes, but for the cluster. The spec has been fetched.
     pub fn digest(&self) -> String {
         let parts = json!([self.spec, self.variables, self.public_keys, shaping(&self.effective_options())]);
-        digest(&[&parts.to_string()], 32)
+        let charts = if self.charts.is_empty() { String::new() } else { json!(self.charts).to_string() };
+        digest(&[&format!("{parts}{charts}")], 32)
     }
 
     /// The request that carries out this one's plan. `given` came with the plan, and may only repeat what that has.

@@ -1,5 +1,7 @@
 //! All that runs pods on a cluster: nodes, Fargate and Auto Mode. Whatever fitout did not create is foreign.
 
+use std::collections::BTreeSet;
+
 use crate::{
     base::{call::CallError, kind::TaskId, text::comma_list},
     kinds::{fargate::Coverage, node_group::Nodes},
@@ -19,10 +21,15 @@ impl<'a> Compute<'a> {
 
     /// What foreign compute there is, in words.
     pub fn foreign(&self) -> Option<String> {
+        self.foreign_besides(&BTreeSet::new())
+    }
+
+    fn foreign_besides(&self, pools: &BTreeSet<String>) -> Option<String> {
         let kinds = [
             (!self.nodes.foreign_groups.is_empty())
                 .then(|| format!("node group {}", comma_list(&self.nodes.foreign_groups))),
-            (self.nodes.has_unmanaged && !self.auto_mode).then(|| "instances outside any node group".to_owned()),
+            (self.nodes.has_others_than(pools) && !self.auto_mode)
+                .then(|| "instances outside any node group".to_owned()),
             self.fargate.has_foreign.then(|| "Fargate".to_owned()),
             self.auto_mode.then(|| "Auto Mode".to_owned()),
         ];
@@ -51,8 +58,13 @@ impl<'a> Compute<'a> {
     }
 
     /// Why pods may still be running once the run is over, if they may.
-    pub fn why_pods_remain(&self, is_a_destroy: bool, staying_groups: &[TaskId]) -> Option<String> {
-        match self.foreign() {
+    pub fn why_pods_remain(
+        &self,
+        is_a_destroy: bool,
+        staying_groups: &[TaskId],
+        going_pools: &BTreeSet<String>,
+    ) -> Option<String> {
+        match self.foreign_besides(going_pools) {
             _ if !is_a_destroy => Some("the cluster is live".into()),
             Some(foreign) => Some(format!("the cluster has compute that fitout did not create ({foreign})")),
             None => (!staying_groups.is_empty()).then(|| format!("{} stays", comma_list(staying_groups))),

@@ -25,6 +25,14 @@ pub mod access_entry;
 pub mod eni_config;
 
 pub mod capability;
+
+pub mod manifest;
+
+pub mod release;
+
+pub mod karpenter;
+
+pub mod apps;
 pub mod cluster;
 pub mod upgrade;
 
@@ -64,8 +72,12 @@ use crate::{
         stage::Stage,
     },
     kinds::{
+        apps::{AppInputs, Apps, Departures, Room},
         cluster::LogReads,
-        node_group::LiveGroup,
+        karpenter::KarpenterReads,
+        manifest::ManifestReads,
+        node_group::{LiveGroup, minor},
+        release::{LocalCharts, ReleaseReads, Releases},
         upgrade::{Itinerary, Route, UpgradeInputs, UpgradeReads},
     },
 };
@@ -85,6 +97,9 @@ reads! {
         pub capabilities: CapabilityReads,
         pub logs: LogReads,
         pub upgrade: UpgradeReads,
+        pub manifests: ManifestReads,
+        pub releases: ReleaseReads,
+        pub karpenter: KarpenterReads,
     }
 }
 
@@ -93,6 +108,7 @@ pub struct Inputs<'a> {
     pub spec: &'a Spec,
     pub options: &'a Options,
     pub public_keys: &'a TextMap,
+    pub local_charts: &'a LocalCharts,
     pub blueprint: Option<&'a str>,
     pub actor: Actor<'a>,
     pub inventory: &'a Inventory,
@@ -110,13 +126,27 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    fn for_an_upgrade(self) -> UpgradeInputs<'a> {
+    fn for_apps(self) -> AppInputs<'a> {
+        let Self { spec, lookups, local_charts, .. } = self;
+        AppInputs {
+            spec: &spec.apps,
+            karpenter: spec.karpenter.as_ref(),
+            releases: Releases { seen: &lookups.releases, local_charts },
+            manifests: &lookups.manifests,
+            of_karpenter: &lookups.karpenter,
+            objects: &lookups.objects,
+            network: Network { declared: &spec.vpc.subnets, seen: &lookups.network },
+        }
+    }
+
+    fn for_an_upgrade(self, draft: &Draft) -> UpgradeInputs<'a> {
         let Self { spec, options, inventory: Inventory { cluster, addons, .. }, lookups, .. } = self;
         let stated = spec.settings.support_type().filter(|_| cluster::is_configurable(cluster, options));
         UpgradeInputs {
             addon_entries: &spec.addons,
             group_entries: &spec.managed_node_groups,
             overrides_insights: spec.metadata.overrides_insights,
+            karpenter: self.for_apps().karpenter_before_upgrade(draft),
             rollback_minutes: spec.metadata.rollback_minutes,
             support_type: stated.or(cluster.settings.support_type.as_ref()),
             addons,
@@ -149,6 +179,7 @@ struct Planned<'a> {
     addons: PlannedAddons,
     eni_configs: EniConfigs<'a>,
     workloads: Workloads<'a>,
+    apps: Apps<'a>,
 }
 
 /// The plan may be carried out only if there are no problems, and only if it left no question open in `lookups`.
@@ -162,8 +193,10 @@ pub fn make_plan(inputs: Inputs) -> (Plan, Vec<Problem>) {
         draft.findings.problem(problem);
         None
     });
-    let itinerary = route
-        .map(|route| Itinerary::plan(&mut draft, route, inputs.for_an_upgrade(), &inputs.compute(&inventory.groups)));
+    let itinerary = route.map(|route| {
+        let (of_versions, compute) = (inputs.for_an_upgrade(&draft), inputs.compute(&inventory.groups));
+        Itinerary::plan(&mut draft, route, of_versions, &compute)
+    });
     let (live_addons, live_groups) =
         itinerary.as_ref().map_or((&inventory.addons, &inventory.groups), |it| (&it.addons, &it.groups));
     let compute = &inputs.compute(live_groups);
@@ -171,6 +204,7 @@ pub fn make_plan(inputs: Inputs) -> (Plan, Vec<Problem>) {
         entries: &spec.addons,
         config: spec.addons_config,
         with_oidc: spec.iam.with_oidc,
+        has_an_early_chart: spec.apps.releases.iter().any(|it| it.before_compute),
         group_entries: &spec.managed_node_groups,
         live: live_addons,
         seen: &lookups.addons,
@@ -184,12 +218,12 @@ pub fn make_plan(inputs: Inputs) -> (Plan, Vec<Problem>) {
     };
     let mut entries = Entries::new(&spec.access_config.access_entries, &lookups.entries);
 
-    let planned = match options.destroy {
+    let mut planned = match options.destroy {
         true => Planned::new(inputs, addons, Groups::new(&draft, &compute.nodes, Vec::new()), PlannedAddons::default()),
         false => plan_the_file(&mut draft, inputs, addons, &mut iam, &mut entries),
     };
     if options.destroy || cluster.exists() {
-        plan_removals(&mut draft, inputs, addons, &mut iam, &entries, &planned);
+        plan_removals(&mut draft, inputs, addons, &mut iam, &entries, &mut planned);
     }
     draft.leave_out_later_stages();
     let creator_is_admin = spec.control_plane.as_ref().is_some_and(|it| it.creator_is_admin);
@@ -203,7 +237,7 @@ pub fn make_plan(inputs: Inputs) -> (Plan, Vec<Problem>) {
 
 impl<'a> Planned<'a> {
     fn new(
-        Inputs { spec, inventory, lookups, .. }: Inputs<'a>,
+        all @ Inputs { spec, inventory, lookups, .. }: Inputs<'a>,
         inputs: &AddonInputs<'a>,
         groups: Groups<'a>,
         addons: PlannedAddons,
@@ -213,6 +247,7 @@ impl<'a> Planned<'a> {
             addons: inputs.workloads(&inventory.cluster.owner(), &addons),
             irsa_accounts: spec.iam.service_accounts.iter().map(|it| (it.account(), it.role_only)).collect(),
             associated_accounts: spec.iam.pod_identity_associations.iter().map(Association::account).collect(),
+            leaving_accounts: Default::default(),
             objects,
         };
         Self {
@@ -220,6 +255,7 @@ impl<'a> Planned<'a> {
             groups,
             addons,
             workloads,
+            apps: Apps::new(all.for_apps()),
         }
     }
 }
@@ -267,6 +303,10 @@ fn plan_the_file<'a>(
         Capabilities { declared: &spec.capabilities, seen: &lookups.capabilities, entries },
     );
 
+    let room = Room::of(draft, addons.compute, &planned.groups);
+    let will_be_shut_out =
+        spec.control_plane.as_ref().is_some_and(|it| !it.creator_is_admin) && !draft.cluster.exists();
+    planned.apps.plan(draft, iam, &room, will_be_shut_out);
     let (new_compute, services) = (iam.roles.of_new_compute(), iam.roles.credential_services());
     for group in planned.groups.chosen.iter().filter(|group| group.live.is_none()) {
         let subnets = group.desired.as_ref().map_or(&[][..], |it| &it.subnets);
@@ -279,7 +319,9 @@ fn plan_the_file<'a>(
         why_still_trusted(draft, &planned.workloads, &iam.associations, dropped)
     });
     entries.plan(draft, &iam.roles, &planned.groups.role_names());
+    entries.plan_for_nodes(draft, &iam.roles, &planned.apps.node_roles);
     entries.plan_for_compute(draft, &iam.roles, &new_compute);
+    planned.apps.order(draft, iam, &room, minor(&inputs.inventory.cluster.version) < minor(&draft.cluster.version));
 
     let groups = spec.managed_node_groups.iter().map(|group| group.name.clone()).collect();
     draft.check_names("--replace", &options.replace, &groups, "a node group of the file");
@@ -288,7 +330,7 @@ fn plan_the_file<'a>(
         "--adopt",
         &options.adopt,
         &draft.notes.adoptable.clone(),
-        "`cluster`, or an existing role, node group or capability that the file describes",
+        "`cluster`, or an existing role, node group, capability, release or object that the file describes",
     );
     planned
 }
@@ -296,13 +338,19 @@ fn plan_the_file<'a>(
 /// Each kind is looked at after those that can depend on it, so that whatever stays keeps what it needs.
 fn plan_removals<'a>(
     draft: &mut Draft<'a>,
-    Inputs { spec, lookups, .. }: Inputs<'a>,
+    Inputs { spec, lookups, inventory, .. }: Inputs<'a>,
     addons: &'a AddonInputs<'a>,
     iam: &mut Identities<'a>,
     entries: &Entries<'a>,
-    planned: &Planned<'a>,
+    planned: &mut Planned<'a>,
 ) {
-    let (Planned { groups, workloads, .. }, mut aftermath) = (planned, Aftermath::default());
+    // An open endpoint answers at once, so a plan can look for objects that have left the file at no cost.
+    let is_open = draft.cluster.public_cidrs.iter().flatten().any(|cidr| cidr == "0.0.0.0/0");
+    let is_worth_a_look = draft.options.is_reviewed && (is_open || entries.has_written_objects(draft));
+    let mut departures = Departures::find(draft, &planned.apps, is_worth_a_look, inventory.has_anything_of_fitouts());
+    departures.sweep(draft, &planned.apps);
+    planned.workloads.leaving_accounts.clone_from(&departures.accounts);
+    let (Planned { groups, workloads, apps, .. }, mut aftermath) = (&*planned, Aftermath::default());
     if draft.cluster.exists() {
         // Pods get somewhere new to run, and credentials of their own, before they lose their nodes.
         let successors = draft.graph.select(|task| task.stage == Stage::NodeGroups);
@@ -314,14 +362,12 @@ fn plan_removals<'a>(
         .concat();
         let staying = node_group::sweep(draft, &mut iam.roles, groups, &lookups.objects, &prerequisites);
         fargate::sweep(draft, &mut iam.roles, &lookups.profiles, &successors);
-        aftermath.compute_left = addons.compute.why_pods_remain(draft.options.destroy, &staying);
+        aftermath.compute_left = addons.compute.why_pods_remain(draft.options.destroy, &staying, &departures.pools);
+        departures.sweep_the_rest(draft, apps, aftermath.compute_left.as_ref());
 
         iam.associations.sweep(draft, &mut iam.roles, workloads, &mut aftermath);
         addons.planner(draft, iam).sweep(&planned.addons, &mut aftermath);
         let has_objects_in_file = !spec.eni_configs.is_empty() || iam.has_accounts_in_file(workloads);
-        // An open endpoint answers at once, so a plan can look for objects that have left the file at no cost.
-        let is_open = draft.cluster.public_cidrs.iter().flatten().any(|cidr| cidr == "0.0.0.0/0");
-        let is_worth_a_look = draft.options.is_reviewed && (is_open || entries.has_written_objects(draft));
         if iam.sweep_accounts(draft, workloads, &mut aftermath, has_objects_in_file, is_worth_a_look) {
             planned.eni_configs.sweep(draft, &aftermath);
         }
@@ -331,14 +377,18 @@ fn plan_removals<'a>(
         if !aftermath.deletes_cluster {
             let has_signs_of_objects = has_objects_in_file || entries.has_written_objects(draft);
             let objects_stay = iam.weigh_unseen_objects(draft, workloads, &aftermath, has_signs_of_objects);
-            entries.sweep(draft, groups.nodes.may_have_unmanaged(), objects_stay);
+            let may_have_others =
+                groups.nodes.has_others_than(&departures.pools) || groups.nodes.instances.error().is_some();
+            entries.sweep(draft, may_have_others, objects_stay);
         }
     } else {
         let message = "the cluster does not exist, so only what fitout made for it in IAM and EC2 is left to remove";
         draft.findings.notice(Code::ClusterGone, &draft.cluster.name, message);
     }
     node_group::sweep_ec2(draft, groups);
+    departures.sweep_karpenter(draft, &mut iam.roles, apps);
     iam.roles.sweep(draft, workloads, &aftermath);
     entries.sweep_with_roles(draft, &iam.roles, &aftermath);
     oidc_provider::sweep(draft, &lookups.providers, &lookups.roles, &aftermath);
+    departures.order(draft);
 }

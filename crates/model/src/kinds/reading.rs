@@ -8,17 +8,14 @@ use crate::{
         problem::{Findings, Problem},
         secret::Secrets,
     },
-    file::{
-        documents::{self, KIND},
-        invisible,
-        positions::Positions,
-        reader::Reader,
-        schema::schema_of,
-        tree,
-    },
+    file::{documents, documents::KIND, invisible, positions::Positions, reader::Reader, schema::schema_of, tree},
     kinds::{
         addon::check_order,
+        apps::{AppSpec, read_document},
         eni_config::read_eni_config,
+        karpenter::Karpenter,
+        manifest::Manifest,
+        release::Release,
         spec::{LAYOUT, MAX_ADDONS, Overrides, Spec, read_spec},
     },
 };
@@ -43,7 +40,11 @@ pub fn read_file(text: &str, overrides: &Overrides) -> Reading {
     let mut reading = read_unmasked(text, overrides);
     reading.secrets = Secrets::among(&overrides.variables);
     match &reading.spec {
-        Some(spec) => reading.secrets.learn(&serde_json::json!(spec)),
+        Some(spec) => {
+            reading.secrets.learn(&serde_json::json!(spec));
+            spec.apps.releases.iter().for_each(|it| reading.secrets.learn(&it.values));
+            spec.apps.manifests.iter().flat_map(Manifest::secret_values).for_each(|it| reading.secrets.add(&it));
+        }
         None if text.len() <= tree::MAX_FILE => reading.secrets.learn(&text.into()),
         None => {}
     }
@@ -60,22 +61,22 @@ fn read_unmasked(text: &str, overrides: &Overrides) -> Reading {
         };
     reader.positions.borrow_mut().insert(String::new(), root.position);
     let mut spec = reader.section(&root, "", |fields| Some(read_spec(fields, overrides)));
-    let mut eni_configs = Vec::new();
+    let implied: Vec<Release> = spec.iter().flat_map(|it| &it.karpenter).flat_map(Karpenter::releases).collect();
+    let (mut eni_configs, mut apps) = (Vec::new(), Vec::new());
     for (index, document) in others.iter().enumerate() {
         let path = format!("documents[{index}]");
         match documents::kind_of(document) {
             Some(kind) if kind == LAYOUT.other_kind => {
                 eni_configs.extend(reader.section(document, &path, read_eni_config).zip(Some(path)))
             }
-            kind => {
-                let message = "not applied: of a file's other documents, fitout reads only ENIConfig objects";
-                reader.notice(Code::SectionIgnored, kind.unwrap_or("document"), message);
-            }
+            _ => apps.extend(reader.section(document, &path, |fields| read_document(fields, &implied))),
         }
     }
     reader.refuse_repeats("ENIConfig", eni_configs.iter().map(|(config, path)| (config.name.clone(), path)));
     if let Some(spec) = &mut spec {
         spec.eni_configs = eni_configs.into_iter().map(|(config, _)| config).collect();
+        spec.apps = AppSpec::of(apps, implied);
+        spec.apps.check(&reader, &spec.addons, spec.service_accounts());
     }
     let (mut findings, positions) = (reader.findings.take(), Positions(reader.positions.take()));
     findings.problems.extend(

@@ -8,6 +8,7 @@ use crate::{
     base::{
         arn::{Partition, RoleArn},
         code::Code,
+        names::ObjectName,
         problem::Notice,
         text::{TextMap, is_default},
     },
@@ -19,13 +20,16 @@ use crate::{
     kinds::{
         access_entry::{AccessConfig, read_access},
         addon::{Addon, AddonsConfig, Origin, default_addons, read_addon, read_addons_config},
+        apps::AppSpec,
         association::{Association, read_association},
         capability::{Capability, read_capabilities},
         cluster::{CONTROL_PLANE_PATHS, ControlPlane, StatedSettings, read_settings},
         eni_config::EniConfig,
         fargate::{ExecutionRole, FargateProfile, read_profile},
+        karpenter::{Karpenter, read_karpenter},
         network::{Vpc, read_vpc},
         node_group::{NodeGroup, read_node_group},
+        release::Source,
         role::NamedRoles,
         service_account::{ServiceAccount, read_service_account},
     },
@@ -59,7 +63,6 @@ const OUTSIDE_THE_JOB: &[&str] = &[
     "gitops",
     "iamIdentityMappings",
     "identityProviders",
-    "karpenter",
     "kubeAPIServerConfig",
     "kubeControllerManagerConfig",
     "kubeSchedulerConfig",
@@ -88,11 +91,15 @@ pub struct Spec {
     pub fargate_profiles: Vec<FargateProfile>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<Capability>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub karpenter: Option<Karpenter>,
     pub access_config: AccessConfig,
     pub vpc: Vpc,
     /// From the file's other documents.
     #[serde(skip)]
     pub eni_configs: Vec<EniConfig>,
+    #[serde(skip)]
+    pub apps: AppSpec,
     /// Present only if the run may create the cluster.
     #[serde(skip)]
     pub control_plane: Option<ControlPlane>,
@@ -137,6 +144,21 @@ impl Spec {
         self.managed_node_groups
             .iter()
             .filter_map(|group| group.instances().filter(|it| it.ssh.allow)?.ssh.public_key_path.as_ref())
+    }
+
+    /// The folders and packages, on that machine, that hold charts.
+    pub fn chart_paths(&self) -> impl Iterator<Item = &String> {
+        self.apps
+            .releases
+            .iter()
+            .filter_map(|it| if let Source::Local(path) = &it.chart.source { Some(path) } else { None })
+    }
+
+    /// Those that the `iam` section creates, each with the path of its entry.
+    pub fn service_accounts(&self) -> Vec<(ObjectName, &String)> {
+        let of_irsa = self.iam.service_accounts.iter().filter(|it| !it.role_only).map(|it| (it.account(), &it.path));
+        let associations = self.iam.pod_identity_associations.iter().filter(|it| it.create_service_account);
+        of_irsa.chain(associations.map(|it| (it.account(), &it.path))).collect()
     }
 
     pub fn roles_of_addons(&self) -> Vec<&RoleArn> {
@@ -249,9 +271,11 @@ pub fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
         managed_node_groups: groups,
         fargate_profiles,
         capabilities,
+        karpenter: fields.section("karpenter", read_karpenter),
         access_config,
         vpc,
         eni_configs: Vec::new(),
+        apps: AppSpec::default(),
         control_plane,
         settings,
         ignored: Vec::new(),

@@ -48,6 +48,8 @@ pub struct Workloads<'a> {
     pub irsa_accounts: BTreeMap<ObjectName, bool>,
     /// Those under `iam.podIdentityAssociations`.
     pub associated_accounts: BTreeSet<ObjectName>,
+    /// Those whose pods go with an object or a release.
+    pub leaving_accounts: BTreeSet<ObjectName>,
     pub objects: &'a ObjectReads,
 }
 
@@ -112,7 +114,9 @@ impl<'a> Workloads<'a> {
             ));
         }
 
-        let pod = pods.present()?.iter().find(|pod| has_them(pod) && !self.is_an_addons(&pod.account))?;
+        let stays =
+            |pod: &&PodCredentials| !self.is_an_addons(&pod.account) && !self.leaving_accounts.contains(&pod.account);
+        let pod = pods.present()?.iter().filter(stays).find(|pod| has_them(pod))?;
         Some(format!(
             "pods of {} still run with it; recreate them without it, or remove them, and prune again",
             pod.account

@@ -2,7 +2,9 @@
 
 pub mod instances;
 pub mod principal;
+mod records;
 pub mod state;
 pub mod wire;
+pub(crate) mod workloads;
 pub mod world;
 mod world_file;

@@ -46,6 +46,8 @@ pub struct State {
     pub worked: BTreeMap<String, bool>,
     /// The groups that were deleted while no other had taken their place.
     pub gave_up_nodes_of: BTreeSet<String>,
+    /// The kinds that some chart or add-on is taken to define: `apiVersion`, `kind`, and whether it has a namespace.
+    pub guessed_kinds: BTreeSet<(String, String, bool)>,
     draws: HashMap<String, u32>,
 }
 
@@ -70,6 +72,12 @@ pub fn uuid(name: &str) -> String {
 /// As a Unix time. What has no moment of creation is a year older than the clock.
 pub fn creation_time(moment: Option<f64>) -> f64 {
     EPOCH + moment.unwrap_or(-365.0 * 86_400.0)
+}
+
+/// A moment on the world's clock, as RFC 3339.
+pub fn timestamp(moment: f64) -> String {
+    let since = std::time::Duration::try_from_secs_f64(EPOCH + moment).unwrap_or_default();
+    humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + since).to_string()
 }
 
 impl State {

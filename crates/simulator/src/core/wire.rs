@@ -45,7 +45,9 @@ impl Call {
 
     pub fn is_write(&self) -> bool {
         let is_read = ["Get", "List", "Describe", "AssumeRole"].iter().any(|verb| self.operation.starts_with(verb));
-        !is_read && !["s3", "ssm", "events", "states", "cloudformation"].contains(&self.service.as_str())
+        !is_read
+            && !["s3", "ssm", "states", "cloudformation"].contains(&self.service.as_str())
+            && self.operation != "PutEvents"
     }
 }
 
@@ -178,7 +180,9 @@ pub fn encode(call: &Call, reply: &Reply) -> Response<Bytes> {
             match service {
                 "ec2" => xml(*status, "Response", json!({"Errors": {"Error": error}})),
                 "iam" | "sts" | "cloudformation" => xml(*status, "ErrorResponse", json!({"Error": error})),
-                "ssm" | "logs" => response(*status, &[JSON], json!({"__type": code, "message": message}).to_string()),
+                "ssm" | "logs" | "sqs" | "secretsmanager" | "ecr" | "events" => {
+                    response(*status, &[JSON], json!({"__type": code, "message": message}).to_string())
+                }
                 "s3" => xml(*status, "Error", error),
                 "kubernetes" => {
                     let body = json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": code, "message": message, "code": status});

@@ -8,27 +8,13 @@ use serde_json::Value;
 
 pub type TextMap = BTreeMap<String, String>;
 
-pub use super::world_file::WorldError;
+use super::records::records;
+pub use super::{
+    workloads::{Applied, HelmRelease, PoolInstance, Queue, Rule},
+    world_file::WorldError,
+};
 
 pub const VPC: &str = "vpc-0123456789abcdef0";
-
-/// Every key is optional, an unknown key is an error, and a field's default follows its `=`.
-macro_rules! records {
-    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty $(= $default:expr)?,)* })*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-        pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
-
-        impl Default for $name {
-            fn default() -> Self {
-                Self { $($field: records!(@default $($default)?),)* }
-            }
-        }
-    )*};
-    (@default) => { Default::default() };
-    (@default $default:expr) => { $default.into() };
-}
 
 records! {
     World {
@@ -48,6 +34,20 @@ records! {
         self_managed: Vec<SelfManaged>,
         namespaces: Vec<String>,
         service_accounts: Vec<ServiceAccount>,
+        /// Whole manifests.
+        objects: Vec<Value>,
+        /// By `GROUP/KIND/NAMESPACE/NAME`, for those that were changed through the API.
+        applied: BTreeMap<String, Applied>,
+        helm_releases: Vec<HelmRelease>,
+        pool_instances: Vec<PoolInstance>,
+        queues: Vec<Queue>,
+        /// When each was deleted.
+        deleted_queues: BTreeMap<String, f64>,
+        rules: Vec<Rule>,
+        /// Secrets Manager's, by name.
+        secrets: TextMap,
+        /// Further tags of subnets and of the cluster's security group, by id.
+        ec2_tags: BTreeMap<String, TextMap>,
         /// Applications' pods, which nothing here ever restarts.
         pods: Vec<Pod>,
         addons: Vec<Addon>,
@@ -195,6 +195,8 @@ records! {
         annotations: TextMap,
         /// Field managers by `labels/KEY` or `annotations/KEY`. Any other key is kubectl's.
         managers: TextMap,
+        /// Those besides its metadata.
+        fields: BTreeMap<String, Value>,
     }
     Addon {
         name: String,
@@ -447,6 +449,10 @@ Selector {
         policies_per_role: usize = 10_usize,
         /// Off where another server is EC2, and so holds the templates.
         check_launch_templates: bool = true,
+        /// The names of those whose pods never become ready.
+        unready_workloads: Vec<String>,
+        /// By name, how a release's next installs and upgrades end: killed or failed.
+        helm_releases: BTreeMap<String, Vec<String>>,
         faults: Vec<InjectedFault>,
         addons: BTreeMap<String, AddonFate>,
         node_groups: BTreeMap<String, GroupFate>,

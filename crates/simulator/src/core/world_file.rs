@@ -93,6 +93,17 @@ impl World {
             .iter()
             .flat_map(|copy| &copy.managed_by)
             .try_for_each(|tool| one_of("managedBy", tool, "helm, argocd, flux"))?;
+        let is_an_object = |it: &Value| {
+            ["/apiVersion", "/kind", "/metadata/name"].iter().all(|at| it.pointer(at).is_some_and(Value::is_string))
+        };
+        if !self.objects.iter().all(is_an_object) {
+            return Err("each of `objects` needs an apiVersion, a kind and a metadata.name".into());
+        }
+        behaviour
+            .helm_releases
+            .values()
+            .flatten()
+            .try_for_each(|it| one_of("a release's fate", it, "killed, failed"))?;
         let is_irsa = |trust: &&String| trust.strip_prefix("irsa:").is_some_and(|account| account.contains('/'));
         let mut trusts = self.roles.iter().flat_map(|role| &role.trusts).filter(|trust| !is_irsa(trust));
         trusts.try_for_each(|trust| one_of("a role's trust", trust, "ec2, pod-identity, irsa:NAMESPACE/NAME"))?;

@@ -3,9 +3,9 @@
 mod permissions;
 mod template;
 
-pub use crate::core::principal::{Permission, Principal};
 pub use template::{Stack, Template};
 
+pub use crate::core::principal::{Permission, Principal};
 use crate::core::{
     state::State,
     wire::{Call, Fault, fault, list, text_map},
@@ -56,7 +56,9 @@ impl State {
                 _ if is_allowed => {}
                 "eks" => return fault(403, "AccessDeniedException", message),
                 "ec2" => return fault(403, "UnauthorizedOperation", message),
-                "ssm" | "states" | "events" => return fault(400, "AccessDeniedException", message),
+                "ssm" | "states" | "events" | "sqs" | "secretsmanager" | "ecr" => {
+                    return fault(400, "AccessDeniedException", message);
+                }
                 _ => return fault(403, "AccessDenied", message),
             }
         }

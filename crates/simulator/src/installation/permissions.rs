@@ -20,6 +20,8 @@ fn implied(operation: &str) -> &'static str {
         "CreateAccessEntry" | "CreateCapability" => "eks:TagResource",
         "UpdateNodegroupVersion" => "iam:GetRole ec2:DescribeLaunchTemplateVersions ec2:RunInstances",
         "CreateRole" => "iam:TagRole",
+        "CreateQueue" => "sqs:TagQueue",
+        "PutRule" => "events:TagResource",
         "CreateCluster" => {
             "eks:TagResource iam:GetRole iam:ListAttachedRolePolicies iam:CreateServiceLinkedRole ec2:DescribeSubnets \
              ec2:DescribeVpcs kms:CreateGrant kms:DescribeKey"
@@ -47,6 +49,8 @@ impl State {
         let Call { service, operation, request, .. } = call;
         let action = format!("{service}:{operation}");
         let on = |resource: &str| Permission::new(&action, resource);
+        let in_account =
+            |rest: &str| format!("arn:{}:{service}:{}:{}:{rest}", self.partition, call.region, self.world.account);
         let own = match service.as_str() {
             "eks" => self.in_eks(call, &action),
             "iam" => self.in_iam(call, &action),
@@ -68,6 +72,19 @@ impl State {
                 call.text("logGroupName")
             )),
             "states" => on(&call.optional("executionArn").or(call.optional("stateMachineArn")).unwrap_or_default()),
+            "sqs" => {
+                let name = call
+                    .optional("QueueName")
+                    .unwrap_or(call.text("QueueUrl").rsplit('/').next().unwrap_or_default().into());
+                on(&in_account(&name))
+            }
+            "ecr" => on("*"),
+            "secretsmanager" if call.text("SecretId").starts_with("arn:") => on(call.text("SecretId")),
+            "secretsmanager" => on(&in_account(&format!("secret:{}-AbCdEf", call.text("SecretId")))),
+            "events" if operation != "PutEvents" => on(&in_account(&format!(
+                "rule/{}",
+                call.optional("Name").or(call.optional("Rule")).unwrap_or_default()
+            ))),
             "events" => {
                 let account = self.principal(&call.caller).map_or("", |it| it.account());
                 on(&format!("arn:{}:events:{}:{account}:event-bus/default", self.partition, call.region))

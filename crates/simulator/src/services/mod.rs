@@ -6,5 +6,7 @@ pub mod hub;
 pub mod iam;
 pub mod kubernetes;
 mod logs;
+mod queues;
 pub mod s3;
+mod secrets;
 mod ssm;

@@ -4,6 +4,7 @@ mod flatten;
 mod network;
 mod owned;
 mod query;
+mod tags;
 
 use fitout_model::{
     base::{
@@ -133,9 +134,14 @@ impl Aws {
         let mut instances = LiveInstances::default();
         for reservation in self.ec2_list("DescribeInstances", filters, ids).await? {
             for Instance { instance_id, tag_set } in reservation.instances_set.item {
-                match tag_set.item.into_iter().find(|tag| tag.key == "eks:nodegroup-name") {
-                    Some(group) => instances.by_group.entry(group.value).or_default().push(instance_id),
-                    None => instances.unmanaged += 1,
+                let tag = |key: &str| tag_set.item.iter().find(|tag| tag.key == key).map(|tag| tag.value.clone());
+                match (tag("eks:nodegroup-name"), tag("karpenter.sh/nodepool")) {
+                    (Some(group), _) => instances.by_group.entry(group).or_default().push(instance_id),
+                    (None, pool) => {
+                        instances.unmanaged += 1;
+                        pool.into_iter()
+                            .for_each(|it| instances.by_pool.entry(it).or_default().push(instance_id.clone()));
+                    }
                 }
             }
         }

@@ -39,6 +39,7 @@ struct Page<T> {
         alias = "vpcSet",
         alias = "vpcEndpointSet",
         alias = "keySet",
+        alias = "tagSet",
         alias = "securityGroupInfo",
         alias = "reservationSet",
         alias = "instanceTypeSet",

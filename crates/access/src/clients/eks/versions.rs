@@ -1,7 +1,7 @@
 //! The control plane's version: moving it, its history, and EKS's insights into moving it.
 
 use aws_sdk_eks::types::{
-    Category, InsightSummary, InsightsRefreshStatus, RollbackConfig, UpdateParamType, UpdateStatus, UpdateType,
+    Category, InsightSummary, InsightsRefreshStatus, RollbackConfig, Update, UpdateParamType, UpdateStatus, UpdateType,
 };
 use aws_smithy_types::DateTime;
 use fitout_model::{
@@ -40,7 +40,7 @@ impl Aws {
         promised("UpdateClusterVersion", "an update id", reply.update.and_then(|it| it.id))
     }
 
-    /// Since the latest successful upgrade to `version` began. `None` if there has been none.
+    /// Since the latest successful upgrade to `version` began. `None` if there has been none, or a rollback since.
     pub(crate) async fn seconds_since_upgrade(&self, version: &str) -> Answer<i64> {
         let ids = listing!(
             ("eks", "ListUpdates"),
@@ -54,21 +54,18 @@ impl Aws {
             described("DescribeUpdate", reply, |reply| reply.update)
         };
         let updates = describe_each(ids.await?, describe).await?;
-        let upgrades = updates.values().filter(|it| {
-            let names_it = it
-                .params()
-                .iter()
-                .any(|it| it.r#type() == Some(&UpdateParamType::Version) && it.value() == Some(version));
-            names_it
-                && it.r#type() == Some(&UpdateType::VersionUpdate)
-                && it.status() == Some(&UpdateStatus::Successful)
+        let is_an_upgrade = |it: &Update| it.r#type() == Some(&UpdateType::VersionUpdate);
+        let moves = updates.values().filter(|it| {
+            it.status() == Some(&UpdateStatus::Successful)
+                && (is_an_upgrade(it) || it.r#type().is_some_and(|it| it.as_str() == "VersionRollback"))
         });
-        let times = upgrades.map(|it| promised("DescribeUpdate", "a time", it.created_at()).map(DateTime::secs));
-        Ok(times
-            .collect::<Result<Vec<_>, _>>()?
-            .into_iter()
-            .max()
-            .map(|at| DateTime::from(now(&self.config)).secs() - at))
+        let timed = moves.map(|it| promised("DescribeUpdate", "a time", it.created_at()).map(|at| (at.secs(), it)));
+        let last = timed.collect::<Result<Vec<_>, _>>()?.into_iter().max_by_key(|(at, _)| *at);
+        let names_it = |it: &Update| {
+            it.params().iter().any(|it| it.r#type() == Some(&UpdateParamType::Version) && it.value() == Some(version))
+        };
+        let upgrade = last.filter(|(_, it)| is_an_upgrade(it) && names_it(it));
+        Ok(upgrade.map(|(at, _)| DateTime::from(now(&self.config)).secs() - at))
     }
 
     pub(crate) async fn refresh_insights(&self) -> Result<(), CallError> {

@@ -4,9 +4,8 @@ pub mod grammar;
 mod presets;
 pub mod trust;
 
+pub use presets::{Grant, Preset, allow, assume_target, cni_ipv6, on, when};
 use serde_json::{Value, json};
-
-pub use presets::{Grant, Preset, assume_target, cni_ipv6};
 
 pub const LANGUAGE_VERSION: &str = "2012-10-17";
 

@@ -208,7 +208,7 @@ fn load_balancer_controller(partition: &Partition) -> Vec<Value> {
 }
 
 /// Allows actions on every resource. An action with no `service:` belongs to the last service named.
-fn allow(actions: &str) -> Value {
+pub fn allow(actions: &str) -> Value {
     let mut service = "";
     let qualified = actions.split_whitespace().map(|word| {
         let (named, action) = word.split_once(':').unwrap_or((service, word));
@@ -218,12 +218,12 @@ fn allow(actions: &str) -> Value {
     json!({"Effect": "Allow", "Action": qualified.collect::<Vec<_>>(), "Resource": "*"})
 }
 
-fn on(resources: &[String], mut statement: Value) -> Value {
+pub fn on(resources: &[String], mut statement: Value) -> Value {
     statement["Resource"] = json!(resources);
     statement
 }
 
-fn when(condition: Value, mut statement: Value) -> Value {
+pub fn when(condition: Value, mut statement: Value) -> Value {
     statement["Condition"] = condition;
     statement
 }

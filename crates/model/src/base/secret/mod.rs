@@ -57,6 +57,11 @@ impl Secrets {
         });
     }
 
+    /// For a value that is known to be one, whatever its name.
+    pub fn add(&mut self, value: &str) {
+        self.found.extend(spellings(value));
+    }
+
     pub fn is_in(&self, text: &str) -> bool {
         without(text, &self.given) != text
     }

@@ -12,7 +12,8 @@ const SEPARATORS: [&str; 5] = [" && ", " || ", " | ", " ; ", "; "];
 pub fn is_switch_or_reference(value: &str) -> bool {
     const SWITCHES: [&str; 11] =
         ["", "true", "false", "yes", "no", "on", "off", "enabled", "disabled", "required", "optional"];
-    SWITCHES.iter().any(|switch| switch.eq_ignore_ascii_case(value)) || value.starts_with("arn:")
+    let is_looked_up = value.starts_with("{{resolve:") && value.find("}}") == Some(value.len() - 2);
+    SWITCHES.iter().any(|switch| switch.eq_ignore_ascii_case(value)) || value.starts_with("arn:") || is_looked_up
 }
 
 /// The byte ranges of the secrets, in order and apart.

@@ -228,7 +228,14 @@ impl RolloutRequest {
                 wave: target.wave.or(Some(last_wave)),
                 ..target.clone()
             };
-            let size = serde_json::json!(Request { spec: None, approval: None, ..request.clone() }).to_string().len();
+            let size = serde_json::json!(Request {
+                spec: None,
+                approval: None,
+                charts: Default::default(),
+                ..request.clone()
+            })
+            .to_string()
+            .len();
             let faults = [
                 (!syntax::is_cluster_name(&target.name.0), "its `name` is missing or is not a cluster's"),
                 (request.account.as_deref().is_some_and(|id| !is_account_id(id)), "its `account` is not 12 digits"),

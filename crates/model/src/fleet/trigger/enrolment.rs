@@ -94,7 +94,7 @@ impl Enrolment {
         match history.approved(self.blueprint()) {
             Some(applied) => Request {
                 copy_of: Some(self.blueprint().into()),
-                options: Options { versions, ..applied.request.options.clone() },
+                options: Options { versions, skip_workloads: !applied.workloads, ..applied.request.options.clone() },
                 ..applied.request.clone()
             },
             None => self.comparison(history, if versions == Versions::Hold { Versions::Pinned } else { versions }),

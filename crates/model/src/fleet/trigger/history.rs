@@ -28,6 +28,9 @@ pub struct Applied {
     pub request: Request,
     /// Unix seconds.
     pub at: f64,
+    /// False in a record from before fitout applied a file's objects, charts and Karpenter. Nobody approved those.
+    #[serde(default)]
+    pub workloads: bool,
 }
 
 impl Applied {
@@ -41,7 +44,7 @@ impl Applied {
         let Request { spec, variables, public_keys, .. } = request.clone();
         let request =
             Request { spec, variables, public_keys, options: request.options.lasting(), ..Request::default() };
-        Self { format: 1, blueprint: blueprint.clone(), request, at }
+        Self { format: 1, blueprint: blueprint.clone(), workloads: !request.options.skip_workloads, request, at }
     }
 
     /// It is stored, so it names each part: an option that is added later must not change it.

@@ -8,14 +8,13 @@ mod history;
 pub mod stack;
 pub mod vending;
 
+pub use enrolment::{Enrolment, only_planned};
+pub use event::{Event, Happening, Intent};
+pub use history::{Applied, History, LastRun, Standing, Writer};
 use serde_json::Value;
 
 use super::{hub::Hub, request::Request};
 use crate::base::names::digest;
-
-pub use enrolment::{Enrolment, only_planned};
-pub use event::{Event, Happening, Intent};
-pub use history::{Applied, History, LastRun, Standing, Writer};
 
 /// The values of a run's `cause`.
 pub mod cause {
@@ -64,11 +63,13 @@ pub fn check_sender(hub: &Hub, sender: &str, input: &Value) -> Result<(), String
         || request.options.rollback
         || request.options.rollout.is_some()
         || request.variables_uri.is_some()
-        || request.approval_uri.is_some();
+        || request.approval_uri.is_some()
+        || request.charts_uri.is_some()
+        || !request.charts.is_empty();
     match request.blueprint.is_some() && request.account.as_deref() == Some(sender) && !overrules {
         true => Ok(()),
         false => Err(format!(
-            "account {sender} may only ask for a blueprint, in its own account, and without `allow`, `adopt`, `force`, `rollback`, `rollout`, `approvalUri` or `variablesUri`"
+            "account {sender} may only ask for a blueprint, in its own account, and without `allow`, `adopt`, `force`, `rollback`, `rollout`, `charts`, `approvalUri` or `variablesUri`"
         )),
     }
 }

@@ -14,7 +14,7 @@ use crate::{
         call::CallError,
         change::{Change, Impact, marked_if_taking},
         code::Code,
-        ownership::{CLUSTER_KEY, Ledger, Owner, Record, Retag, displaced, displaced_tags, keys},
+        ownership::{CLUSTER_KEY, Ledger, Owner, READER_GROUP, Record, Retag, displaced, displaced_tags, keys},
         problem::Notice,
         text::{TextMap, is_default},
     },
@@ -77,7 +77,16 @@ fn next_move(desired: &DesiredAccessEntry, live: Option<&LiveAccessEntry>, admit
             let delete = EntryStep::DeleteAccessEntry(desired.entry.principal.clone());
             [vec![delete], if desired.is_from_the_file { creation(desired) } else { granting(desired, None) }].concat()
         }
-        _ if !desired.is_from_the_file => granting(desired, live),
+        _ if !desired.is_from_the_file => {
+            let members = |live: &LiveAccessEntry| {
+                update_members(
+                    &AccessEntry { kubernetes_username: live.username.clone(), ..desired.entry.clone() },
+                    live,
+                    &[],
+                )
+            };
+            granting(desired, live).into_iter().chain(live.and_then(members)).collect()
+        }
         None => creation(desired),
         Some(live) if is_theirs => update(&desired.entry, &TextMap::new(), live),
         Some(live) => update(&desired.entry, &desired.tags, live),
@@ -185,12 +194,14 @@ pub fn leaving_access_entry(principal: &str, live: &LiveAccessEntry, owner: &Own
     let is_the_files = |arn: &String| Record::Policies.contains(&live.tags, arn);
     let is_own_grant = |arn: &String| !is_the_files(arn) && is_own_grant(arn, live, owner);
     // EKS itself puts a node's entry in a group.
-    let holds_only_ours =
-        live.groups.iter().all(|it| Record::Labels.contains(&live.tags, it) || it.starts_with("system:"))
-            && live
-                .policies
-                .iter()
-                .all(|it| (is_the_files(&it.arn) || is_own_grant(&it.arn)) && !was.scopes.contains_key(&it.arn));
+    let holds_only_ours = live
+        .groups
+        .iter()
+        .all(|it| Record::Labels.contains(&live.tags, it) || it.starts_with("system:") || it == READER_GROUP)
+        && live
+            .policies
+            .iter()
+            .all(|it| (is_the_files(&it.arn) || is_own_grant(&it.arn)) && !was.scopes.contains_key(&it.arn));
     if owner.created(&live.tags) && holds_only_ours {
         return vec![EntryStep::DeleteAccessEntry(principal.into())];
     }

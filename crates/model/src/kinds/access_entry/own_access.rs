@@ -14,6 +14,7 @@ use crate::{
         call::Fault,
         code::Code,
         kind::{Kind, TaskId},
+        ownership::READER_GROUP,
         text::TextMap,
     },
     engine::{
@@ -23,7 +24,7 @@ use crate::{
         questions::Seen,
         stage::Stage,
     },
-    kinds::role::Roles,
+    kinds::{access_entry::step::LiveAccessEntry, role::Roles},
 };
 
 pub struct OwnAccess<'p, 'a> {
@@ -69,8 +70,24 @@ impl<'a> OwnAccess<'_, 'a> {
                 self.draft.not_checked(&self.draft.cluster.name, what, needs.first().map(|need| need.error));
             }
         }
+        self.join_the_reader_group();
         if let Some(writer) = self.draft.actor.writer_arn.filter(|_| !writes.is_empty()) {
             self.plan_writers_access(writer, &writes);
+        }
+    }
+
+    /// Where the caller has an entry of fitout's from before there was a ClusterRole for it.
+    fn join_the_reader_group(&mut self) {
+        let Some(caller) = self.draft.notes.has_reader_role.then(|| self.caller_principal().ok()).flatten() else {
+            return;
+        };
+        let lacks_it = |live: &LiveAccessEntry| {
+            self.draft.owner.made_for(&live.tags, OWN_ENTRY) && live.groups.iter().all(|it| it != READER_GROUP)
+        };
+        if !self.draft.graph.contains(&own_entry(&caller))
+            && self.entries.seen.by_principal.try_ask(&caller).present().is_some_and(lacks_it)
+        {
+            self.plan_entry(&caller, &[VIEW_POLICY], true, &[]);
         }
     }
 
@@ -188,6 +205,9 @@ impl<'a> OwnAccess<'_, 'a> {
         };
         let entry = AccessEntry {
             access_policies: names.iter().map(policy).collect(),
+            kubernetes_groups: Vec::from_iter(
+                (must_read && self.draft.notes.has_reader_role).then(|| READER_GROUP.into()),
+            ),
             ..AccessEntry::bare(principal, "STANDARD")
         };
         let tags = self.draft.tags_for(OWN_ENTRY, &TextMap::new());

@@ -15,7 +15,7 @@ use crate::{
         change::Change,
         code::Code,
         kind::{Kind, TaskId},
-        ownership::{DISPLACED_KEY, Record},
+        ownership::{DISPLACED_KEY, READER_GROUP, Record},
         problem::Problem,
         text::TextMap,
     },
@@ -54,7 +54,23 @@ impl<'a> Entries<'a> {
 
     /// Follows the roles, since an entry may name one that this run creates.
     pub fn plan(&mut self, draft: &mut Draft, roles: &Roles, node_roles: &BTreeSet<&str>) {
-        for entry in self.declared {
+        self.plan_each(draft, roles, node_roles, self.declared);
+    }
+
+    /// For nodes that are in no managed group, whose entry EKS does not make. One that someone else made will do.
+    pub fn plan_for_nodes(&mut self, draft: &mut Draft, roles: &Roles, node_roles: &[RoleArn]) {
+        let is_shared = |arn: &RoleArn| roles.of_new_compute().iter().any(|it| it.arn == *arn);
+        let is_made = |arn: &RoleArn| self.planned.contains_key(&arn.to_string()) || is_shared(arn);
+        let entry = |arn: &RoleArn| AccessEntry {
+            path: "karpenter".into(),
+            ..AccessEntry::bare(&arn.to_string(), "EC2_LINUX")
+        };
+        let entries: Vec<AccessEntry> = node_roles.iter().filter(|it| !is_made(it)).map(entry).collect();
+        self.plan_each(draft, roles, &BTreeSet::new(), &entries);
+    }
+
+    fn plan_each(&mut self, draft: &mut Draft, roles: &Roles, node_roles: &BTreeSet<&str>, entries: &[AccessEntry]) {
+        for entry in entries {
             let (principal, id) = (&entry.principal, Kind::AccessEntry.named(&entry.principal));
             let refusal =
                 |code: Code, message: String, fix: &str| Problem::new(code, principal, message, fix).at(&entry.path);
@@ -175,7 +191,10 @@ pub(super) fn report_additions(draft: &mut Draft, entry: &AccessEntry, live: &Li
     }
     // EKS itself puts a node's entry in a group.
     let groups = live.groups.iter().filter(|it| {
-        !entry.kubernetes_groups.contains(it) && !Record::Labels.contains(&live.tags, it) && !it.starts_with("system:")
+        !entry.kubernetes_groups.contains(it)
+            && !Record::Labels.contains(&live.tags, it)
+            && !it.starts_with("system:")
+            && *it != READER_GROUP
     });
     draft.added_by_others(&entry.principal, "kubernetesGroups", groups);
     // EKS's own choices start with one of these.

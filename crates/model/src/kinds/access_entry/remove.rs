@@ -15,6 +15,7 @@ use crate::{
         decision::{Decision, Situation, Verdict},
         draft::Draft,
         errors::Diagnosis,
+        plan::Need,
         resource::{Removal, Resource},
         stage::Stage,
     },
@@ -145,7 +146,10 @@ impl<'a> Entries<'a> {
             }
             // This run calls the Kubernetes API through it, so it goes after the objects.
             if is_the_runs_way_in {
-                draft.after_removing(&id, &[Kind::ServiceAccount, Kind::EniConfig]);
+                draft.after_removing(&id, &[Kind::ServiceAccount, Kind::EniConfig, Kind::HelmRelease]);
+                // A namespace may turn out to hold something, and stay.
+                let objects = draft.graph.select(|task| task.id.kind == Kind::Object);
+                objects.into_iter().for_each(|object| draft.graph.order(&id, Need::installed(object)));
             }
         }
     }

@@ -21,7 +21,6 @@ use crate::{
         text::comma_list,
     },
     engine::{
-        options::Cni,
         plan::{Action, Need},
         questions::Seen,
     },
@@ -87,7 +86,7 @@ impl<'a> AddonPlanner<'_, 'a> {
     }
 
     pub fn check_cni(&mut self, planned: &PlannedAddons, groups: &Groups) {
-        if self.draft.options.cni == Cni::External {
+        if self.inputs.has_own_cni(self.draft) {
             return;
         }
         let account = ObjectName::new("kube-system", "aws-node");
@@ -141,7 +140,7 @@ impl<'a> AddonPlanner<'_, 'a> {
         if !is_first_compute
             || has(KUBE_PROXY)
             || self.inputs.live.contains_key(KUBE_PROXY)
-            || self.draft.options.cni == Cni::External
+            || self.inputs.has_own_cni(self.draft)
         {
             return;
         }

@@ -125,7 +125,7 @@ impl AddonPlanner<'_, '_> {
             self.inputs.live.contains_key(name) || self.inputs.entries.iter().any(|addon| addon.name == name)
         };
         match taint.key.as_str() {
-            key if self.draft.options.cni == Cni::External
+            key if (self.draft.options.cni == Cni::External || self.inputs.has_an_early_chart)
                 && (key.ends_with("not-ready") || key == "node.kubernetes.io/network-unavailable") =>
             {
                 true

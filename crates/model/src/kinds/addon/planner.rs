@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     base::names::ObjectName,
-    engine::{draft::Draft, questions::Seen},
+    engine::{draft::Draft, options::Cni, questions::Seen},
     kinds::{
+        addon::known::VPC_CNI,
         compute::Compute,
         node_group::NodeGroup,
         object::{LiveObject, ObjectReads},
@@ -24,6 +25,8 @@ pub struct AddonInputs<'a> {
     pub entries: &'a [Addon],
     pub config: AddonsConfig,
     pub with_oidc: bool,
+    /// Such a chart may be the CNI.
+    pub has_an_early_chart: bool,
     pub group_entries: &'a [NodeGroup],
     pub live: &'a BTreeMap<String, LiveAddon>,
     pub seen: &'a AddonReads,
@@ -45,6 +48,12 @@ impl<'a> AddonInputs<'a> {
     /// Where the file lists the add-on, for a problem's place.
     pub fn path_of(&self, name: &str) -> &'a str {
         self.entries.iter().find(|addon| addon.name == name).map_or("", |addon| &addon.path)
+    }
+
+    /// Whether something other than vpc-cni provides pod networking.
+    pub fn has_own_cni(&self, draft: &Draft) -> bool {
+        let has_vpc_cni = self.live.contains_key(VPC_CNI) || self.entries.iter().any(|it| it.name == VPC_CNI);
+        draft.options.cni == Cni::External || (self.has_an_early_chart && !has_vpc_cni)
     }
 
     pub fn installed(&self, name: &str) -> Option<&'a LiveAddon> {

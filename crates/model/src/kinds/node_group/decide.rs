@@ -169,7 +169,7 @@ pub fn await_addons<S>(unhealthy: &[String], what: &str, situation: &Situation) 
     let detail = format!("add-ons must be healthy before {what}, and {}", unhealthy.join(", "));
     let problem = situation.deadline_problem(
         &detail,
-        "Repair the add-on, or take new nodes back with --replace. To go on regardless, pass --allow addon-unhealthy.",
+        "Repair the add-on. If the new nodes broke it, go back: with --rollback during an upgrade, and otherwise with the old settings and --replace. To go on regardless, pass --allow addon-unhealthy.",
     );
     problem.map_or(Decision::Wait(detail), Decision::Fail)
 }

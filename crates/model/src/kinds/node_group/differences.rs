@@ -148,7 +148,9 @@ impl GroupChooser<'_, '_> {
             );
         }
         desired.release_version.take_if(|_| needs_replacing || versions == Versions::Hold || live.has_custom_image());
-        let version = if needs_replacing { None } else { self.version_for(entry, desired, live) };
+        // EKS takes the version of a custom image from the cluster when it replaces the nodes.
+        let gets_another_image = !keeps_template && live.has_custom_image() && self.changes_image(desired, live);
+        let version = if needs_replacing || gets_another_image { None } else { self.version_for(entry, desired, live) };
         let wants_the_newest =
             self.draft.options.upgrade || (entry.follows_the_newest_image() && versions == Versions::File);
         if version.is_some() {
@@ -175,6 +177,11 @@ impl GroupChooser<'_, '_> {
     }
 
     /// What replacing the nodes would change.
+    fn changes_image(&self, desired: &DesiredGroup, live: &LiveGroup) -> bool {
+        let in_use = live.template.clone().and_then(|version| self.nodes.seen.templates.ask(version).present());
+        in_use.is_some_and(|has| has.data.get("ImageId") != self.data_of(&desired.template).get("ImageId"))
+    }
+
     fn roll_of(&self, entry: &NodeGroup, desired: &DesiredGroup, live: &LiveGroup) -> Vec<Change> {
         let in_use = live.template.clone().and_then(|version| self.nodes.seen.templates.ask(version).present());
         let mut changes = match (&desired.template, in_use, &entry.launch) {

@@ -85,6 +85,14 @@ impl LiveGroup {
             && self.issues.iter().all(|it| SHORTAGES.iter().chain(&TRANSIENT_ISSUES).any(|code| *code == it.code))
     }
 
+    /// EKS replaces the nodes of a DEGRADED group only in spite of these issues.
+    pub fn blocks_a_roll(&self) -> Option<&Issue> {
+        const TOLERATED: &str = "AsgInstanceLaunchFailures InstanceLimitExceeded InsufficientFreeAddresses \
+            ClusterUnreachable Ec2LaunchTemplateVersionMismatch";
+        let blocks = |it: &&Issue| TOLERATED.split_whitespace().all(|code| code != it.code);
+        self.issues.iter().filter(|_| self.status == Status::Degraded).find(blocks)
+    }
+
     pub fn is_newer_than(&self, release: &str) -> bool {
         let (own, other) = (Version(self.release_version.clone()), Version(release.into()));
         // What follows a Bottlerocket release's number is a commit, which has no order.
@@ -112,11 +120,17 @@ pub struct LiveInstances {
     pub unmanaged: usize,
     /// The ids of the others.
     pub by_group: BTreeMap<String, Vec<String>>,
+    /// The ids of those that Karpenter started, by NodePool.
+    pub by_pool: BTreeMap<String, Vec<String>>,
 }
 
 impl LiveInstances {
     pub fn of(&self, group: &str) -> &[String] {
         self.by_group.get(group).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn of_pool(&self, pool: &str) -> &[String] {
+        self.by_pool.get(pool).map_or(&[], Vec::as_slice)
     }
 
     pub fn digest_of(&self, group: &str) -> Option<u32> {

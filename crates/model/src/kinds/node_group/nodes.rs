@@ -1,6 +1,9 @@
 //! The EC2 nodes that a cluster already has. Whatever fitout did not create is foreign.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use super::live::{GroupReads, LiveGroup, LiveInstances};
 use crate::{
@@ -35,6 +38,11 @@ impl<'a> Nodes<'a> {
         group.has_nodes()
             || (group.failed_to_create()
                 && self.instances.present().is_some_and(|it| it.has_a_healthy_instance(name, group)))
+    }
+
+    /// Whether it has instances in no managed group, besides those of these pools of Karpenter's.
+    pub fn has_others_than(&self, pools: &BTreeSet<String>) -> bool {
+        self.instances.present().is_some_and(|it| it.unmanaged > pools.iter().map(|pool| it.of_pool(pool).len()).sum())
     }
 
     pub fn may_have_unmanaged(&self) -> bool {

@@ -43,6 +43,11 @@ impl<'a> Roles<'a> {
             if role.trustees.iter().any(Trustee::is_irsa) {
                 draft.graph.order(&id, Need::ready(provider.clone()));
             }
+            for trustee in &role.trustees {
+                if let Trustee::Irsa(account) = trustee {
+                    self.by_namespace.entry(account.namespace.clone()).or_default().insert(id.clone());
+                }
+            }
             self.apply_required_boundary(draft, &mut role, &path);
             self.verify_policies(draft, &mut role.grants, live, &id.name, &path);
             keep_trust(draft, workloads, &mut role, live, &why_trusted);

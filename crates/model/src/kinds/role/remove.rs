@@ -15,7 +15,8 @@ use crate::{
         arn::RoleArn,
         code::Code,
         kind::{Kind, TaskId},
-        names::{self, ObjectName},
+        names,
+        names::ObjectName,
         policy::trust::{admits_others, names_provider},
         problem::Problem,
         text::comma_list,
@@ -187,9 +188,17 @@ impl<'a> Roles<'a> {
                 Code::PodsUnknown
             ));
         }
-        // EKS gives each managed group a profile of its own. Any more are someone else's, such as Karpenter's.
+
+        // EKS gives each managed group a profile of its own. Karpenter names its own after the cluster, and deletes them
+        // before its chart goes. Any more are someone else's.
         let profiles = draft.listed("instance profiles", self.seen.instance_profiles.try_ask(name))?;
         let groups = users.iter().filter(|it| it.user.kind == Kind::NodeGroup).count();
+        let is_karpenters = |name: &&String| name.starts_with(&format!("{}_", draft.cluster.name));
+        let has_karpenter = users.iter().any(|it| {
+            it.user.kind == Kind::HelmRelease
+                && it.released_by.as_ref().is_some_and(|it| draft.notes.going.contains(it))
+        });
+        let profiles: Vec<_> = profiles.iter().filter(|it| !has_karpenter || !is_karpenters(it)).collect();
         (profiles.len() > groups).then(|| format!("other instances may run with it, through {}", comma_list(profiles)))
     }
 

@@ -11,14 +11,8 @@ use super::{
 };
 use crate::{
     base::{
-        arn::RoleArn,
-        change::Change,
-        cluster::Cluster,
-        code::Code,
-        names::{self, ObjectName},
-        policy::trust::Trustee,
-        problem::Problem,
-        text::TextMap,
+        arn::RoleArn, change::Change, cluster::Cluster, code::Code, kind::TaskId, names, names::ObjectName,
+        policy::trust::Trustee, problem::Problem, text::TextMap,
     },
     engine::{draft::Draft, questions::Seen},
 };
@@ -54,6 +48,7 @@ pub struct Roles<'a> {
     /// Those that fitout manages, by lower-case name, each with the path of the entry that declares it.
     pub(super) ours: BTreeMap<String, (DesiredRole, String)>,
     pub(super) uses: Vec<RoleUse>,
+    pub(super) by_namespace: BTreeMap<String, BTreeSet<TaskId>>,
     /// What has a role now, by the role's name.
     pub(super) users: BTreeMap<String, Vec<RoleUser>>,
 }
@@ -64,7 +59,8 @@ impl<'a> Roles<'a> {
         let assigned: BTreeMap<&str, &RoleArn> = assigned.map(|arn| (arn.name(), arn)).collect();
         let mentioned = file.mentioned.iter().filter(|arn| cluster.is_home_of(arn)).map(RoleArn::name);
         let named = mentioned.chain(assigned.keys().copied()).map(str::to_lowercase).collect();
-        Self { cluster, seen, assigned, named, ours: BTreeMap::new(), uses: Vec::new(), users: BTreeMap::new() }
+        let (ours, uses, by_namespace, users) = Default::default();
+        Self { cluster, seen, assigned, named, ours, uses, by_namespace, users }
     }
 
     pub fn live(&self, arn: &RoleArn) -> Seen<'a, LiveRole> {
@@ -86,6 +82,11 @@ impl<'a> Roles<'a> {
 
     pub fn planned_grants(&self, arn: &RoleArn) -> Option<&Grants> {
         self.ours.get(&arn.name().to_lowercase()).map(|(role, _)| &role.grants).filter(|_| self.cluster.is_home_of(arn))
+    }
+
+    /// The tasks of the roles that trust some service account of the namespace through IRSA.
+    pub fn trusting_some_of(&self, namespace: &str) -> impl Iterator<Item = TaskId> {
+        self.by_namespace.get(namespace).into_iter().flatten().cloned()
     }
 
     pub fn loses_policies(&self, arn: &RoleArn) -> bool {

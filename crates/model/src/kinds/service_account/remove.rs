@@ -6,6 +6,7 @@ use crate::{
         call::{CallError, Fault},
         kind::Kind,
         names::{ObjectName, ROLE_ANNOTATION},
+        ownership::DIGEST_ANNOTATION,
     },
     engine::{draft::Draft, plan::Need, stage::Stage},
     kinds::{
@@ -70,6 +71,21 @@ impl<'a> Identities<'a> {
                 .any(|addon| addon.may_be_in(&account.namespace) && addon.role == role.as_ref())
         {
             return;
+        }
+        // A document or a chart made it, and it goes with that.
+        let is_a_documents = live.annotations.contains_key(DIGEST_ANNOTATION);
+        if (is_a_documents || live.managed_by() == Some("Helm")) && !self.accounts.planned.contains_key(account) {
+            let goes = if is_a_documents {
+                draft.notes.going.contains(&id)
+            } else {
+                workloads.leaving_accounts.contains(account)
+            };
+            if !goes && aftermath.compute_left.is_some() && (is_a_documents || !live.has_fields_of_fitouts()) {
+                self.roles.note_user(role.as_ref(), &id, false);
+            }
+            if is_a_documents || goes || !live.has_fields_of_fitouts() {
+                return;
+            }
         }
         let has_our_annotation = live.applied_annotations.iter().any(|key| key == ROLE_ANNOTATION);
         let has_moved_to_pod_identity =

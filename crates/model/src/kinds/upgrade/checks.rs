@@ -14,15 +14,13 @@ use crate::{
         version::{SKEW, Version},
     },
     engine::{draft::Draft, questions::Seen},
-    kinds::{addon::KUBE_PROXY, node_group::minor},
+    kinds::{addon::KUBE_PROXY, karpenter::oldest_for, node_group::minor},
 };
 
 /// EKS puts new network interfaces in the cluster's subnets.
 const ADDRESSES_NEEDED: u32 = 5;
 const WINDOW_SECONDS: i64 = 7 * 24 * 60 * 60;
-/// The oldest Karpenter for each minor version of Kubernetes, from its compatibility matrix.
-const KARPENTER: [(u64, &str); 8] =
-    [(29, "0.34"), (30, "0.37"), (31, "1.0.5"), (32, "1.2"), (33, "1.5"), (34, "1.6"), (35, "1.9"), (36, "1.13")];
+const CLOSING_SECONDS: i64 = 6 * 60 * 60;
 
 impl<'a> Itinerary<'a> {
     pub(super) fn check_versions(&self, draft: &mut Draft) {
@@ -60,10 +58,19 @@ impl<'a> Itinerary<'a> {
         let version = kubernetes(self.route.from);
         let message = match self.inputs.seen.upgraded.ask(&version) {
             Seen::Absent => {
-                format!("the cluster was not upgraded to Kubernetes {version}, so there is nothing to roll back")
+                format!(
+                    "the cluster was not upgraded to Kubernetes {version}, or has been rolled back to it, so it cannot go back"
+                )
             }
             Seen::Present(age) if *age > WINDOW_SECONDS => {
                 format!("EKS rolls back within 7 days, and the upgrade to {version} began {} hours ago", age / 3600)
+            }
+            Seen::Present(age) if *age > WINDOW_SECONDS - CLOSING_SECONDS => {
+                let message = format!(
+                    "EKS's 7 days end in about {} minutes. If the nodes take longer, the control plane stays at {version}",
+                    (WINDOW_SECONDS - age) / 60
+                );
+                return draft.findings.notice(Code::RollbackUnavailable, &draft.cluster.name, message);
             }
             Seen::Present(_) | Seen::Unknown(_) => return,
         };
@@ -109,11 +116,12 @@ impl<'a> Itinerary<'a> {
             }
             error => draft.not_checked(&draft.cluster.name, "the version of any Karpenter", error),
         }
-        let oldest = KARPENTER.iter().find(|(minor, _)| *minor == self.route.to).map(|(_, oldest)| *oldest);
+        // The file's own version is checked with the rest of its section.
+        let seen = if self.inputs.karpenter.is_some() { Seen::Absent } else { seen };
         for (name, live) in seen.present().into_iter().flatten() {
             let tag = live.image_tag.clone().map(Version).filter(|it| it.release().len() == 3);
-            match tag.zip(oldest) {
-                Some((has, oldest)) if has.release() < Version(oldest.into()).release() => {
+            match tag.zip(oldest_for(self.route.to)) {
+                Some((has, oldest)) if has.release() < oldest.release() => {
                     let message = format!("Karpenter {has} is too old for Kubernetes {version}, which needs {oldest}");
                     draft.findings.problem(Problem::new(
                         Code::KarpenterTooOld,
@@ -173,7 +181,17 @@ impl<'a> Itinerary<'a> {
                 Ordering::Less | Ordering::Equal => continue,
             };
             let message = format!("{what} stays at {}, which is {fault} a control plane at {version}", kubernetes(has));
-            let fix = "Move it first, or list it in the file so that fitout does. A group that fitout did not create also needs --adopt.";
+            let fix = match self.groups.get(&resource) {
+                Some(it) if it.has_custom_image() => {
+                    "First give it an image of a version that fits, in a run without --upgrade or --rollback."
+                }
+                _ if draft.options.prune || !draft.options.replace.is_empty() => {
+                    "--prune and --replace act only after the control plane has moved. Use them first, in a run of their own."
+                }
+                _ => {
+                    "Move it first, or list it in the file so that fitout does. A group that fitout did not create also needs --adopt."
+                }
+            };
             draft.findings.problem(Problem::new(Code::VersionSkew, resource, message, fix));
         }
     }

@@ -28,6 +28,17 @@ impl<'a> Itinerary<'a> {
                 if !draft.is_in_charge_of(&entry.name, &live.tags) || live.failed_to_create() {
                     continue;
                 }
+                if let Some(issue) = live.blocks_a_roll() {
+                    if self.route.moves() && !draft.options.replace.contains(&entry.name) {
+                        let message = format!("EKS replaces no nodes of a group with the issue {}", issue.code);
+                        let fix = format!(
+                            "Repair what `aws eks describe-nodegroup` shows under `health`, or pass --replace {}.",
+                            entry.name
+                        );
+                        draft.findings.problem(Problem::new(Code::NodeGroupUpdateFailed, &entry.name, message, fix));
+                    }
+                    continue;
+                }
                 let version = kubernetes(self.route.to);
                 match entry
                     .pinned_release()
@@ -58,8 +69,9 @@ impl<'a> Itinerary<'a> {
                 let has = Version::kubernetes_minor(&it.version);
                 if goes_back { has > minor } else { has < minor }
             };
-            // A group shows its old version until its update ends, so one that is on its way up has to be waited for.
-            let may_be_leaving = |it: &LiveGroup| goes_back && it.status == Status::Updating;
+            // A group shows its old version until its update ends, so one that may be going the other way is waited for.
+            let may_be_leaving =
+                |it: &LiveGroup| it.status == Status::Updating && (goes_back || minor == self.route.from);
             let live = self.groups.get_mut(*name).filter(|it| is_elsewhere(it) || may_be_leaving(it))?;
             let hop = GroupHop {
                 healthy_addons: self.watched_addons.clone(),
@@ -68,12 +80,14 @@ impl<'a> Itinerary<'a> {
             };
             let id = step_id(Kind::NodeGroup, name, minor);
             let is_unknown = !is_elsewhere(live);
-            let shown =
-                if is_unknown { LiveGroup { version: kubernetes(minor + 1), ..live.clone() } } else { live.clone() };
+            let other = kubernetes(if goes_back { minor + 1 } else { minor - 1 });
+            let shown = if is_unknown { LiveGroup { version: other, ..live.clone() } } else { live.clone() };
             let task = draft.add(id.clone(), Stage::Upgrade, &hop, Decision::Act(vec![hop.roll(&shown)]));
             task.is_unread = is_unknown;
             task.changes.extend(is_unknown.then(|| "only if the update that is under way takes it there".into()));
-            (live.version, live.release_version) = (hop.version, hop.release.unwrap_or_default());
+            if goes_back || !is_unknown {
+                (live.version, live.release_version) = (hop.version, hop.release.unwrap_or_default());
+            }
             Some(id)
         };
         let ids: Vec<TaskId> = groups.iter().filter_map(&mut move_group).collect();

@@ -41,6 +41,8 @@ pub struct UpgradeInputs<'a> {
     pub group_entries: &'a [NodeGroup],
     pub overrides_insights: bool,
     pub rollback_minutes: Option<i32>,
+    /// The version that fitout gives its own Karpenter first.
+    pub karpenter: Option<&'a str>,
     /// The cluster's, once the file's settings are applied.
     pub support_type: Option<&'a String>,
     pub addons: &'a BTreeMap<String, LiveAddon>,
@@ -79,6 +81,11 @@ impl<'a> Itinerary<'a> {
             it.resume_the_pause(draft, &groups);
         }
         if !route.moves() && !route.goes_back {
+            let is_changing = |(name, _): &&MovableGroup| {
+                it.groups.get(*name).is_some_and(|it| it.status == Status::Updating && minor(&it.version) == route.to)
+            };
+            let changing = Vec::from_iter(groups.iter().filter(is_changing).copied());
+            it.last = it.move_groups(draft, &changing, route.to);
             return it;
         }
         let addons = it.movable_addons(draft, compute.may_be_foreign());

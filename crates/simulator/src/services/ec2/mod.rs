@@ -3,7 +3,7 @@
 pub mod instance_types;
 pub mod network;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
@@ -110,6 +110,26 @@ impl State {
                 self.world.launch_templates.retain(|it| it.id() != id);
                 return Ok(json!({}));
             }
+            "DescribeTags" => {
+                let pairs =
+                    self.ec2_tags().into_iter().flat_map(|(id, tags)| tags.into_iter().map(move |it| (id.clone(), it)));
+                let asked =
+                    pairs.filter(|(_, (key, _))| filter(call, "key").is_none_or(|keys| keys.contains(&key.as_str())));
+                (
+                    "tagSet",
+                    asked.map(|(id, (key, value))| json!({"resourceId": id, "key": key, "value": value})).collect(),
+                )
+            }
+            "CreateTags" | "DeleteTags" => {
+                for id in texts(&call.request["ResourceIds"]) {
+                    let (tags, named) =
+                        (self.world.ec2_tags.entry(id.into()).or_default(), text_map(&call.request["Tags"]));
+                    tags.retain(|key, _| !named.contains_key(key));
+                    tags.extend(named.into_iter().filter(|_| call.operation == "CreateTags"));
+                }
+                self.world.ec2_tags.retain(|_, tags| !tags.is_empty());
+                return Ok(json!({}));
+            }
             "DeleteKeyPair" => {
                 self.world.key_pairs.retain(|it| it.id() != call.text("KeyPairId"));
                 return Ok(json!({}));
@@ -124,6 +144,18 @@ impl State {
         let items = by_id(call, items)?;
         let (page, next) = self.page(items, &call.request["NextToken"], &call.request["MaxResults"]);
         Ok(json!({member: page, "nextToken": next}))
+    }
+
+    /// Of subnets and security groups, by id.
+    pub fn ec2_tags(&self) -> BTreeMap<String, TextMap> {
+        let mut all = self.world.ec2_tags.clone();
+        let groups = self.world.security_groups.iter().map(|it| (it.id.clone(), it.tags.clone()));
+        self.subnets()
+            .into_iter()
+            .map(|it| (it.id, it.tags))
+            .chain(groups)
+            .for_each(|(id, tags)| all.entry(id).or_default().extend(tags));
+        all
     }
 
     pub fn is_offered_in(&self, zone: &str, instance_type: &str) -> bool {
@@ -150,7 +182,12 @@ impl State {
             ])
         };
         let foreign = (0..self.world.foreign_nodes)
-            .map(|index| (format!("i-{index:017x}"), tags("karpenter.sh/nodepool", "default")));
+            .map(|index| (format!("i-{index:017x}"), tags("karpenter.sh/nodepool", "unmanaged")));
+        let of_pools = self
+            .world
+            .pool_instances
+            .iter()
+            .map(|it| (format!("i-{:017x}", hash(&it.pool)), tags("karpenter.sh/nodepool", &it.pool)));
         let of_group = |group: &NodeGroup| {
             instances_at(group, self.world.clock)
                 .into_iter()
@@ -162,7 +199,7 @@ impl State {
                 && filter(call, "instance-state-name").is_none_or(|states| states.contains(&"running"))
         };
         let instance = |(id, tags): (String, TextMap)| json!({"instancesSet": [{"instanceId": id, "instanceState": {"name": "running"}, "tagSet": tag_set(&tags)}]});
-        managed.chain(foreign.take(MOST)).filter(fits).map(instance).collect()
+        managed.chain(foreign.take(MOST)).chain(of_pools).filter(fits).map(instance).collect()
     }
 
     fn named_template(&self, call: &Call) -> Result<&LaunchTemplate, Fault> {

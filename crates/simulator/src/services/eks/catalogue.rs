@@ -34,6 +34,7 @@ const CRITICAL_ONLY: &str = r#"[{"key": "CriticalAddonsOnly", "operator": "Exist
 const ALSO_NO_EXECUTE: &str = r#"[{"key": "CriticalAddonsOnly", "operator": "Exists"}, {"effect": "NoExecute", "operator": "Exists", "tolerationSeconds": 300}]"#;
 
 /// Each add-on's default for Kubernetes 1.36, its oldest version, and its newest if that is another.
+/// vpc-cni also has one of each minor between, since it is updated through them.
 const FOR_1_36: &str = "
     adot 0.156.0-1 0.141.0-1
     amazon-cloudwatch-observability 6.5.0-1 5.3.1-1
@@ -58,7 +59,7 @@ const FOR_1_36: &str = "
     prometheus-node-exporter 1.12.1-3 1.9.0-3
     snapshot-controller 8.6.0-5 8.3.0-1
     sriov-network-metrics-exporter 1.2.0-9 1.2.0-5
-    vpc-cni 1.22.4-3 1.19.0-1 1.23.0-1";
+    vpc-cni 1.22.4-3 1.19.0-1 1.20.4-2 1.21.1-1 1.23.0-1";
 
 const PLAIN: Entry = Entry {
     name: "",

@@ -28,7 +28,7 @@ impl State {
     }
 
     /// An entry is bound to its role's id. `None` if there is no entry.
-    pub(super) fn entry_admits(&self, role: &str, kinds: &[&str]) -> Option<bool> {
+    pub fn entry_admits(&self, role: &str, kinds: &[&str]) -> Option<bool> {
         let (entry, role) = (self.entry_of(role)?, self.role(role));
         Some(kinds.contains(&entry.r#type.as_str()) && role.is_some_and(|it| it.created_at <= entry.created_at))
     }

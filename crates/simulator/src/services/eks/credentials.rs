@@ -80,7 +80,9 @@ impl State {
     pub fn is_running(&self, name: &str) -> bool {
         let is_installed =
             self.addon(name).is_some_and(|addon| !["CREATING", "CREATE_FAILED"].contains(&addon.status.as_str()));
-        is_installed || self.world.self_managed.iter().any(|copy| copy.name == name)
+        is_installed
+            || self.world.self_managed.iter().any(|copy| copy.name == name)
+            || self.world.helm_releases.iter().any(|it| it.chart == name)
     }
 
     /// The role that a pod ends up with. A pod that has a role of its own never falls back to the node's.
@@ -130,7 +132,9 @@ impl State {
     }
 
     fn has_other_cni(&self) -> bool {
+        let is_a_cni = |chart: &str| catalogue::is_other_cni(chart) || ["tigera-operator", "flannel"].contains(&chart);
         self.world.self_managed.iter().any(|copy| catalogue::is_other_cni(&copy.name))
+            || self.world.helm_releases.iter().any(|it| is_a_cni(&it.chart))
     }
 
     pub fn has_cni(&self) -> bool {

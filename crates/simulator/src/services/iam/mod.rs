@@ -81,6 +81,13 @@ impl State {
                 self.world.roles.iter().chain(&self.built_in_roles).map(|role| self.listed_role(role)).collect(),
             )),
             "DeleteRole" => self.delete_role(call),
+            "GetInstanceProfile" => {
+                let name = call.text("InstanceProfileName");
+                match self.world.roles.iter().find(|role| self.instance_profiles(role).iter().any(|it| it == name)) {
+                    Some(role) => Ok(json!({"InstanceProfile": self.instance_profile(name, role)})),
+                    None => no_such(format!("Instance Profile {name} cannot be found.")),
+                }
+            }
             "ListOpenIDConnectProviders" => Ok(
                 json!({"OpenIDConnectProviderList": Vec::from_iter(self.world.oidc_provider.then(|| json!({"Arn": self.provider_arn()})))}),
             ),
@@ -221,6 +228,13 @@ impl State {
         groups.map(|group| format!("eks-{:016x}", hash(&group.name))).chain(role.instance_profiles.clone()).collect()
     }
 
+    fn instance_profile(&self, name: &str, role: &Role) -> Value {
+        json!({
+            "InstanceProfileName": name, "InstanceProfileId": "AIPASIMULATED0000000", "Path": "/", "CreateDate": date(role.created_at),
+            "Arn": self.iam_arn(&format!("instance-profile/{name}")), "Roles": [self.listed_role(role)],
+        })
+    }
+
     fn delete_role(&mut self, call: &Call) -> Reply {
         let role = self.named_role(call)?.clone();
         if !role.policies.is_empty() || !role.inline_policies.is_empty() || !self.instance_profiles(&role).is_empty() {
@@ -237,10 +251,7 @@ impl State {
     fn read_role(&self, call: &Call) -> Reply {
         let role = self.named_role(call)?;
         let listing = |member: &str, items: Vec<Value>| Ok(self.iam_listing(call, member, items));
-        let profile = |name: String| {
-            let arn = self.iam_arn(&format!("instance-profile/{name}"));
-            json!({"InstanceProfileName": name, "InstanceProfileId": "AIPASIMULATED0000000", "Path": "/", "Arn": arn, "CreateDate": date(role.created_at), "Roles": []})
-        };
+        let profile = |name: String| self.instance_profile(&name, role);
         match call.operation.as_str() {
             "GetRole" => Ok(self.describe_role(role)),
             "ListInstanceProfilesForRole" => {

@@ -1,6 +1,10 @@
 //! The cluster's API: who gets in, server-side apply of service accounts, and the workloads that run.
 
+mod controllers;
+mod helm;
+mod kinds;
 mod nodes;
+mod objects;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use bytes::Bytes;
@@ -17,31 +21,27 @@ use crate::{
 };
 
 const ROUTES: &str = "
-    GET   /kubernetes/{cluster}/api/v1/namespaces/{name} GetNamespace
-    PATCH /kubernetes/{cluster}/api/v1/namespaces/{name} ApplyNamespace
-    GET   /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} GetServiceAccount
-    PATCH /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} ApplyServiceAccount
+    PUT   /kubernetes/{cluster}/helm/{namespace}/{name} ApplyHelmRelease
+    GET   /kubernetes/{cluster}/helm/{namespace}/{name} GetHelmRelease
+    DELETE /kubernetes/{cluster}/helm/{namespace}/{name} DeleteHelmRelease
     GET   /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs/{name} GetENIConfig
     PATCH /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs/{name} ApplyENIConfig
-    GET   /kubernetes/{cluster}/api/v1/namespaces/{namespace}/configmaps/{name} GetConfigMap
+    GET   /kubernetes/{cluster}/api/v1/namespaces/kube-system/configmaps/aws-auth GetConfigMap
     GET   /kubernetes/{cluster}/api/v1/pods ListPods
     GET   /kubernetes/{cluster}/api/v1/nodes ListNodes
     PATCH /kubernetes/{cluster}/api/v1/nodes/{name} PatchNode
     POST  /kubernetes/{cluster}/api/v1/namespaces/{namespace}/pods/{name}/eviction EvictPod
     GET   /kubernetes/{cluster}/apis/policy/v1/poddisruptionbudgets ListPodDisruptionBudgets
-    GET   /kubernetes/{cluster}/apis/apps/v1/deployments ListDeployments
-    GET   /kubernetes/{cluster}/api/v1/serviceaccounts ListServiceAccounts
+    
     GET   /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs ListENIConfigs
-    DELETE /kubernetes/{cluster}/api/v1/namespaces/{namespace}/serviceaccounts/{name} DeleteServiceAccount
-    DELETE /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs/{name} DeleteENIConfig
-    GET   /kubernetes/{cluster}/apis/apps/v1/daemonsets ListDaemonSets
-    GET   /kubernetes/{cluster}/apis/apps/v1/namespaces/{namespace}/deployments/{name} GetDeployment";
+    
+    DELETE /kubernetes/{cluster}/apis/crd.k8s.amazonaws.com/v1alpha1/eniconfigs/{name} DeleteENIConfig";
 
 /// How long an access entry takes to reach the API server.
 const ENTRY_DELAY_SECONDS: f64 = 3.0;
 
 pub fn decode(request: &Request<Bytes>) -> Option<(String, Value)> {
-    let (operation, mut members) = route(ROUTES, request, request.uri().path())?;
+    let (operation, mut members) = route(ROUTES, request, request.uri().path()).or_else(|| objects::decode(request))?;
     members.extend(serde_json::from_slice(request.body()).ok().map(|body| ("body".to_owned(), body)));
     Some((operation, members.into()))
 }
@@ -88,15 +88,20 @@ fn pod(pod: &Pod) -> Value {
 impl State {
     pub fn kubernetes(&mut self, call: &Call) -> Reply {
         self.admit(call)?;
-        let (namespace, name) = (call.text("namespace"), call.text("name"));
+        let name = call.text("name");
         match call.operation.as_str() {
-            "ApplyNamespace" | "GetNamespace" => {
-                if call.is_write() && !self.has_namespace(name) {
-                    self.world.namespaces.push(name.into());
-                }
-                let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-                if self.has_namespace(name) { Ok(object) } else { not_found("namespaces", name) }
+            "GetKinds" => self.discover(call),
+            "GetAdmission" => self.admit_service().map(|()| json!({})),
+            // One that only holds other things is kept by its name.
+            "ApplyNamespace"
+                if call.request["body"]["metadata"] == json!({"name": name})
+                    && self.stored(&format!("/Namespace//{name}")).is_none() =>
+            {
+                self.world.namespaces.extend((!self.has_namespace(name)).then(|| name.to_owned()));
+                Ok(call.request["body"].clone())
             }
+            _ if call.optional("resource").is_some() => self.any_object(call),
+            operation if operation.ends_with("HelmRelease") => self.helm(call),
             // Their definition comes with vpc-cni.
             operation if operation.contains("ENIConfig") && !self.is_running("vpc-cni") => {
                 not_found("the resource", "eniconfigs")
@@ -116,16 +121,14 @@ impl State {
                 "ENIConfigList",
                 self.world.eni_configs.keys().flat_map(|name| self.eni_config(name)).collect(),
             ),
-            "GetConfigMap" if name != "aws-auth" || self.world.cluster.aws_auth.is_empty() => {
-                not_found("configmaps", name)
-            }
+            "GetConfigMap" if self.world.cluster.aws_auth.is_empty() => not_found("configmaps", "aws-auth"),
             "GetConfigMap" => {
                 let line = |(role, group): (&String, &String)| {
                     format!("- rolearn: {}\n  groups: [{group}]\n", self.iam_arn(&format!("role/{role}")))
                 };
                 let roles: String = self.world.cluster.aws_auth.iter().map(line).collect();
                 Ok(
-                    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"mapRoles": roles}}),
+                    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "aws-auth"}, "data": {"mapRoles": roles}}),
                 )
             }
             "ListNodes" => self.object_list(call, "NodeList", self.nodes(call.text("labelSelector"))),
@@ -137,30 +140,7 @@ impl State {
                 "PodList",
                 self.pods_on(call.text("fieldSelector").trim_start_matches("spec.nodeName=")),
             ),
-            "ListDeployments" => {
-                let wanted = call.text("labelSelector").strip_prefix("app.kubernetes.io/name=");
-                let all = self
-                    .workloads(false)
-                    .into_iter()
-                    .filter(|it| wanted.is_none_or(|name| it["metadata"]["name"] == name));
-                self.object_list(call, "DeploymentList", all.collect())
-            }
             "ListPods" => self.object_list(call, "PodList", self.world.pods.iter().map(pod).collect()),
-            "ListServiceAccounts" => {
-                let accounts =
-                    self.world.service_accounts.iter().flat_map(|it| self.service_account(&it.namespace, &it.name));
-                self.object_list(call, "ServiceAccountList", accounts.collect())
-            }
-            "DeleteServiceAccount" => self
-                .service_account(namespace, name)
-                .inspect(|_| self.world.service_accounts.retain(|it| it.namespace != namespace || it.name != name)),
-            "GetServiceAccount" => self.service_account(namespace, name),
-            "ApplyServiceAccount" => self.apply_service_account(call),
-            "GetDeployment" => {
-                let is_it = |it: &Value| it["metadata"]["namespace"] == namespace && it["metadata"]["name"] == name;
-                self.workloads(false).into_iter().find(is_it).map_or_else(|| not_found("deployments.apps", name), Ok)
-            }
-            "ListDaemonSets" => self.object_list(call, "DaemonSetList", self.workloads(true)),
             _ => not_simulated(call),
         }
     }
@@ -214,7 +194,10 @@ impl State {
             None => self.aws_auth_rights(caller).map_or_else(|| fault(401, "Unauthorized", "Unauthorized"), Ok)?,
         };
         let is_in_a_namespace = !call.operation.contains("ENIConfig") && !call.operation.contains("Node");
-        match rights == "admin" || (rights == "view" && !call.is_write() && is_in_a_namespace) {
+        let is_viewable = is_in_a_namespace && kinds::is_viewable(call) && !call.operation.ends_with("HelmRelease");
+        let is_granted =
+            call.operation == "GetKinds" || entry.is_some_and(|it| self.rbac_allows(&it.kubernetes_groups, call));
+        match rights == "admin" || (rights == "view" && !call.is_write() && is_viewable) || is_granted {
             true => Ok(()),
             false => fault(403, "Forbidden", format!("User \"{caller}\" cannot {}", call.operation)),
         }
@@ -224,8 +207,12 @@ impl State {
         let world = &self.world;
         let implied =
             world.service_accounts.iter().map(|it| &it.namespace).chain(world.addons.iter().map(|it| &it.namespace));
+        let is_or_is_in_it = |it: &Value| {
+            it["metadata"]["namespace"] == name || (it["kind"] == "Namespace" && it["metadata"]["name"] == name)
+        };
         ["default", "kube-system", "kube-public"].contains(&name)
             || world.namespaces.iter().chain(implied).any(|known| known == name)
+            || world.objects.iter().any(is_or_is_in_it)
     }
 
     fn service_account(&self, namespace: &str, name: &str) -> Reply {
@@ -245,7 +232,8 @@ impl State {
         };
         let managed: Vec<Value> = account.managers.iter().filter_map(entry).collect();
         let metadata = json!({"namespace": namespace, "name": name, "labels": labels, "annotations": annotations, "managedFields": managed});
-        Ok(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
+        let heading = [("apiVersion", json!("v1")), ("kind", json!("ServiceAccount")), ("metadata", metadata)];
+        Ok(account.fields.clone().into_iter().chain(heading.map(|(key, it)| (key.to_owned(), it))).collect())
     }
 
     fn apply_service_account(&mut self, call: &Call) -> Reply {
@@ -284,6 +272,11 @@ impl State {
                     managers.extend((before != Some(value)).then(|| (format!("{section}/{key}"), manager.to_owned())));
                 }
             }
+            let fields = call.request["body"].as_object().into_iter().flatten();
+            account.fields = fields
+                .filter(|(key, _)| !["apiVersion", "kind", "metadata"].contains(&key.as_str()))
+                .map(|(key, it)| (key.clone(), it.clone()))
+                .collect();
             *slot = account;
         }
         self.service_account(namespace, name)
@@ -304,8 +297,9 @@ impl State {
         let all =
             copies.chain(installed.map(|addon| (&addon.name, addon.namespace.as_str(), addon.version.clone(), None)));
         let object = |(name, namespace, version, copy): (&String, &str, String, Option<&SelfManaged>)| {
-            let (workload, (labels, annotations)) =
+            let (workload, (mut labels, annotations)) =
                 (Some(catalogue::entry(name).workload).filter(|it| !it.is_empty()).unwrap_or(name), marks(copy));
+            labels["app.kubernetes.io/name"] = json!(workload);
             json!({
                 "apiVersion": "apps/v1", "kind": if daemon_sets { "DaemonSet" } else { "Deployment" },
                 "metadata": {"namespace": namespace, "name": workload, "labels": labels, "annotations": annotations},

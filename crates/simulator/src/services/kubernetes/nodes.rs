@@ -1,13 +1,11 @@
 //! Nodes, the pods on them, and eviction.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use serde_json::{Value, json};
 
 use super::not_found;
 use crate::core::{
     instances::{has_broken_nodes, has_nodes, instances_of, survivors},
-    state::{EPOCH, State},
+    state::{State, timestamp},
     wire::{Call, Reply, fault, text_map},
     world::NodeGroup,
 };
@@ -36,7 +34,7 @@ impl State {
     pub(super) fn nodes(&self, selector: &str) -> Vec<Value> {
         let is_selected = |it: &&NodeGroup| selector.is_empty() || selector == format!("{GROUP_LABEL}={}", it.name);
         let version = format!("v{}.0", self.world.foreign_node_version.as_deref().unwrap_or(self.version()));
-        let foreign = (0..self.world.foreign_nodes.min(1000)).filter(|_| !selector.starts_with(GROUP_LABEL));
+        let foreign = (0..self.world.foreign_nodes.min(1000)).filter(|_| !selector.contains('='));
         let foreign = foreign.map(|index| json!({"metadata": {"name": format!("unmanaged-{index}")}, "status": {"nodeInfo": {"kubeletVersion": version}}}));
         self.world.node_groups.iter().filter(is_selected).flat_map(nodes_of).chain(foreign).collect()
     }
@@ -66,9 +64,7 @@ impl State {
     pub(super) fn pods_on(&self, node: &str) -> Vec<Value> {
         let Some(group) = self.group_with(node) else { return Vec::new() };
         let pod = |name: &str, owner: &str, gone_at: Option<f64>| {
-            let deleted = gone_at.map(|at| {
-                humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs_f64(EPOCH + at)).to_string()
-            });
+            let deleted = gone_at.map(timestamp);
             json!({"metadata": {
                 "namespace": "default", "name": format!("{name}-{node}"), "labels": {name: group.name}, "deletionTimestamp": deleted,
                 "ownerReferences": [{"apiVersion": "apps/v1", "kind": owner, "name": name, "uid": name}],

@@ -1,0 +1,10 @@
+//! The Workloads stages: the file's objects and charts together, in an order that works, and their removal.
+
+mod order;
+mod plan;
+mod remove;
+mod spec;
+
+pub use plan::{AppInputs, Apps, Room};
+pub use remove::Departures;
+pub use spec::{AppSpec, read_document};
