@@ -130,6 +130,7 @@ class Api:
         port = free_port()
 
         def run(command, spec):
+            """`spec` may be a saved plan."""
             (self.folder / "cluster.yaml").write_text(spec)
             return fitout(*command.split(), self.folder / "cluster.yaml", "--local", AWS_ENDPOINT_URL=url(port))
 

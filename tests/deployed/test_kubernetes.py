@@ -12,7 +12,6 @@ from urllib.parse import urlparse
 
 from servers import FITOUT, fitout, free_port, serving, url, wait_until
 
-
 SPEC = """
 apiVersion: eksctl.io/v1alpha5
 kind: ClusterConfig

@@ -87,7 +87,10 @@ def test_a_chart_with_a_hook_a_definition_and_a_webhook_from_install_to_destroy(
     widget = document("example.com/v1", "Widget", "one", spec={"size": 1})
     with listening(Webhook, nodes.folder / "certs") as webhook, nodes.behind_eks() as run:
         webhook.failures = 2
-        hook = {"url": f"https://127.0.0.1:{webhook.server_port}", "caBundle": nodes.as_a_cluster()["certificateAuthority"]}
+        hook = {
+            "url": f"https://127.0.0.1:{webhook.server_port}",
+            "caBundle": nodes.as_a_cluster()["certificateAuthority"],
+        }
         first, second = (file(widget, release(values={"replicas": it, "webhook": hook})) for it in (1, 2))
         ok(run("apply --yes", first))
         assert webhook.failures < 0 and nodes.get(f"{WIDGETS}/one")
@@ -118,9 +121,9 @@ def test_a_private_chart_is_pinned_by_a_saved_plan_and_its_secret_value_is_kept_
                 assert refused.returncode == 2 and "chart-unavailable" in refused.stderr, refused
             ok(run(f"plan --out {tmp_path}/plan", spec))
             approved, charts.package = charts.package, packaged(tmp_path, app_version="2")
-            assert "plan-changed" in run(f"apply --yes --plan {tmp_path}/plan", spec).stderr
+            assert "plan-changed" in run("apply", (tmp_path / "plan").read_text()).stderr
             charts.package = approved
-            shown = ok(run(f"apply --yes --plan {tmp_path}/plan", spec))
+            shown = ok(run("apply", (tmp_path / "plan").read_text()))
     assert base64.b64decode(nodes.call("api/v1/namespaces/shop/secrets/shop")["data"]["password"]) == b"hunter2hunter2"
     assert "hunter2" not in shown + (tmp_path / "plan").read_text() + json.dumps(nodes.call("api/v1/configmaps"))
 

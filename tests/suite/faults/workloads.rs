@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     assert_no_write_since, assert_succeeded,
-    chaos::{Chaos, Odds},
+    chaos::{Chaos, INJECTED, Odds},
     input,
 };
 use crate::{installed::Installed, lab::repository_file};
@@ -41,7 +41,11 @@ pub async fn simulate(seed: u64) {
         let outcome = chaos.execute(name, &job).await.outcome;
         chaos.set_odds(Odds::default());
         if let Err(failure) = outcome {
-            assert!(failure.cause.contains("HTTP 503"), "no fault explains: {}", failure.cause);
+            assert!(
+                [INJECTED, "HTTP 503"].iter().any(|it| failure.cause.contains(it)),
+                "no fault explains: {}",
+                failure.cause
+            );
             assert_succeeded(chaos.execute(&format!("{name}-rerun"), &job).await, "the rerun without faults");
         }
         let (world, seen) = (chaos.world(), chaos.hub.simulator.trace().len());

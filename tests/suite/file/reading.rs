@@ -109,7 +109,7 @@ fn the_ways_that_people_save_a_file_do_not_matter() {
         format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         text.replace('\'', "").into(),
         text.replace("NoSchedule", "NO_SCHEDULE").replace("true", "True").into(),
-        format!("---\nkind: Namespace\n---\n{text}---\n").into(),
+        format!("---\napiVersion: v1\nkind: Namespace\nmetadata: {{name: a}}\n---\n{text}---\n").into(),
         format!("{text}addons:\niam: {{withOIDC: , serviceAccounts: []}}\nfargateProfiles: []").into(),
         anchored.into(),
         serde_json::to_vec_pretty(&serde_saphyr::from_str::<Value>(&text).unwrap()).unwrap(),

@@ -286,8 +286,9 @@ fn the_plan_function_can_only_read_and_lock() {
         principals.iter().filter(|role| role.arn.contains(MEMBER)).filter(is_within_reach).collect();
     assert_eq!(reachable.iter().map(|role| role.name()).collect::<Vec<_>>(), ["fitout-lock", "fitout-read"]);
     for (_, statement) in reachable.iter().flat_map(|role| &role.statements).filter(|(_, it)| it["Effect"] == "Allow") {
-        let reads =
-            |action: &Value| [":Describe", ":Get", ":List"].iter().any(|verb| action.to_string().contains(verb));
+        let reads = |action: &Value| {
+            [":Describe", ":Get", ":BatchGet", ":List"].iter().any(|verb| action.to_string().contains(verb))
+        };
         assert!(
             as_list(statement.get("Action")).iter().all(reads)
                 || statement["Resource"].as_str().unwrap().ends_with(":parameter/fitout/clusters/*"),

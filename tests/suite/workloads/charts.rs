@@ -105,7 +105,7 @@ fn a_release_that_cannot_be_meant_is_refused() {
         (vec![shop.replace("https://", "http://")], "invalid-value", "https://"),
         (vec![release("shop", "values: {a: '{{resolve:vault:x}}'}")], "invalid-value", "resolve:ssm"),
         (vec![release("shop", "value: {}")], "unknown-field", "values"),
-        (vec![release("shop", "dependsOn: [stor]"), release("store", "")], "invalid-value", "stor"),
+        (vec![release("shop", "dependsOn: [stor]"), release("store", "")], "dependency-missing", "stor"),
         (vec![release("a", "dependsOn: [b]"), release("b", "dependsOn: [a]")], "dependency-cycle", "apps/"),
         (vec![shop.clone(), shop.clone()], "duplicate", "shop"),
     ] {
@@ -115,12 +115,13 @@ fn a_release_that_cannot_be_meant_is_refused() {
 }
 
 #[test]
-fn a_saved_plan_does_not_cover_a_chart_that_has_changed_since() {
+fn a_saved_plan_installs_a_local_chart_as_it_was_approved() {
     let lab = Lab::new("");
     std::fs::create_dir(lab.folder.path().join("shop")).unwrap();
     lab.write("shop/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
     let spec = with("", &["{apiVersion: fitout/v1, kind: HelmRelease, metadata: {name: shop}, spec: {chart: ./shop}}"]);
     lab.run("plan --out saved", &spec).succeeded();
     lab.write("shop/values.yaml", "a: 1");
-    lab.run("apply --plan saved", &spec).refused("plan-changed");
+    lab.simulate("apply saved --world world").succeeded();
+    assert_says(&lab.run("plan", &spec).diff("default/shop").join("\n"), &["digest sha256:"]);
 }

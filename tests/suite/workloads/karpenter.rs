@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{assert_nothing_is_left, object, with};
-use crate::lab::{Lab, assert_says, file};
+use crate::lab::{Lab, RUNNING, assert_says, file};
 
 const CLASS: &str = "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: usual}, spec: {\
     subnetSelectorTerms: [{tags: {karpenter.sh/discovery: demo}}], securityGroupSelectorTerms: [{tags: {karpenter.sh/discovery: demo}}]}}";
@@ -75,10 +75,9 @@ fn it_is_upgraded_before_the_control_plane_and_refused_if_it_would_be_too_old() 
 
 #[test]
 fn a_karpenter_that_already_runs_is_left_with_its_role_and_queue() {
-    let lab = Lab::new(
-        "nodeGroups: [{name: old}]\nqueues: [{name: demo}]\n\
-         helmReleases: [{name: karpenter, namespace: kube-system, version: 1.6.0}, {name: karpenter-crd, namespace: kube-system}]",
-    );
+    let releases =
+        "[{name: karpenter, namespace: kube-system, version: 1.6.0}, {name: karpenter-crd, namespace: kube-system}]";
+    let lab = Lab::new(&format!("{RUNNING}queues: [{{name: demo}}]\nhelmReleases: {releases}"));
     let spec = with("karpenter: {version: 1.8.2, withSpotInterruptionQueue: true}", &[]);
     let run = lab.apply(&spec).succeeded();
     assert_says(&run.notice("foreign-differs"), &["--adopt karpenter"]);
@@ -96,4 +95,18 @@ fn a_karpenter_with_nowhere_to_run_or_a_missing_profile_is_refused() {
     let lab = Lab::new("roles: [{name: theirs, instanceProfiles: [nodes]}]");
     lab.converge(&spec);
     assert_eq!(object(&lab, "EC2NodeClass", "usual")["spec"]["instanceProfile"], "nodes");
+}
+
+#[test]
+fn beside_other_nodes_its_node_role_goes_with_its_entry_unless_they_may_have_it() {
+    for (profiles, stays) in [(json!([]), false), (json!(["theirs"]), true)] {
+        let (lab, spec) = (Lab::new(""), spec("1.8.2"));
+        lab.apply(&spec).succeeded();
+        lab.edit_world(|world| world["foreignNodes"] = json!(2));
+        lab.edit("roles", "karpenter-node", |it| it["instanceProfiles"] = profiles);
+        let run = lab.run("destroy", &spec).succeeded();
+        let world = lab.world();
+        let places = [&world["roles"], &world["accessEntries"], &run.report["notices"]];
+        assert_eq!(places.map(|it| it.to_string().contains("karpenter-node")), [stays; 3]);
+    }
 }

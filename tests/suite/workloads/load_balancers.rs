@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{assert_nothing_is_left, object, release, with};
-use crate::lab::{Lab, assert_says, push};
+use crate::lab::{Lab, RUNNING, assert_says, push};
 
 const CONTROLLER: &str = "{apiVersion: fitout/v1, kind: HelmRelease, metadata: {name: aws-load-balancer-controller}, \
     spec: {chart: aws-load-balancer-controller, version: 1.14.0}}";
@@ -22,15 +22,30 @@ fn a_few_lines_give_it_its_role_and_values_and_nothing_meets_its_webhook_before_
     assert_nothing_is_left(&lab);
 }
 
-#[test]
-fn it_stays_with_its_role_while_someone_else_has_a_load_balancer() {
-    let (lab, spec) = (Lab::new(""), with("", &[CONTROLLER]));
-    lab.apply(&spec).succeeded();
+fn with_a_load_balancer_of_someone_else(world: &str) -> Lab {
+    let lab = Lab::new(world);
+    lab.apply(&with("", &[CONTROLLER])).succeeded();
     let metadata = json!({"name": "theirs", "namespace": "default", "finalizers": ["service.k8s.aws/resources"]});
     let theirs = json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"type": "LoadBalancer"}});
     lab.edit_world(|world| push(&mut world["objects"], theirs));
-    let run = lab.run("destroy", &spec);
-    assert_says(&run.notice("spared"), &["Service/default/theirs"]);
-    assert_eq!(run.harms(), [""; 0]);
-    assert!(!lab.find("roles", "load-balancer").is_null() && !lab.find("helmReleases", "load-balancer").is_null());
+    lab
+}
+
+#[test]
+fn it_stays_with_its_role_while_someone_else_has_a_load_balancer_and_it_has_a_node() {
+    for (world, verb) in [("", "apply --prune"), (RUNNING, "destroy")] {
+        let lab = with_a_load_balancer_of_someone_else(world);
+        let run = lab.run(verb, &with("", &[]));
+        assert_says(&run.notice("spared"), &["Service/default/theirs"]);
+        assert_eq!((run.harms(), &lab.world()["oidcProvider"]), (vec![], &json!(true)));
+        assert!(["roles", "helmReleases"].iter().all(|list| !lab.find(list, "load-balancer").is_null()), "{verb}");
+    }
+}
+
+#[test]
+fn a_destroy_that_would_strand_a_load_balancer_is_refused_until_it_may_delete_that() {
+    let (lab, spec) = (with_a_load_balancer_of_someone_else(""), with("", &[CONTROLLER]));
+    assert_says(&lab.run("destroy", &spec).refused("holds-data"), &["Service/default/theirs"]);
+    assert_eq!(lab.run("destroy --allow holds-data", &spec).succeeded().harms(), [""; 0]);
+    assert_nothing_is_left(&lab);
 }

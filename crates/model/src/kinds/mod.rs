@@ -379,7 +379,7 @@ fn plan_removals<'a>(
             let objects_stay = iam.weigh_unseen_objects(draft, workloads, &aftermath, has_signs_of_objects);
             let may_have_others =
                 groups.nodes.has_others_than(&departures.pools) || groups.nodes.instances.error().is_some();
-            entries.sweep(draft, may_have_others, objects_stay);
+            entries.sweep(draft, &iam.roles, may_have_others, objects_stay);
         }
     } else {
         let message = "the cluster does not exist, so only what fitout made for it in IAM and EC2 is left to remove";

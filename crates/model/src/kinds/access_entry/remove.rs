@@ -1,5 +1,7 @@
 //! Access entries that are to go, and what fitout gave those that stay.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -19,6 +21,7 @@ use crate::{
         resource::{Removal, Resource},
         stage::Stage,
     },
+    kinds::Roles,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,7 +108,8 @@ impl<'a> Entries<'a> {
     }
 
     /// `objects_stay` is whether a destroy has to leave Kubernetes objects behind.
-    pub fn sweep(&self, draft: &mut Draft<'a>, may_have_unmanaged_nodes: bool, objects_stay: bool) {
+    pub fn sweep(&self, draft: &mut Draft<'a>, roles: &Roles<'a>, may_have_unmanaged_nodes: bool, objects_stay: bool) {
+        let left: BTreeSet<String> = roles.that_left(draft).iter().map(|it| it.arn.to_string()).collect();
         for (principal, live) in self.live_entries(draft) {
             let id = Kind::AccessEntry.named(principal);
             let is_for_fitout = draft.owner.made_for(&live.tags, OWN_ENTRY);
@@ -118,6 +122,10 @@ impl<'a> Entries<'a> {
             let steps = leaving_access_entry(principal, live, &draft.owner);
             let is_dealt_with = draft.graph.contains(&id) || draft.notes.stale_entries.contains(principal);
             if steps.is_empty() || is_dealt_with || (is_for_fitout && !draft.options.destroy) {
+                continue;
+            }
+            // Its role's instance profiles show whether any node has it, so it goes or stays with the role.
+            if live.kind != "STANDARD" && may_have_unmanaged_nodes && left.contains(principal) {
                 continue;
             }
             let is_the_runs_way_in = is_for_fitout || is_the_caller(draft, principal);

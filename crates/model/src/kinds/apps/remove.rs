@@ -9,6 +9,7 @@ use crate::{
         code::Code,
         kind::{Kind, TaskId},
         names::ObjectName,
+        problem::Problem,
     },
     engine::{decision::Decision, draft::Draft, plan::Need, questions::Seen, resource::Removal, stage::Stage},
     kinds::{
@@ -76,6 +77,8 @@ pub struct Departures<'a> {
     pub pools: BTreeSet<String>,
     /// Whether a Karpenter of fitout's stays, or may.
     karpenter_stays: bool,
+    /// The load balancer controller, and the objects of others for which it stays.
+    stays_for: Option<(ObjectName, String)>,
     objects: Vec<(&'a String, ObjectRef)>,
     releases: Vec<&'a ReleaseRecord>,
     /// Those of `objects` and `releases` that are deleted, by key and by name.
@@ -133,6 +136,13 @@ impl<'a> Departures<'a> {
 
     /// Follows the nodes' removal. `compute_left` is why pods may still be running afterwards.
     pub fn sweep_the_rest(&mut self, draft: &mut Draft<'a>, apps: &Apps<'a>, compute_left: Option<&String>) {
+        if let Some((controller, names)) =
+            self.stays_for.take().filter(|_| draft.options.destroy && compute_left.is_none())
+        {
+            let message = format!("with no node left for it, nothing could delete the load balancers of {names}");
+            let fix = format!("Delete those first. With --allow {}, the destroy does.", Code::HoldsData);
+            draft.findings.problem(Problem::new(Code::HoldsData, controller, message, fix));
+        }
         for record in self.releases.clone().into_iter().filter(|it| it.standing.before_compute) {
             let why = compute_left.map(|why| {
                 format!("nodes may need it, and {why}. To remove it, first apply it without `beforeCompute`")
@@ -290,7 +300,7 @@ impl<'a> Departures<'a> {
             self.releases.iter().find(|it| depends_on(it, record) && !self.deleted.contains(&it.release.to_string()));
         let needed_because = (needed_because.or(dependant.map(|it| format!("the release {} needs it", it.release))))
             .or_else(|| removal.holdings.iter().find_map(|it| self.why_it_holds_data(draft, apps, it, Some(name))))
-            .or_else(|| waits_for_load_balancers.then(|| self.sweep_load_balancers(draft, apps)).flatten());
+            .or_else(|| waits_for_load_balancers.then(|| self.sweep_load_balancers(draft, apps, name)).flatten());
         if !draft.dispose(&id, tier.stage(), &removal, needed_because) {
             return;
         }
@@ -305,16 +315,24 @@ impl<'a> Departures<'a> {
         self.tiers.entry(tier).or_default().push(id);
     }
 
-    /// Others' load balancers go only with the cluster, which would leave them behind for good. Otherwise the
-    /// controller stays, and this says why.
-    fn sweep_load_balancers(&mut self, draft: &mut Draft<'a>, apps: &Apps<'a>) -> Option<String> {
+    /// Others' load balancers go only with the cluster, which would leave them behind for good, or by consent.
+    /// Otherwise the controller stays, and this says why.
+    fn sweep_load_balancers(
+        &mut self,
+        draft: &mut Draft<'a>,
+        apps: &Apps<'a>,
+        controller: &ObjectName,
+    ) -> Option<String> {
         let all = draft.listed("load balancers", apps.inputs.releases.seen.load_balancers.try_ask(()))?;
         let goes =
             |it: &&Occupant| self.deleted.contains(&it.release.as_ref().map_or(it.object.key(), ToString::to_string));
         let others: Vec<&Occupant> = all.iter().filter(|it| !goes(it)).collect();
-        if !(draft.options.delete_cluster && draft.owner.created(&draft.cluster.tags)) {
-            return (!others.is_empty())
-                .then(|| format!("only it can delete the load balancers of {}", Occupant::names(others)));
+        let takes_all = (draft.options.delete_cluster && draft.owner.created(&draft.cluster.tags))
+            || (draft.options.destroy && draft.options.allow.contains(&Code::HoldsData));
+        if !takes_all && !others.is_empty() {
+            let names = Occupant::names(others);
+            self.stays_for = Some((controller.clone(), names.clone()));
+            return Some(format!("only it can delete the load balancers of {names}"));
         }
         for Occupant { object, .. } in others {
             let (id, removal) = (
@@ -322,7 +340,7 @@ impl<'a> Departures<'a> {
                 ManifestRemoval { object: object.clone(), key: None, how: Leaving::Unasked },
             );
             draft.add_removal(id.clone(), Stage::RemoveWorkloads, &removal).why =
-                Some("its load balancer would outlive the cluster".into());
+                Some("its load balancer would outlive its controller".into());
             self.tiers.entry(Tier::OthersLoadBalancers).or_default().push(id);
         }
         None

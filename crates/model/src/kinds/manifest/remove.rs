@@ -27,7 +27,7 @@ pub enum Leaving {
     WithData,
     /// It stays as it is, and fitout stops counting it as its own.
     Forgotten,
-    /// Someone else's load balancer, in a cluster that is being deleted.
+    /// Someone else's load balancer, whose controller is being destroyed.
     Unasked,
 }
 
