@@ -33,7 +33,7 @@ use_conda_tools() {
   PATH="$folder/bin:$PATH"
 }
 
-# Usage: use_helm [CONDA_PLATFORM]. Without one, it is the build for this machine.
+# Usage: use_helm CONDA_PLATFORM, which is empty for this machine.
 use_helm() {
   use_conda_tools "helm-4.2.0${1:+-$1}" helm ${1:+--platform "$1"} "kubernetes-helm=4.2.0${1:+=h519d9b9_0}"
 }

@@ -9,7 +9,8 @@ import threading
 
 import pytest
 from chart_servers import CHART, LOGIN, Charts, Webhook, listening, packaged
-from servers import wait_until
+from conftest import MEMBER
+from servers import fitout, wait_until
 
 pytestmark = pytest.mark.skipif(not shutil.which("helm"), reason="there is no helm on the PATH")
 
@@ -166,3 +167,10 @@ def test_without_helm_the_run_says_how_to_get_it(nodes, monkeypatch):
         monkeypatch.setenv("PATH", "/nonexistent")
         refused = run("apply --yes", file(release()))
     assert refused.returncode == 2 and "helm.sh/docs/intro/install" in refused.stderr, refused
+
+
+def test_an_installation_runs_its_own_helm_on_a_chart_that_the_cli_sends(nodes, hub, tmp_path):
+    (tmp_path / "cluster.yaml").write_text(file(release()))
+    with hub.member({"cluster": nodes.as_a_cluster()}):
+        ok(fitout("apply", tmp_path / "cluster.yaml", "--account", MEMBER, "--yes", **hub.environment))
+    assert (history(nodes), nodes.call(DEPLOYMENT)["status"]["availableReplicas"]) == (["deployed"], 1)

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{assert_nothing_is_left, object, with};
-use crate::lab::{Lab, RUNNING, assert_says, file};
+use crate::lab::{Lab, RUNNING, assert_says, file, push};
 
 const CLASS: &str = "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: usual}, spec: {\
     subnetSelectorTerms: [{tags: {karpenter.sh/discovery: demo}}], securityGroupSelectorTerms: [{tags: {karpenter.sh/discovery: demo}}]}}";
@@ -109,4 +109,63 @@ fn beside_other_nodes_its_node_role_goes_with_its_entry_unless_they_may_have_it(
         let places = [&world["roles"], &world["accessEntries"], &run.report["notices"]];
         assert_eq!(places.map(|it| it.to_string().contains("karpenter-node")), [stays; 3]);
     }
+}
+
+fn with_a_pool_of_someone_else() -> Lab {
+    let lab = Lab::new("");
+    lab.apply(&spec("1.8.2")).succeeded();
+    let spec = json!({"template": {"spec": {"nodeClassRef": {"name": "usual"}}}});
+    let pool = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "team"}, "spec": spec});
+    lab.edit_world(|world| {
+        push(&mut world["objects"], pool);
+        push(&mut world["poolInstances"], json!({"pool": "team"}));
+    });
+    lab
+}
+
+#[test]
+fn no_destroy_strands_an_instance_and_with_consent_the_pools_of_others_are_drained_too() {
+    let (lab, spec) = (with_a_pool_of_someone_else(), spec("1.8.2"));
+    assert_says(&lab.run("destroy", &spec).refused("holds-data"), &["NodePool team"]);
+    assert_says(&lab.run("destroy --kubernetes skip", &spec).refused("holds-data"), &["pool, team"]);
+    let run = lab.run("destroy --allow holds-data", &spec).succeeded();
+    assert_eq!((run.harms(), &run.resource("NodePool/team")["action"]), (vec![], &json!("Delete")));
+    assert_nothing_is_left(&lab);
+}
+
+#[test]
+fn a_class_stays_while_any_pool_uses_it() {
+    let lab = with_a_pool_of_someone_else();
+    for (documents, user) in [(&[POOL][..], "NodePool/pool"), (&[], "NodePool/team")] {
+        let spec = with("karpenter: {version: 1.8.2, withSpotInterruptionQueue: true}", documents);
+        assert_says(&lab.run("apply --prune", &spec).succeeded().notice("spared"), &[user]);
+        assert!(!object(&lab, "EC2NodeClass", "usual").is_null());
+    }
+}
+
+#[test]
+fn a_former_node_role_stays_with_its_entry_while_an_instance_has_it() {
+    let lab = Lab::new("");
+    lab.apply(&spec("1.8.2")).succeeded();
+    let edited = spec("1.8.2").replace("spec: {subnetSelectorTerms", "spec: {role: newer, subnetSelectorTerms");
+    let is_there = || ["roles", "accessEntries"].map(|it| lab.world()[it].to_string().contains("karpenter-node-"));
+    lab.run("apply --prune", &edited).succeeded();
+    assert_eq!(is_there(), [true; 2]);
+    lab.edit_world(|world| world["poolInstances"][0]["role"] = json!("newer"));
+    lab.run("apply --prune", &edited).succeeded();
+    assert_eq!(is_there(), [false; 2]);
+}
+
+#[test]
+fn what_would_break_a_karpenter_or_launch_nothing_is_refused() {
+    let lab = Lab::new("");
+    assert_says(
+        &lab.apply(&with("karpenter: {version: 1.8.2}", &[POOL])).refused("dependency-missing"),
+        &["EC2NodeClass/usual"],
+    );
+    lab.apply(&spec("1.8.2")).succeeded();
+    assert_says(&lab.apply(&with("", &[POOL, CLASS])).refused("missing-field"), &["no role"]);
+    let lab =
+        Lab::new(&format!("{RUNNING}helmReleases: [{{name: karpenter, namespace: kube-system, version: 1.9.0}}]"));
+    assert_says(&lab.run("apply --adopt karpenter", &spec("1.8.2")).refused("karpenter-too-old"), &["1.9.0"]);
 }

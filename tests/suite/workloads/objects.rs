@@ -56,6 +56,8 @@ fn what_cannot_work_is_refused_before_any_write() {
         (&[GP3, &CART.replace("Deployment", "Deploymnet")], "unknown-kind", "Deploymnet"),
         (&[GP3, SHOP, WIDGET], "unknown-kind", "example.com/v1"),
         (&[GP3, GP3], "duplicate", "gp3"),
+        (&[&SETTINGS.replace("fast", "'cd ${DIR:-/tmp}'")], "unfilled-variable", "$${DIR:-/tmp}"),
+        (&[&TOKEN.replace("hunter2hunter2", "'{{resolve:ssm:/a}}'")], "unsupported-field", "HelmRelease"),
         (&[GP3, "{apiVersion: v1, kind: ConfigMap, metadata: {}}"], "missing-field", "name"),
     ] {
         assert_says(&lab.apply(&with("", documents)).refused(code), &[words]);
@@ -125,6 +127,10 @@ fn a_secret_is_set_and_never_shown_or_read_by_a_plan() {
     lab.apply(&spec).succeeded().wrote_nothing();
     let rotated = lab.apply(&spec.replace("hunter2hunter2", "swordfish99")).succeeded();
     assert_eq!(object(&lab, "Secret", "token")["data"]["key"], "c3dvcmRmaXNoOTk=");
+    assert_eq!(
+        (&rotated.resource("Secret/shop/token")["action"], &rotated.report["unchecked"]),
+        (&json!("Update"), &json!([]))
+    );
     for report in [first.report, plan.report, rotated.report].map(|it| it.to_string()) {
         assert!(["hunter2", "aHVudGVyMm", "swordfish", "c3dvcmRm"].iter().all(|it| !report.contains(it)), "{report}");
     }
@@ -136,4 +142,14 @@ fn without_the_kubernetes_api_the_objects_are_handed_over() {
     let run = Lab::new("").run("apply --kubernetes skip", &with("", &[SHOP, SETTINGS])).succeeded();
     assert_eq!(run.report["manifests"].as_array().unwrap().len(), 2);
     assert!(run.calls("ApplyConfigMap", "").is_empty());
+}
+
+#[test]
+fn what_kubectl_printed_elsewhere_leaves_that_clusters_own_fields_behind() {
+    let printed = "{apiVersion: v1, kind: Service, metadata: {name: front, uid: a, finalizers: [a/b], ownerReferences: [{uid: b}]}, \
+        spec: {clusterIP: 10.0.0.1, ports: [{port: '${PORT:-80}'}]}, status: {}}";
+    let lab = Lab::new("");
+    lab.converge(&with("", &[printed]));
+    let live = object(&lab, "Service", "front").to_string();
+    assert!(live.contains("80") && ["uid", "finalizers", "clusterIP"].iter().all(|it| !live.contains(it)), "{live}");
 }

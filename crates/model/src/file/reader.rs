@@ -122,6 +122,25 @@ impl<'a> Reader<'a> {
         unfilled.is_empty().then_some(filled)
     }
 
+    /// For text that a pod may run. Among other words, a default could as well be the shell's.
+    pub fn fill_beside_a_shell(&self, text: &str, path: &str) -> Option<String> {
+        let is_unclear =
+            |it: &Reference| !it.is_escaped && it.default().is_some() && !self.variables.contains_key(it.name);
+        let may_be_a_script = !variables::is_whole(text) && text.contains(char::is_whitespace);
+        for Reference { name, written, .. } in
+            variables::references(text).filter(|it| may_be_a_script && is_unclear(it))
+        {
+            let fix = format!("Write ${written} to leave it to the shell, or pass --var {name}=VALUE.");
+            self.problem(
+                Code::UnfilledVariable,
+                path,
+                format!("{written} could be fitout's variable or a shell's"),
+                fix,
+            );
+        }
+        self.fill(text, path)
+    }
+
     pub fn wrong_shape<T>(&self, node: &Node, path: &str, wanted: &str, example: &str) -> Option<T> {
         let found = match node.content {
             Content::Null => "nothing",

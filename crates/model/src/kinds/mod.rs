@@ -363,6 +363,7 @@ fn plan_removals<'a>(
         let staying = node_group::sweep(draft, &mut iam.roles, groups, &lookups.objects, &prerequisites);
         fargate::sweep(draft, &mut iam.roles, &lookups.profiles, &successors);
         aftermath.compute_left = addons.compute.why_pods_remain(draft.options.destroy, &staying, &departures.pools);
+        departures.check_stranding(draft, &iam.roles, addons.compute, &staying);
         departures.sweep_the_rest(draft, apps, aftermath.compute_left.as_ref());
 
         iam.associations.sweep(draft, &mut iam.roles, workloads, &mut aftermath);

@@ -28,6 +28,8 @@ records! {
     /// One of Karpenter's.
     PoolInstance {
         pool: String,
+        /// Karpenter keeps an instance profile for it.
+        role: String,
         ending_since: Option<f64>,
     }
     Queue {

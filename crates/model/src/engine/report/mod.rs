@@ -4,6 +4,8 @@ mod abridging;
 mod fleet;
 mod inventory;
 
+use crate::base::code::Code;
+use crate::engine::progress::TaskProgress;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -195,7 +197,11 @@ impl Report {
             ResourceRow {
                 kind: task.id.kind,
                 name: task.id.name.clone(),
-                action: task.action,
+                action: match task.action {
+                    // Only the run could see that it differed.
+                    Action::None if task.is_unread && seen.is_some_and(|it| it.writes > 0) => Action::Update,
+                    action => action,
+                },
                 status,
                 stage: task.stage,
                 why: task.why.clone(),
@@ -209,6 +215,11 @@ impl Report {
             }
         });
         let mut findings = Findings { problems: progress.problems.clone(), notices: plan.notices.clone() };
+        let is_compared = |(index, seen): (&usize, &TaskProgress)| {
+            plan.tasks.get(*index).filter(|it| it.is_unread && it.id.kind == Kind::Object && seen.state == State::Ready)
+        };
+        let compared: BTreeSet<&String> = progress.tasks.iter().filter_map(is_compared).map(|it| &it.id.name).collect();
+        findings.notices.retain(|it| it.code != Code::NotChecked || !compared.contains(&it.resource));
         progress.notices.iter().cloned().for_each(|notice| findings.add_notice(notice));
         for shortfall in plan.shortfalls.iter().cloned() {
             match command.writes() {

@@ -1,5 +1,6 @@
 //! The Workloads stages: the file's objects and charts together, in an order that works, and their removal.
 
+mod controllers;
 mod order;
 mod plan;
 mod remove;

@@ -6,12 +6,14 @@ use crate::{
         code::Code,
         kind::{Kind, TaskId},
         names::ObjectName,
+        problem::Problem,
+        version::Version,
     },
     engine::{approval::creation, draft::Draft},
     kinds::{
         apps::spec::AppSpec,
         compute::Compute,
-        karpenter::{Karpenter, KarpenterPlanner, KarpenterReads},
+        karpenter::{Karpenter, KarpenterPlanner, KarpenterReads, check_objects},
         manifest::{ManifestReads, Manifests, ObjectRef, Rank},
         network::Network,
         node_group::{ChosenGroup, Effect, Groups, Taint},
@@ -122,6 +124,7 @@ impl<'a> Apps<'a> {
             self.releases.push(release);
         }
         self.manifests.check_kinds(draft);
+        check_objects(draft, &self.manifests);
         if !draft.skips_kubernetes() && !spec.is_empty() {
             // Whether a chart may go depends on what its definitions hold.
             let of_karpenter = [("karpenter.sh/v1", "NodePool"), ("karpenter.k8s.aws/v1", "EC2NodeClass")];
@@ -182,6 +185,16 @@ impl<'a> Apps<'a> {
         draft.needs_api_for(release.id(), seen.error(), None);
         let (deployment, live) = seen.present()?.iter().next()?;
         let name = live.annotations.get("meta.helm.sh/release-name").map_or(application, String::as_str);
+        let is_newer =
+            |tag: &&String| Version((*tag).clone()).release() > Version(release.chart.version.clone()).release();
+        if release.purpose == Purpose::Karpenter
+            && draft.options.adopt.contains("karpenter")
+            && let Some(tag) = live.image_tag.as_ref().filter(is_newer)
+        {
+            let message = format!("the file's {} is older than the {tag} that runs", release.chart.version);
+            let problem = Problem::new(Code::KarpenterTooOld, "karpenter", message, "Raise `karpenter.version`.");
+            draft.findings.problem(problem.at("karpenter.version"));
+        }
         Some((ObjectName::new(&deployment.namespace, name), false))
     }
 }

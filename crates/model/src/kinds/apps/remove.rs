@@ -9,24 +9,21 @@ use crate::{
         code::Code,
         kind::{Kind, TaskId},
         names::ObjectName,
-        problem::Problem,
     },
     engine::{decision::Decision, draft::Draft, plan::Need, questions::Seen, resource::Removal, stage::Stage},
     kinds::{
         apps::plan::{AppInputs, Apps},
-        karpenter,
         manifest::{
             Leaving, ManifestRemoval, ManifestStep, Manifests, ObjectRef, Occupant, Rank, account_of, holds, manager_of,
         },
         object::{ObjectKind, PodCredentials},
         release::{Purpose, ReleaseRecord, ReleaseRemoval, ReleaseStep},
-        role::Roles,
     },
 };
 
 /// The order of removal.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Tier {
+pub(super) enum Tier {
     CustomResources,
     Webhooks,
     Running,
@@ -76,14 +73,14 @@ pub struct Departures<'a> {
     /// Karpenter's NodePools, whose instances end with them.
     pub pools: BTreeSet<String>,
     /// Whether a Karpenter of fitout's stays, or may.
-    karpenter_stays: bool,
+    pub(super) karpenter_stays: bool,
     /// The load balancer controller, and the objects of others for which it stays.
-    stays_for: Option<(ObjectName, String)>,
+    pub(super) stays_for: Option<(ObjectName, String)>,
     objects: Vec<(&'a String, ObjectRef)>,
-    releases: Vec<&'a ReleaseRecord>,
+    pub(super) releases: Vec<&'a ReleaseRecord>,
     /// Those of `objects` and `releases` that are deleted, by key and by name.
-    deleted: BTreeSet<String>,
-    tiers: BTreeMap<Tier, Vec<TaskId>>,
+    pub(super) deleted: BTreeSet<String>,
+    pub(super) tiers: BTreeMap<Tier, Vec<TaskId>>,
 }
 
 impl<'a> Departures<'a> {
@@ -119,8 +116,12 @@ impl<'a> Departures<'a> {
 
     /// All that goes before the nodes.
     pub fn sweep(&mut self, draft: &mut Draft<'a>, apps: &Apps<'a>) {
-        for (key, object) in self.objects.clone().into_iter().filter(|(_, it)| it.rank() > Rank::Definition) {
-            self.sweep_object(draft, apps, key, object);
+        // A node class stays for as long as any pool does that uses it.
+        let objects = self.objects.clone().into_iter().filter(|(_, it)| it.rank() > Rank::Definition);
+        let (classes, others): (Vec<_>, Vec<_>) = objects.partition(|(_, it)| it.rank() == Rank::NodeClass);
+        for (objects, tier) in [(others, Tier::NodePools), (classes, Tier::NodeClasses)] {
+            objects.into_iter().for_each(|(key, object)| self.sweep_object(draft, apps, key, object));
+            self.sweep_others_of_karpenter(draft, apps, tier);
         }
         // What stays keeps what it depends on, so each is looked at after its dependants.
         let mut left: Vec<_> = self.releases.iter().copied().filter(|it| !it.standing.before_compute).collect();
@@ -136,13 +137,6 @@ impl<'a> Departures<'a> {
 
     /// Follows the nodes' removal. `compute_left` is why pods may still be running afterwards.
     pub fn sweep_the_rest(&mut self, draft: &mut Draft<'a>, apps: &Apps<'a>, compute_left: Option<&String>) {
-        if let Some((controller, names)) =
-            self.stays_for.take().filter(|_| draft.options.destroy && compute_left.is_none())
-        {
-            let message = format!("with no node left for it, nothing could delete the load balancers of {names}");
-            let fix = format!("Delete those first. With --allow {}, the destroy does.", Code::HoldsData);
-            draft.findings.problem(Problem::new(Code::HoldsData, controller, message, fix));
-        }
         for record in self.releases.clone().into_iter().filter(|it| it.standing.before_compute) {
             let why = compute_left.map(|why| {
                 format!("nodes may need it, and {why}. To remove it, first apply it without `beforeCompute`")
@@ -154,19 +148,6 @@ impl<'a> Departures<'a> {
         }
     }
 
-    pub fn sweep_karpenter(&self, draft: &mut Draft<'a>, roles: &mut Roles<'a>, apps: &Apps<'a>) {
-        let planned = apps.releases.iter().find(|it| it.purpose == Purpose::Karpenter).map(|it| (it.id(), true));
-        let recorded = self.releases.iter().find(|it| it.standing.purpose == Purpose::Karpenter);
-        let id = Kind::HelmRelease.named(recorded.map_or("karpenter".into(), |it| it.release.to_string()));
-        let may_exist = draft.cluster.exists() && (recorded.is_some() || self.karpenter_stays);
-        karpenter::sweep(
-            draft,
-            roles,
-            apps.inputs.of_karpenter,
-            planned.or(may_exist.then_some((id, !self.karpenter_stays))),
-        );
-    }
-
     /// Why what holds others' data stays, if it does. `own` is the release that it belongs to.
     fn why_it_holds_data(
         &self,
@@ -175,9 +156,7 @@ impl<'a> Departures<'a> {
         holder: &ObjectRef,
         own: Option<&ObjectName>,
     ) -> Option<String> {
-        if draft.options.allow.contains(&Code::HoldsData)
-            || !(holder.is_a_volume() || holder.rank() <= Rank::Definition)
-        {
+        if !(holder.is_a_volume() || holder.rank() <= Rank::Definition) {
             return None;
         }
         if holder.is_a_volume() {
@@ -215,7 +194,11 @@ impl<'a> Departures<'a> {
             Seen::Unknown(_) => Some(removal.deletion()),
         };
         let is_deleted = step == Some(removal.deletion());
-        let needed_because = is_deleted.then(|| self.why_it_holds_data(draft, apps, &object, None)).flatten();
+        let needed_because = match object.rank() {
+            Rank::NodeClass if is_deleted => self.pool_that_needs(draft, apps, &object),
+            _ if is_deleted && how != Leaving::WithData => self.why_it_holds_data(draft, apps, &object, None),
+            _ => None,
+        };
         let needed_because = needed_because.or_else(|| {
             let runs_with_it = |pod: &PodCredentials| {
                 Kind::ServiceAccount.named(&pod.account) == id && !self.accounts.contains(&pod.account)
@@ -281,7 +264,9 @@ impl<'a> Departures<'a> {
         };
         let mut holdings: Vec<ObjectRef> =
             self.releases.iter().filter(is_its_own).flat_map(|it| it.holdings.clone()).collect();
-        holdings.retain(|_| !draft.options.allow.contains(&Code::HoldsData));
+        // Karpenter's objects have to be deleted one by one, or their instances would stay.
+        let is_karpenter = matches!(purpose, Purpose::Karpenter | Purpose::KarpenterDefinitions);
+        holdings.retain(|_| is_karpenter || !draft.options.allow.contains(&Code::HoldsData));
         let left_to = view.manager().map(|tool| format!("it stays, since {tool} manages it"));
         let left_to = left_to.or(record.standing.is_adopted.then(|| "it stays, since fitout only adopted it".into()));
         let waits_for_load_balancers = purpose == Purpose::LoadBalancers;
@@ -313,37 +298,6 @@ impl<'a> Departures<'a> {
         self.accounts.extend(record.workloads.iter().filter_map(|it| it.account.clone()));
         self.karpenter_stays &= purpose != Purpose::Karpenter;
         self.tiers.entry(tier).or_default().push(id);
-    }
-
-    /// Others' load balancers go only with the cluster, which would leave them behind for good, or by consent.
-    /// Otherwise the controller stays, and this says why.
-    fn sweep_load_balancers(
-        &mut self,
-        draft: &mut Draft<'a>,
-        apps: &Apps<'a>,
-        controller: &ObjectName,
-    ) -> Option<String> {
-        let all = draft.listed("load balancers", apps.inputs.releases.seen.load_balancers.try_ask(()))?;
-        let goes =
-            |it: &&Occupant| self.deleted.contains(&it.release.as_ref().map_or(it.object.key(), ToString::to_string));
-        let others: Vec<&Occupant> = all.iter().filter(|it| !goes(it)).collect();
-        let takes_all = (draft.options.delete_cluster && draft.owner.created(&draft.cluster.tags))
-            || (draft.options.destroy && draft.options.allow.contains(&Code::HoldsData));
-        if !takes_all && !others.is_empty() {
-            let names = Occupant::names(others);
-            self.stays_for = Some((controller.clone(), names.clone()));
-            return Some(format!("only it can delete the load balancers of {names}"));
-        }
-        for Occupant { object, .. } in others {
-            let (id, removal) = (
-                Manifests::free_id(draft, object),
-                ManifestRemoval { object: object.clone(), key: None, how: Leaving::Unasked },
-            );
-            draft.add_removal(id.clone(), Stage::RemoveWorkloads, &removal).why =
-                Some("its load balancer would outlive its controller".into());
-            self.tiers.entry(Tier::OthersLoadBalancers).or_default().push(id);
-        }
-        None
     }
 
     /// Follows every other removal, none of which may start while a controller still has work to do.

@@ -21,6 +21,11 @@ use crate::{
     },
 };
 
+/// Whether fitout made a Karpenter that the run no longer wants. Its role shows that without the Kubernetes API.
+pub fn has_left<'a>(draft: &mut Draft<'a>, roles: &Roles<'a>) -> bool {
+    roles.that_left(draft).iter().any(|it| draft.owner.made_for(&it.tags, CONTROLLER_ENTRY))
+}
+
 /// `controller` is the release that still uses them, if one may, and whether the run removes or changes it.
 pub fn sweep<'a>(
     draft: &mut Draft<'a>,

@@ -11,7 +11,7 @@ mod remove;
 mod spec;
 
 pub use decide::{DesiredManifest, ManifestStep, ManifestView};
-pub use live::{ApiKind, ManifestReads, Occupant, manager_of, release_of};
+pub use live::{ApiKind, ManifestReads, Occupant, is_created_by_fitout, manager_of, release_of};
 pub use plan::Manifests;
 pub use readiness::{Readiness, account_of, readiness};
 pub use reference::{ObjectRef, Rank};

@@ -9,6 +9,7 @@ use crate::{
     kinds::manifest::reference::ObjectRef,
 };
 
+const REFERENCE: &str = "{{resolve:";
 /// What `kubectl get -o yaml` shows, and only the server sets.
 const SET_BY_THE_SERVER: [&str; 7] =
     ["creationTimestamp", "deletionTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
@@ -28,11 +29,27 @@ pub fn read_manifests(fields: &Fields) -> Option<Vec<Manifest>> {
     }
     let object = read_reference(fields)?;
     let member = |entry: &Entry| {
-        let mut fill = |text: &str| fields.reader.fill(text, &fields.path_of(&entry.key)).unwrap_or_default();
+        let path = fields.path_of(&entry.key);
+        let mut fill = |text: &str| {
+            if text.starts_with(REFERENCE) || (object.is("Secret") && text.contains(REFERENCE)) {
+                let message =
+                    "only a HelmRelease's `values` can refer to a secret, so this text would be stored as it is";
+                fields.reader.problem(
+                    Code::UnsupportedField,
+                    &path,
+                    message,
+                    "Use a variable, or make the object in a chart.",
+                );
+            }
+            fields.reader.fill_beside_a_shell(text, &path).unwrap_or_default()
+        };
         (entry.key.clone(), document::as_kubectl_reads(&entry.value, &mut fill))
     };
     let mut body: Value = fields.entries.iter().filter(|it| it.key != "status").map(member).collect();
     tidy(&mut body);
+    if ["uid", "resourceVersion"].iter().any(|key| body["metadata"].get(key).is_some()) {
+        drop_what_its_cluster_gave(&mut body);
+    }
     let metadata = body["metadata"].as_object_mut()?;
     metadata.retain(|key, _| !SET_BY_THE_SERVER.contains(&key.as_str()) && key != "namespace");
     metadata.insert("name".into(), json!(object.name));
@@ -48,6 +65,19 @@ pub fn read_manifests(fields: &Fields) -> Option<Vec<Manifest>> {
         fields.problem(Code::InvalidValue, "spec", message, "Remove `ttlSecondsAfterFinished`.");
     }
     Some(vec![Manifest { object, body, path: fields.path.clone() }])
+}
+
+/// Of an object that `kubectl get` printed. An owner that does not exist here would get it deleted.
+fn drop_what_its_cluster_gave(body: &mut Value) {
+    let has_an_address = body["kind"] == "Service" && body["spec"]["clusterIP"] != "None";
+    for (pointer, keys) in [
+        ("/metadata", &["finalizers", "ownerReferences"][..]),
+        ("/metadata/annotations", &["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"]),
+        ("/spec", if has_an_address { &["clusterIP", "clusterIPs"] } else { &[] }),
+    ] {
+        let members = body.pointer_mut(pointer).and_then(Value::as_object_mut);
+        members.into_iter().for_each(|it| it.retain(|key, _| !keys.contains(&key.as_str())));
+    }
 }
 
 fn is_a_tools_own(key: &str) -> bool {

@@ -142,9 +142,10 @@ impl DesiredRelease {
         if deployed.is_none() && !self.standing.is_adopted {
             return changes;
         }
-        changes.extend(
-            deployed.is_none().then(|| Change::new("values", "those that it has".into(), "only the file's".into())),
-        );
+        if deployed.is_none() {
+            changes.iter_mut().filter(|it| it.field == "version").for_each(|it| it.old = "whichever it has".into());
+            changes.push(Change::new("values", "those that it has".into(), "only the file's".into()));
+        }
         // What an unfinished upgrade has touched is no drift.
         match view.record.as_ref().is_some_and(|it| it.applying.is_some()) {
             true if changes.is_empty() => changes.push(Self::resumption()),

@@ -85,7 +85,8 @@ fn read_values(spec: &Fields) -> Value {
     let Some(node) = spec.node("values").filter(|it| spec.reader.entries(it, &path).is_some()) else {
         return json!({});
     };
-    let values = document::as_kubectl_reads(node, &mut |text| spec.reader.fill(text, &path).unwrap_or_default());
+    let values =
+        document::as_kubectl_reads(node, &mut |text| spec.reader.fill_beside_a_shell(text, &path).unwrap_or_default());
     if let Err(message) = references_in(&values) {
         let fix = "Write '{{resolve:secretsmanager:NAME:SecretString:KEY}}' or '{{resolve:ssm:NAME}}'.";
         spec.problem(Code::InvalidValue, "values", message, fix);

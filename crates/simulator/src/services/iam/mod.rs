@@ -225,7 +225,13 @@ impl State {
             .node_groups
             .iter()
             .filter(|group| self.world.cluster.status != "absent" && self.node_role(group) == Some(role));
-        groups.map(|group| format!("eks-{:016x}", hash(&group.name))).chain(role.instance_profiles.clone()).collect()
+        let of_karpenter = self.world.pool_instances.iter().find(|it| it.role == role.name);
+        let of_karpenter = of_karpenter.map(|it| format!("{}_{}", self.cluster_name(), hash(&it.role)));
+        groups
+            .map(|group| format!("eks-{:016x}", hash(&group.name)))
+            .chain(of_karpenter)
+            .chain(role.instance_profiles.clone())
+            .collect()
     }
 
     fn instance_profile(&self, name: &str, role: &Role) -> Value {

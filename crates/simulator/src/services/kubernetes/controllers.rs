@@ -135,8 +135,10 @@ impl State {
             merge(object, &json!({"metadata": {"finalizers": [format!("{}.k8s.aws/resources", kind.to_lowercase())]}}));
         }
         let is_new = self.world.pool_instances.iter().all(|it| it.pool != name);
-        if kind == "NodePool" && is_new && self.class_of(object).is_some_and(|it| self.can_launch_from(it)) {
-            self.world.pool_instances.push(PoolInstance { pool: name, ending_since: None });
+        if let Some(class) = self.class_of(object).filter(|it| kind == "NodePool" && is_new && self.can_launch_from(it))
+        {
+            let role = text(class, "/spec/role").to_owned();
+            self.world.pool_instances.push(PoolInstance { pool: name, role, ending_since: None });
         }
     }
 
