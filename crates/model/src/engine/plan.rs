@@ -83,7 +83,7 @@ pub struct Task {
     #[serde(skip)]
     pub interim: Vec<Change>,
     /// Whether it could not be read, so that only the run can tell what differs.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unread: bool,
     /// What else will happen to it, in words.
     pub changes: Vec<String>,

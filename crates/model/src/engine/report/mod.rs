@@ -216,7 +216,7 @@ impl Report {
         });
         let mut findings = Findings { problems: progress.problems.clone(), notices: plan.notices.clone() };
         let is_compared = |(index, seen): (&usize, &TaskProgress)| {
-            plan.tasks.get(*index).filter(|it| it.is_unread && it.id.kind == Kind::Object && seen.state == State::Ready)
+            plan.tasks.get(*index).filter(|it| it.is_unread && seen.state == State::Ready)
         };
         let compared: BTreeSet<&String> = progress.tasks.iter().filter_map(is_compared).map(|it| &it.id.name).collect();
         findings.notices.retain(|it| it.code != Code::NotChecked || !compared.contains(&it.resource));

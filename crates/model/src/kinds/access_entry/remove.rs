@@ -21,7 +21,7 @@ use crate::{
         resource::{Removal, Resource},
         stage::Stage,
     },
-    kinds::Roles,
+    kinds::role::Roles,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
