@@ -6,6 +6,8 @@ use crate::lab::{ACCOUNT, MANAGED, push};
 
 pub const SECRET: &str = "hush-hush";
 pub const KNOBS: usize = 20;
+/// Chooses which node groups there are.
+pub const GROUPS_KNOB: usize = 11;
 /// Each knob has this many positions, though some of them mean the same.
 pub const POSITIONS: u8 = 4;
 
@@ -67,7 +69,7 @@ impl Draft {
         let gpu =
             json!({"name": "gpu", "instanceType": "g5.xlarge", "taints": [{"key": "gpu", "effect": "NoSchedule"}]});
         let groups = self.pick(
-            11,
+            GROUPS_KNOB,
             json!([[general], [general, gpu], [general, {"name": "idle", "desiredCapacity": 0}], [{"name": "other"}]]),
         );
 
@@ -95,7 +97,7 @@ impl Draft {
 
     /// The flag that lets every change of this file through.
     pub fn replace(&self) -> &'static str {
-        if self.0[11] % 4 == 3 { "other" } else { "general" }
+        if self.0[GROUPS_KNOB] % 4 == 3 { "other" } else { "general" }
     }
 }
 

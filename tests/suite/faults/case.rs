@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::chaos::{INJECTED, Odds};
 use crate::{
-    drafts::{Draft, EDITS_AN_ADDON, KNOBS, MEDDLINGS, POSITIONS},
+    drafts::{Draft, EDITS_AN_ADDON, GROUPS_KNOB, KNOBS, MEDDLINGS, POSITIONS},
     lab::{ACCOUNT, MANAGED},
 };
 
@@ -57,6 +57,10 @@ impl Case {
             (0..rng.u8(1..8)).for_each(|_| draft.0[rng.usize(..KNOBS)] = rng.u8(..POSITIONS));
             (first, (0..rng.u8(..4)).map(|_| (rng.u8(..MEDDLINGS), rng.usize(..8))).collect())
         });
+        // A rollback is refused while a group that has left the file is still at the newer version.
+        if job == Job::Rollback {
+            draft.0[GROUPS_KNOB] = first.0[GROUPS_KNOB];
+        }
         let mut world = Self::world(rng);
         if ![Job::Apply, Job::Destroy].contains(&job) {
             world["cluster"]["version"] = json!("1.32");

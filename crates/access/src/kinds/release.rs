@@ -28,6 +28,7 @@ use crate::{
     clients::kubernetes::Kubernetes,
     driver::{Asker, Clients, Driver, Perform, answer_each},
     environment::Aws,
+    error::if_found,
 };
 
 const SORT: &str = "release";
@@ -51,13 +52,9 @@ async fn records(kubernetes: &Kubernetes<'_>) -> Result<BTreeMap<ObjectName, Rel
     Ok(all.into_values().map(|it| (it.release.clone(), it)).collect())
 }
 
-async fn write_record(
-    kubernetes: &Kubernetes<'_>,
-    release: &ObjectName,
-    record: Option<&ReleaseRecord>,
-) -> Result<(), CallError> {
+fn record_name(release: &ObjectName) -> (String, String) {
     let key = format!("{}.{}", release.namespace, release.name);
-    kubernetes.write_record((SORT, &format!("fitout-release.{key}")), &key, record.map(|it| json!(it))).await
+    (format!("fitout-release.{key}"), key)
 }
 
 async fn releases_in(kubernetes: &Kubernetes<'_>, namespace: &str) -> Result<BTreeSet<ObjectName>, CallError> {
@@ -144,11 +141,17 @@ impl Perform for ReleaseStep {
         let kubernetes = aws.kubernetes(cluster);
         match self {
             Self::CreateNamespace(name) => kubernetes.create_namespace(name).await?,
-            Self::Record(record) => write_record(&kubernetes, &record.release, Some(record)).await?,
+            Self::Record(record) => {
+                let (name, key) = record_name(&record.release);
+                kubernetes.write_record((SORT, &name), &key, Some(json!(record))).await?
+            }
             Self::DropRevision(release, revision) => kubernetes.drop_revision(release, *revision).await?,
             Self::RunHelm { desired, installs, .. } => run_helm(&kubernetes, charts, desired, *installs).await?,
             Self::Uninstall(release) => kubernetes.uninstall(release).await?,
-            Self::Forget(release) => write_record(&kubernetes, release, None).await?,
+            Self::Forget(release) => {
+                let map = ObjectRef::new("v1", "ConfigMap", "kube-system", &record_name(release).0);
+                if_found(kubernetes.delete_manifest(&map).await).map(drop)?
+            }
         }
         Ok(None)
     }

@@ -156,7 +156,11 @@ impl TaskProgress {
 
     /// A task that has ended keeps only what the report shows.
     pub fn in_state(&self, state: State, detail: &str, now: f64) -> Self {
-        let kept = if state.is_settled() { Self { began: self.began, ..Self::default() } } else { self.clone() };
+        let kept = if state.is_settled() {
+            Self { began: self.began, writes: self.writes, ..Self::default() }
+        } else {
+            self.clone()
+        };
         Self { state, detail: shorten(detail, MAX_DETAIL), at: now, ..kept }
     }
 
