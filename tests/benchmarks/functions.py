@@ -23,6 +23,7 @@ def apply(functions):
     account = "{metadata: {name: app, namespace: apps}, wellKnownPolicies: {externalDNS: true}}"
     spec = REFERENCE.read_text().replace("withOIDC: true", f"withOIDC: true, serviceAccounts: [{account}]")
     spec = spec.replace("managedNodeGroups:", "managedNodeGroups:\n  - {name: slow, instanceType: m6i.large}")
+    spec += "\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}"
     eni_config = "apiVersion: crd.k8s.amazonaws.com/v1alpha1, kind: ENIConfig, metadata: {name: default}"
     execute(functions, {"spec": f"{spec}\n---\n{{{eni_config}, spec: {{subnet: subnet-private-a}}}}"}, SPEED)
 

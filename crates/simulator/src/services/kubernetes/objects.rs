@@ -62,6 +62,11 @@ pub fn key_of(object: &Value) -> String {
     format!("{}/{kind}/{namespace}/{name}", group_of(text(object, "/apiVersion")))
 }
 
+/// Looks at the name first, since that rules out nearly all at little cost.
+fn has_key(object: &Value, key: &str) -> bool {
+    key.ends_with(object["metadata"]["name"].as_str().unwrap_or_default()) && key_of(object) == key
+}
+
 /// A null takes a member away.
 pub fn merge(into: &mut Value, patch: &Value) {
     let (Some(members), Some(changes)) = (into.as_object_mut(), patch.as_object()) else {
@@ -122,7 +127,7 @@ fn has_labels(object: &Value, selector: &str) -> bool {
 
 impl State {
     pub(super) fn stored(&self, key: &str) -> Option<&Value> {
-        self.world.objects.iter().find(|it| key_of(it) == key)
+        self.world.objects.iter().find(|it| has_key(it, key))
     }
 
     /// Since it last changed through the API. What a world starts with is old.
@@ -148,7 +153,7 @@ impl State {
     pub(super) fn store(&mut self, object: Value, fields: Value) {
         let key = key_of(&object);
         self.world.applied.insert(key.clone(), Applied { at: self.world.clock, fields });
-        match self.world.objects.iter_mut().find(|it| key_of(it) == key) {
+        match self.world.objects.iter_mut().find(|it| has_key(it, &key)) {
             Some(slot) => *slot = object,
             None => self.world.objects.push(object),
         }
@@ -161,8 +166,11 @@ impl State {
     }
 
     /// Every object of a kind, with those that the world keeps in lists of their own.
-    pub(super) fn all(&self, api_version: &str, kind: &str) -> Vec<Value> {
-        let is_of_it = |it: &&Value| it["kind"] == kind && group_of(text(it, "/apiVersion")) == group_of(api_version);
+    /// `may_count` spares the work of showing the others.
+    fn all_that(&self, api_version: &str, kind: &str, may_count: impl Fn(&Value) -> bool) -> Vec<Value> {
+        let is_of_it = |it: &&Value| {
+            may_count(it) && it["kind"] == kind && group_of(text(it, "/apiVersion")) == group_of(api_version)
+        };
         let stored = self.world.objects.iter().filter(is_of_it).map(|it| self.as_shown(it));
         let others = match (api_version, kind) {
             ("apps/v1", "Deployment" | "DaemonSet") => self.workloads(kind == "DaemonSet"),
@@ -190,7 +198,7 @@ impl State {
         let mut heading = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
         merge(&mut heading, &json!({"metadata": {"namespace": served.is_namespaced.then_some(namespace)}}));
         let stored = self.stored(&key_of(&heading)).cloned();
-        let mut all = self.all(api_version, kind);
+        let mut all = self.all_that(api_version, kind, |it| name.is_empty() || it["metadata"]["name"] == name);
         all.retain(|it| {
             (namespace.is_empty() || it["metadata"]["namespace"] == namespace)
                 && has_labels(it, call.text("labelSelector"))
