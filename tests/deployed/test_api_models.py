@@ -37,7 +37,9 @@ def calls_in(*folders):
 def is_as_aws_answers(fault, call):
     """Where AWS's recorded answers depart from its own models, the simulator follows the recordings."""
     has_no_tags = re.fullmatch(r"answer\.\w+\.tags is outside 1 to 50", fault) and '"tags":{}' in call["reply"]
-    return has_no_tags or fault.startswith("answer.Role.PermissionsBoundary.PermissionsBoundaryType is Policy,")
+    has_no_targets = fault == "answer.Targets is outside 1 to 100" and '"Targets":[]' in call["reply"]
+    is_a_boundary = fault.startswith("answer.Role.PermissionsBoundary.PermissionsBoundaryType is Policy,")
+    return has_no_tags or has_no_targets or is_a_boundary
 
 
 def test_every_call_fits_its_model(tap):
