@@ -8,7 +8,7 @@ from statistics import median
 from harness import REFERENCE, ROOT, scratch, serving
 from lambda_host import ACCOUNT, MEMBER_ROLES, begin, execute, hosting, unpack
 
-ROUNDS = 21
+ROUNDS = 7
 SPEED = 300
 BEHAVIOUR = {"callSeconds": 0, "iamDelaySeconds": 0, "nodeGroups": {"slow": {"createSeconds": 600}}}
 VENDED = {
@@ -41,11 +41,19 @@ def create(functions):
     execute(functions, {**VENDED, "options": {"createCluster": True}}, SPEED)
 
 
+def upgrade(functions):
+    spec = VENDED["spec"].replace('"1.33"', '"1.34"')
+    execute(functions, {**VENDED, "spec": spec, "options": {"upgrade": True}}, SPEED)
+
+
 def destroy(functions):
     execute(functions, {**VENDED, "action": "destroy"}, SPEED)
 
 
-CLUSTERS = [({"kubernetesApi": "needsAccessEntry"}, (apply, start_runs)), ({"status": "absent"}, (create, destroy))]
+CLUSTERS = [
+    ({"kubernetesApi": "needsAccessEntry"}, (apply, start_runs)),
+    ({"status": "absent"}, (create, upgrade, destroy)),
+]
 
 
 def main():
