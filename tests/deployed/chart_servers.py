@@ -7,26 +7,13 @@ import json
 import ssl
 import subprocess
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 
-from servers import ROOT
+from servers import ROOT, Quiet
 
 CHART = ROOT / "tests" / "charts" / "shop"
 LOGIN = {"username": "reader", "password": "open-sesame"}
 BASIC = "Basic " + base64.b64encode("{username}:{password}".format(**LOGIN).encode()).decode()
-
-
-class Quiet(BaseHTTPRequestHandler):
-    def answer(self, status, body=b"", **headers):
-        body = body if isinstance(body, bytes) else json.dumps(body).encode()
-        self.send_response(status)
-        for name, value in {"Content-Type": "application/json", "Content-Length": len(body), **headers}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
 
 
 class Charts(Quiet):

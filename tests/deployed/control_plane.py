@@ -9,16 +9,16 @@ import subprocess
 import threading
 import urllib.error
 import urllib.request
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qs, urlparse
 
-from servers import FITOUT, fitout, free_port, serving, url, wait_until
+from servers import FITOUT, Quiet, fitout, free_port, serving, url, wait_until
 
 BIN = os.environ.get("KUBERNETES_BIN")
 READY = [{"type": "Ready", "status": "True"}]
 
 
-class Authenticator(BaseHTTPRequestHandler):
+class Authenticator(Quiet):
     """Stands in for EKS's token webhook, and admits a presigned GetCallerIdentity that covers the cluster's name."""
 
     def do_POST(self):
@@ -27,15 +27,7 @@ class Authenticator(BaseHTTPRequestHandler):
         query = parse_qs(urlparse(base64.urlsafe_b64decode(token.removeprefix("k8s-aws-v1.") + "==").decode()).query)
         is_valid = query["Action"] == ["GetCallerIdentity"] and "x-k8s-aws-id" in query["X-Amz-SignedHeaders"][0]
         review["status"] = {"authenticated": is_valid, "user": {"username": "fitout", "groups": ["system:masters"]}}
-        body = json.dumps(review).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+        self.answer(200, review)
 
 
 class Api:

@@ -3,12 +3,14 @@
 import contextlib
 import http.client
 import http.server
+import json
 import os
 import signal
 import socket
 import subprocess
 import threading
 import time
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import boto3
@@ -18,6 +20,19 @@ TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
 FITOUT = TARGET / "debug" / "fitout"
 SCENARIOS = ROOT / "tests" / "scenarios"
 REGION = "us-east-1"
+
+
+class Quiet(BaseHTTPRequestHandler):
+    def answer(self, status, body=b"", **headers):
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in {"Content-Type": "application/json", "Content-Length": len(body), **headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
 
 
 def free_port():
