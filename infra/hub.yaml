@@ -327,6 +327,7 @@ Resources:
                 Resource:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-roles"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-clusters"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-networks"}
 
   AccessFunction:
     Type: AWS::Serverless::Function
@@ -668,6 +669,7 @@ Resources:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-addons"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-node-groups"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-clusters"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::*:role/fitout/fitout-networks"}
   # End
 
   FinishFunction:

@@ -130,6 +130,13 @@ Resources:
               - {Fn::Sub: "arn:${AWS::Partition}:sns:*:*:fitout-stack-requests"}
               - {Fn::Sub: "arn:${AWS::Partition}:ssm:*:*:parameter/fitout/*"}
               - {Fn::Sub: "arn:${AWS::Partition}:states:*:${HubAccountId}:stateMachine:${HubName}*"}
+          # A relay is handed the cluster's tokens, and a VPC's stack decides where a cluster goes.
+          - Sid: NeverARelayOrAVpc
+            Effect: Deny
+            Action: [cloudformation:CreateChangeSet, cloudformation:CreateStack, cloudformation:DeleteStack, lambda:*]
+            Resource:
+              - {Fn::Sub: "arn:${AWS::Partition}:lambda:*:${AWS::AccountId}:function:fitout-*-relay-*"}
+              - {Fn::Sub: "arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/fitout-*-vpc-*/*"}
           - Sid: NeverAskForARun
             Effect: Deny
             Action: events:PutEvents
@@ -216,8 +223,15 @@ Resources:
                   ec2:DescribeInstanceTypeOfferings, ec2:DescribeCapacityReservations, eks:DescribeInsight,
                   eks:ListInsights, eks:ListUpdates, logs:DescribeLogGroups, ec2:DescribeTags, iam:GetInstanceProfile,
                   ecr:GetAuthorizationToken, events:DescribeRule, events:ListTargetsByRule, sqs:GetQueueAttributes,
-                  sqs:GetQueueUrl, sqs:ListQueueTags]
+                  sqs:GetQueueUrl, sqs:ListQueueTags, cloudformation:DescribeStackEvents,
+                  cloudformation:DescribeStackResources, ec2:DescribeAvailabilityZones, ec2:DescribeNetworkInterfaces,
+                  ec2:DescribePlacementGroups, ec2:DescribeVpcEndpointServices, elasticloadbalancing:DescribeTags,
+                  autoscaling:DescribeAutoScalingGroups]
                 Resource: "*"
+              # Through a relay it can do only what its own token allows.
+              - Effect: Allow
+                Action: [lambda:GetFunction, lambda:InvokeFunction, lambda:ListTags]
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:lambda:*:${AWS::AccountId}:function:fitout-*-relay-*"}
               # A plan pins each chart's digest, so it logs in to repositories. It reads no other secret.
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
@@ -367,7 +381,7 @@ Resources:
                     Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, pods.eks.amazonaws.com, capabilities.eks.amazonaws.com]}}
                   - {Ref: AWS::NoValue}
 
-  # It calls no AWS API. It is only an identity for the Kubernetes API.
+  # An identity for the Kubernetes API, which it may reach through a relay.
   ServiceAccountsRole:
     Type: AWS::IAM::Role
     Condition: HasRoles
@@ -389,6 +403,14 @@ Resources:
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/rest/*"}
                   - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/remove/*"}
       ManagedPolicyArns: [{Ref: Guardrails}]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:lambda:*:${AWS::AccountId}:function:fitout-*-relay-*"}
 
   # Only the function that runs Helm can read a chart's secret values.
   ChartsRole:
@@ -503,10 +525,16 @@ Resources:
                   ec2:RunInstances, iam:GetRole, iam:ListAttachedRolePolicies,
                   eks:DeleteFargateProfile, eks:DeleteNodegroup, eks:DescribeUpdate, eks:UntagResource,
                   eks:UpdateNodegroupConfig, eks:UpdateNodegroupVersion, ec2:DescribeNetworkInterfaces, ec2:DescribeInstances,
-                  ec2:DescribeTags]
+                  ec2:DescribeTags, ec2:CreatePlacementGroup, ec2:DescribePlacementGroups, autoscaling:DescribeAutoScalingGroups]
                 Resource: "*"
               - Effect: Allow
-                Action: [ec2:DeleteKeyPair, ec2:DeleteLaunchTemplate, ec2:DeleteSecurityGroup]
+                Action: [autoscaling:CreateOrUpdateTags, autoscaling:DeleteTags, autoscaling:ResumeProcesses,
+                  autoscaling:SuspendProcesses]
+                Resource: "*"
+                Condition: {"Null": {"aws:ResourceTag/eks:nodegroup-name": "false"}}
+              - Effect: Allow
+                Action: [ec2:AuthorizeSecurityGroupEgress, ec2:DeleteKeyPair, ec2:DeleteLaunchTemplate, ec2:DeletePlacementGroup,
+                  ec2:DeleteSecurityGroup]
                 Resource: "*"
                 Condition: {"Null": {"aws:ResourceTag/fitout:cluster": "false"}}
               - Effect: Allow
@@ -559,6 +587,12 @@ Resources:
               - Effect: Allow
                 Action: logs:PutRetentionPolicy
                 Resource: {Fn::Sub: "arn:${AWS::Partition}:logs:*:${AWS::AccountId}:log-group:/aws/eks/*/cluster:*"}
+              # EKS lets Auto Mode's nodes in on the caller's behalf.
+              - {Effect: Allow, Action: eks:CreateAccessEntry, Resource: "*", Condition: {StringEquals: {eks:accessEntryType: EC2}}}
+              - Effect: Allow
+                Action: eks:AssociateAccessPolicy
+                Resource: "*"
+                Condition: {ArnLike: {eks:policyArn: {Fn::Sub: "arn:${AWS::Partition}:eks::aws:cluster-access-policy/AmazonEKSAutoNodePolicy"}}}
               - Effect: Allow
                 Action: eks:DeleteCluster
                 Resource: "*"
@@ -570,14 +604,73 @@ Resources:
               - Effect: Allow
                 Action: iam:PassRole
                 Resource: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout-*"}
-                Condition: {StringEqualsIfExists: {iam:PassedToService: eks.amazonaws.com}}
+                Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, ec2.amazonaws.com]}}
               - Fn::If:
                   - PassesOthers
                   - Effect: Allow
                     Action: iam:PassRole
                     Resource: {Ref: PassableRoles}
-                    Condition: {StringEqualsIfExists: {iam:PassedToService: eks.amazonaws.com}}
+                    Condition: {StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, ec2.amazonaws.com]}}
                   - {Ref: AWS::NoValue}
+
+  NetworksRole:
+    Type: AWS::IAM::Role
+    Condition: HasRoles
+    Properties:
+      RoleName: fitout-networks
+      Path: /fitout/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {AWS: {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:root"}}
+            Action: sts:AssumeRole
+            Condition:
+              ArnLike:
+                aws:PrincipalArn:
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/control-plane/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:iam::${HubAccountId}:role/fitout/functions/remove/*"}
+      ManagedPolicyArns: [{Ref: Guardrails}]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [cloudformation:CreateStack, cloudformation:DeleteStack, cloudformation:DescribeStackEvents,
+                  cloudformation:DescribeStackResources, cloudformation:DescribeStacks]
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/fitout-*-vpc-*/*"}
+              - Sid: OnlyThroughAStack
+                Effect: Allow
+                Action: [ec2:AllocateAddress, ec2:AssociateRouteTable, ec2:AssociateVpcCidrBlock, ec2:AttachInternetGateway,
+                  ec2:AuthorizeSecurityGroupEgress, ec2:AuthorizeSecurityGroupIngress, ec2:CreateEgressOnlyInternetGateway,
+                  ec2:CreateInternetGateway, ec2:CreateNatGateway, ec2:CreateRoute, ec2:CreateRouteTable, ec2:CreateSubnet,
+                  ec2:CreateTags, ec2:CreateVpc, ec2:CreateVpcEndpoint, ec2:DeleteEgressOnlyInternetGateway,
+                  ec2:DeleteInternetGateway, ec2:DeleteNatGateway, ec2:DeleteRoute, ec2:DeleteRouteTable, ec2:DeleteSubnet,
+                  ec2:DeleteTags, ec2:DeleteVpc, ec2:DeleteVpcEndpoints, ec2:Describe*, ec2:DetachInternetGateway,
+                  ec2:DisassociateAddress, ec2:DisassociateRouteTable, ec2:DisassociateVpcCidrBlock, ec2:ModifySubnetAttribute,
+                  ec2:ModifyVpcAttribute, ec2:ReleaseAddress, ec2:RevokeSecurityGroupEgress, route53:AssociateVPCWithHostedZone]
+                Resource: "*"
+                Condition: {StringEquals: {aws:CalledViaFirst: cloudformation.amazonaws.com}}
+              # What a cluster leaves in its VPC has no one tag for IAM to check.
+              - Effect: Allow
+                Action: [ec2:CreateSecurityGroup, ec2:DeleteNetworkInterface, ec2:DeleteSecurityGroup,
+                  ec2:DescribeNetworkInterfaces, ec2:DescribeSecurityGroups, ec2:DescribeSubnets, ec2:DescribeVpcs,
+                  ec2:GetSecurityGroupsForVpc, elasticloadbalancing:DeleteLoadBalancer, elasticloadbalancing:DescribeTags]
+                Resource: "*"
+              - {Effect: Allow, Action: ec2:CreateTags, Resource: "*", Condition: {StringEquals: {ec2:CreateAction: CreateSecurityGroup}}}
+              - Effect: Allow
+                Action: [ec2:AuthorizeSecurityGroupIngress, ec2:RevokeSecurityGroupIngress]
+                Resource: "*"
+                Condition: {"Null": {"aws:ResourceTag/aws:eks:cluster-name": "false"}}
+              - Effect: Allow
+                Action: [lambda:CreateFunction, lambda:DeleteFunction, lambda:GetFunction, lambda:InvokeFunction, lambda:ListTags,
+                  lambda:TagResource, lambda:UpdateFunctionCode, lambda:UpdateFunctionConfiguration]
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:lambda:*:${AWS::AccountId}:function:fitout-*-relay-*"}
+              - Effect: Allow
+                Action: iam:PassRole
+                Resource: {Fn::Sub: "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/fitout-*-relay-*"}
+                Condition: {StringEquals: {iam:PassedToService: lambda.amazonaws.com}}
 
   EventsRole:
     Type: AWS::IAM::Role

@@ -11,7 +11,9 @@ use crate::base::member_role::MemberRole;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, VariantArray)]
 pub enum Stage {
+    Vpc,
     ControlPlane,
+    Relay,
     Access,
     KarpenterFirst,
     Upgrade,
@@ -33,9 +35,11 @@ pub enum Stage {
     RemoveAddonsBeforeNodes,
     RemoveObjects,
     RemoveTemplates,
+    RemoveRelay,
     RemoveControlPlane,
     RemoveRoles,
     RemoveOidcProvider,
+    RemoveVpc,
 }
 
 const fn stage(title: &'static str, worker: Worker, comment: &'static str) -> StageRow {
@@ -48,7 +52,6 @@ const fn stage(title: &'static str, worker: Worker, comment: &'static str) -> St
         urgency: Urgency::Inherited,
         also_serves: &[],
         then: Then::Continue,
-        is_entry: false,
         removes: false,
     }
 }
@@ -60,8 +63,11 @@ const fn removal(title: &'static str, comment: &'static str) -> StageRow {
 impl Stage {
     pub fn row(self) -> StageRow {
         match self {
+            Self::Vpc => StageRow {
+                then: Then::PlanAgainOrFinish,
+                ..stage("VPC", Worker::ControlPlane, "Only for a new cluster whose file names no subnets.")
+            },
             Self::ControlPlane => StageRow {
-                is_entry: true,
                 then: Then::PlanAgainOrFinish,
                 ..stage(
                     "Control plane",
@@ -69,8 +75,15 @@ impl Stage {
                     "A new cluster with its role and its administrators, or the settings of one that exists.",
                 )
             },
+            Self::Relay => StageRow {
+                then: Then::PlanAgainOrFinish,
+                ..stage(
+                    "Relay",
+                    Worker::ControlPlane,
+                    "Only when the plan needs a private endpoint and has no route to it.",
+                )
+            },
             Self::Access => StageRow {
-                is_entry: true,
                 then: Then::PlanAgainOrContinue,
                 ..stage(
                     "Kubernetes access",
@@ -79,12 +92,10 @@ impl Stage {
                 )
             },
             Self::KarpenterFirst => StageRow {
-                is_entry: true,
                 then: Then::PlanAgainOrFinish,
                 ..stage("Karpenter version", Worker::Workloads, "Only before an upgrade of the control plane.")
             },
             Self::Upgrade => StageRow {
-                is_entry: true,
                 then: Then::PlanAgainOrFinish,
                 ..stage(
                     "Kubernetes version",
@@ -93,7 +104,6 @@ impl Stage {
                 )
             },
             Self::Roles => StageRow {
-                is_entry: true,
                 until: Some("roles"),
                 ends: Ends::WhenUnblocked,
                 ..stage("Roles", Worker::Roles, "The OIDC provider, IAM roles, and what needs only a role.")
@@ -179,7 +189,6 @@ impl Stage {
                 ..stage("Last workloads", Worker::Workloads, "Those that had to wait for something of the rest.")
             },
             Self::RemoveWorkloads => StageRow {
-                is_entry: true,
                 worker: Worker::Workloads,
                 ..removal("Remove workloads", "First, while their controllers can still clean up after them.")
             },
@@ -203,11 +212,18 @@ impl Stage {
                 "Remove templates",
                 "Launch templates, key pairs, SSH security groups, and Karpenter's queue and tags.",
             ),
-            Self::RemoveControlPlane => {
-                removal("Remove the control plane", "Only with deleteCluster, and only if fitout created it.")
-            }
+            Self::RemoveRelay => StageRow {
+                ends: Ends::WhenUnblocked,
+                ..removal("Remove the relay", "After all that needs the Kubernetes API.")
+            },
+            // Lambda takes up to 20 minutes to release the relay's network interfaces.
+            Self::RemoveControlPlane => StageRow {
+                also_serves: &[Self::RemoveRelay],
+                ..removal("Remove the control plane", "Only with deleteCluster, and only if fitout created it.")
+            },
             Self::RemoveRoles => removal("Remove roles", "Roles and access entries."),
             Self::RemoveOidcProvider => removal("Remove the OIDC provider", "Once no role trusts it."),
+            Self::RemoveVpc => removal("Remove the VPC", "With the control plane, and only if fitout created it."),
         }
     }
 }
@@ -232,9 +248,9 @@ pub enum Worker {
 
 impl Worker {
     pub fn row(self) -> WorkerRow {
-        use MemberRole::{Access, Addons, Charts, Clusters, NodeGroups, Read, Roles, ServiceAccounts};
+        use MemberRole::{Access, Addons, Charts, Clusters, Networks, NodeGroups, Read, Roles, ServiceAccounts};
         let (assumes, calls_kubernetes): (&[MemberRole], bool) = match self {
-            Self::ControlPlane => (&[Roles, Clusters], false),
+            Self::ControlPlane => (&[Roles, Clusters, Networks], false),
             Self::Access => (&[Access, Read], true),
             Self::Upgrade => (&[Addons, NodeGroups, Clusters], false),
             Self::Roles => (&[Roles], false),
@@ -243,7 +259,7 @@ impl Worker {
             Self::NodeGroups => (&[NodeGroups], false),
             Self::Workloads => (&[ServiceAccounts, Charts], true),
             Self::Rest => (&[Roles, ServiceAccounts, Addons, NodeGroups], true),
-            Self::Remove => (&[Roles, ServiceAccounts, Addons, NodeGroups, Clusters], true),
+            Self::Remove => (&[Roles, ServiceAccounts, Addons, NodeGroups, Clusters, Networks], true),
         };
         WorkerRow { assumes, calls_kubernetes, runs_helm: self == Self::Workloads }
     }

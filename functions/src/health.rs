@@ -58,6 +58,6 @@ async fn look(
     let of_addons = addons.iter().filter(|(_, it)| is_staying(it.status)).map(|(name, _)| Kind::Addon.named(name));
     let of_groups = groups.iter().filter(|(_, it)| is_staying(it.status)).map(|(name, _)| Kind::NodeGroup.named(name));
     let present = of_addons.chain(of_groups).collect();
-    let inventory = Inventory { cluster, addons, groups };
+    let inventory = Inventory { cluster, vpc: Default::default(), addons, groups };
     Ok(Health::Seen { present, unwell: inventory.unwell().collect() })
 }

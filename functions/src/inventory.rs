@@ -86,7 +86,7 @@ async fn look(environment: &Environment, target: &Target, execution: &str) -> Re
     };
     wrong_account(target, &cluster.account).map_or(Ok(()), Err)?;
     let (addons, groups) = futures::try_join!(aws.addons(), aws.node_groups()).map_err(failed)?;
-    Ok((aws, Inventory { cluster, addons, groups }))
+    Ok((aws, Inventory { cluster, vpc: Default::default(), addons, groups }))
 }
 
 async fn offers_for(aws: &Aws, version: &str, clusters: &[&Inventory]) -> Offers {

@@ -1,6 +1,8 @@
 //! Runs a handler under the Lambda runtime, with its settings, logs and metrics.
 
-use std::env;
+use fitout_access::Destination;
+use fitout_model::kinds::relay;
+use std::{convert::Infallible, env};
 
 use fitout_access::{Bucket, Environment, Store, network, sdk_settings};
 use fitout_model::{
@@ -40,6 +42,14 @@ pub fn serve_finish() -> Result<(), lambda_runtime::Error> {
     serve(Function::Finish, handle_finish)
 }
 
+/// It runs in the cluster's account, has no settings of the hub's, and logs nothing.
+#[tokio::main(flavor = "current_thread")]
+pub async fn serve_relay() -> Result<(), lambda_runtime::Error> {
+    let destination = Destination::new(env::var(relay::ENDPOINT)?, &env::var(relay::AUTHORITY)?)?;
+    let forward = async |event: LambdaEvent<Value>| Ok::<_, Infallible>(destination.forward(event.payload).await);
+    lambda_runtime::run(service_fn(&forward)).await
+}
+
 trait Handler: AsyncFn(&Environment, Value) -> Result<Value, FunctionError> {}
 
 impl<F: AsyncFn(&Environment, Value) -> Result<Value, FunctionError>> Handler for F {}
@@ -71,6 +81,7 @@ async fn serve(function: Function, handler: impl Handler) -> Result<(), lambda_r
         connector,
         routes: Default::default(),
         kubernetes_in_process: false,
+        relay_code: std::fs::read_to_string(env::current_exe()?.with_file_name("relay.sha256")).ok(),
         store,
         hub: Some(hub),
     };

@@ -25,22 +25,20 @@ mod task;
 mod trigger;
 mod turn;
 
+pub use error::FunctionError;
+pub use finish::{Ending, after_interruption};
 use fitout_access::Environment;
 use fitout_model::{
     base::text::pascal_case,
     engine::stage::{Stage, Worker},
 };
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
-use strum::VariantArray;
-
-pub use error::FunctionError;
-pub use finish::{Ending, after_interruption};
-pub use lambda::{serve_finish, serve_plan, serve_rollout, serve_stage, serve_trigger};
-
+pub use lambda::{serve_finish, serve_plan, serve_relay, serve_rollout, serve_stage, serve_trigger};
 pub use rollout::{Gate, Lane, NestedRun, Standing};
 pub use run::{Next, Run, load};
 pub use saved::whole_rollout;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use strum::VariantArray;
 pub use trigger::Triggered;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

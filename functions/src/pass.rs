@@ -34,16 +34,18 @@ pub(crate) async fn pass(environment: &Environment, stage: Stage, mut run: Run) 
     work(environment, stage, &run, &mut schedule).await;
 
     let now = run.elapsed(environment);
+    let following = schedule.next_stage(Some(stage));
     let next = match stage.row().then {
         _ if has_left_its_plan(&schedule) => Next::Finish,
         _ if !schedule.stage_is_over(stage, now) => Next::Wait,
         Then::PlanAgainOrContinue | Then::PlanAgainOrFinish if schedule.all_went_well(stage) => Next::PlanAgain,
-        Then::Continue | Then::PlanAgainOrContinue if !schedule.is_finished() => Next::Continue,
+        Then::Continue | Then::PlanAgainOrContinue if following.is_some() => Next::Continue,
         Then::Continue | Then::PlanAgainOrContinue | Then::PlanAgainOrFinish => Next::Finish,
     };
     if next == Next::PlanAgain && !run.planned_after.contains(&stage) {
         run.planned_after.push(stage);
     }
+    run.stage = following.filter(|_| next == Next::Continue).or(Some(stage));
     run.count_pass(next, schedule.next_look(stage, now));
     run.save_progress(environment, schedule.progress).await?;
     Ok(run)

@@ -16,6 +16,7 @@ use fitout_model::{
     },
     engine::{
         draft::Actor,
+        options::KubernetesUse,
         pace::{Pace, poll_interval},
         plan::Plan,
         progress::Progress,
@@ -43,7 +44,7 @@ use crate::{
     FunctionError, Next, Run,
     intake::take_in,
     pins::agree_on_versions,
-    readiness::{Halt, enter_account, find_cluster, unless_network_is_coming, unless_roles_are_coming},
+    readiness::{Halt, enter_account, find_cluster, find_relay, unless_network_is_coming, unless_roles_are_coming},
     run::{REPORT, Waiting, save},
     turn::{leave_note, take_turn},
 };
@@ -116,12 +117,16 @@ async fn observe_and_plan(
     let (target, options) = (&run.target.clone(), request.effective_options());
     let aws = enter_account(environment, run).await?;
     let approval = request.approval.as_deref();
-    let (cluster, caller_arn) = find_cluster(&aws, target, spec, &options, approval).await?;
+    let (mut cluster, vpc, caller_arn) = find_cluster(&aws, target, spec, &options, approval).await?;
     approval.and_then(|it| it.mismatch(&request.digest(), &cluster)).map_or(Ok(()), Err)?;
     let note = Box::pin(take_turn(environment, run, request, &aws, &cluster, &caller_arn)).await?;
     if is_configurable(&cluster, &options) {
         // The file was read before anyone knew whose cluster this is.
         findings.notices.retain(|it| it.code != Code::SectionIgnored || !is_a_setting(&it.resource));
+    }
+    let relay_code = environment.relay_code.as_deref();
+    if options.kubernetes != KubernetesUse::Skip {
+        cluster.relay = Box::pin(find_relay(&aws, &cluster, relay_code)).await?;
     }
     let (addons, groups) = match cluster.exists() {
         true => futures::try_join!(aws.addons(), aws.node_groups())?,
@@ -137,10 +142,12 @@ async fn observe_and_plan(
         has_asked_for_access: run.planned_after.contains(&Stage::Access),
         has_upgraded: run.planned_after.contains(&Stage::Upgrade),
         approval,
+        relay_code,
     };
-    let inventory = Inventory { cluster, addons, groups };
+    let inventory = Inventory { cluster, vpc, addons, groups };
     let may_wait = run.waited_for(Wait::Kubernetes, environment) < f64::from(options.timeouts.kubernetes);
     let (mut lookups, mut agreed) = (Lookups::default(), BTreeSet::new());
+    inventory.vpc.layout.iter().for_each(|layout| layout.stand_in_for(&mut lookups.network));
     loop {
         let inputs = Inputs {
             spec,
@@ -158,7 +165,7 @@ async fn observe_and_plan(
         if answer_open_questions(&mut lookups, asker, options.kubernetes).await? == 0 {
             findings.notices.extend(plan.notices.iter().cloned());
             if !problems.is_empty() {
-                return Err(if inventory.cluster.exists() {
+                return Err(if inventory.cluster.exists() || inventory.vpc.is_fitouts() {
                     Halt::Problems(problems)
                 } else {
                     unless_network_is_coming(problems, &options)
@@ -194,8 +201,11 @@ async fn proceed(environment: &Environment, mut run: Run, mut plan: Plan) -> Res
         save(&environment.store, &run.key(APPROVAL), approval).await?;
     }
     tracing::info!(resources = plan.tasks.len(), "planned");
-    let schedule = Schedule::new(&plan, progress);
-    let stage = schedule.first_stage().filter(|_| run.command.writes());
+    let mut schedule = Schedule::new(&plan, progress);
+    if run.command.writes() {
+        schedule.drop_barred(run.elapsed(environment));
+    }
+    let stage = schedule.next_stage(None).filter(|_| run.command.writes());
     run.save_progress(environment, schedule.progress).await?;
     let next = if stage.is_some() { Next::Continue } else { Next::Finish };
     Ok(Run { next, stage, plan_uri: environment.store.uri_of(&key), waiting: None, ..run })

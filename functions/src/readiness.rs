@@ -1,5 +1,9 @@
 //! What Plan waits for before it can look: the account, the cluster, and an update of its control plane.
 
+use fitout_model::kinds::vpc::Layout;
+use fitout_model::kinds::{relay, vpc};
+use std::collections::BTreeSet;
+
 use fitout_access::{Aws, Environment};
 use fitout_model::{
     base::{
@@ -13,7 +17,13 @@ use fitout_model::{
     },
     engine::{approval::Approval, options::Options},
     fleet::{layout::Target, trigger::guard},
-    kinds::{cluster::SubnetQuery, spec::Spec},
+    kinds::{
+        cluster::SubnetQuery,
+        network::Subnet,
+        relay::FunctionState,
+        spec::Spec,
+        vpc::{NewVpc, OwnVpc},
+    },
 };
 
 use crate::{FunctionError, Run};
@@ -65,14 +75,14 @@ pub(crate) fn unless_network_is_coming(problems: Vec<Problem>, options: &Options
     }
 }
 
-/// Returns the cluster, or what stands for it if the run can do without, and the caller's ARN.
+/// Returns the cluster, or what stands for it if the run can do without, any VPC of fitout's, and the caller's ARN.
 pub(crate) async fn find_cluster(
     aws: &Aws,
     target: &Target,
     spec: &Spec,
     options: &Options,
     approval: Option<&Approval>,
-) -> Result<(Cluster, String), Halt> {
+) -> Result<(Cluster, OwnVpc, String), Halt> {
     let Target { cluster: name, region, .. } = target;
     // The update is read first, so that the cluster is never older than its verdict.
     if let Some(id) = &options.after_update {
@@ -86,18 +96,32 @@ pub(crate) async fn find_cluster(
         return Err(Halt::NotChosen(why));
     }
     let absent = Cluster::absent(name, region, account);
-    let cluster = match (cluster, &spec.control_plane) {
+    let new_vpc = spec.control_plane.as_ref().and_then(|it| it.new_vpc.as_ref());
+    let may_have_a_vpc = cluster.as_ref().map_or(new_vpc.is_some() || options.delete_cluster, vpc::is_marked);
+    let mut vpc = OwnVpc::default();
+    if may_have_a_vpc {
+        vpc.stack = Box::pin(aws.stack(&vpc::stack_name(&absent))).await?;
+    }
+    let mut cluster = match (cluster, &spec.control_plane) {
         (Some(cluster), _) => usable(cluster, options)?,
         (None, _) if options.destroy => absent,
         (None, Some(settings)) => {
-            let query = SubnetQuery::of(&spec.vpc, settings)?;
             let version =
                 match spec.metadata.version.as_ref().or(approval.and_then(|it| it.versions.kubernetes.as_ref())) {
                     Some(version) => version.clone(),
                     None => aws.default_kubernetes_version().await?,
                 };
-            let foreseen = query.foresee(absent, version, settings, &aws.find_subnets(&query).await?);
-            foreseen.map_err(|problem| unless_network_is_coming(vec![problem], options))?
+            match new_vpc {
+                Some(wanted) => {
+                    let subnets = Box::pin(subnets_of_its_own(aws, &mut vpc, wanted, spec)).await?;
+                    SubnetQuery::default().foresee(absent, version, settings, &subnets)?
+                }
+                None => {
+                    let query = SubnetQuery::of(&spec.vpc, settings)?;
+                    let foreseen = query.foresee(absent, version, settings, &aws.find_subnets(&query).await?);
+                    foreseen.map_err(|problem| unless_network_is_coming(vec![problem], options))?
+                }
+            }
         }
         (None, None) if options.wait_for_account => {
             return Err(Halt::WaitFor(Wait::Account, format!("someone to create the cluster {name}")));
@@ -108,7 +132,54 @@ pub(crate) async fn find_cluster(
             return Err(Problem::new(Code::ClusterNotFound, name, message, fix).at("metadata.name").into());
         }
     };
-    Ok((cluster, caller_arn))
+    cluster.stand_ins = vpc.stack.iter().flat_map(vpc::stand_ins).collect();
+    Ok((cluster, vpc, caller_arn))
+}
+
+/// Those of fitout's stack, or else stand-ins for those that it will have.
+async fn subnets_of_its_own(aws: &Aws, vpc: &mut OwnVpc, wanted: &NewVpc, spec: &Spec) -> Result<Vec<Subnet>, Halt> {
+    if let Some(stack) = vpc.stack.as_ref().filter(|it| it.is_complete()) {
+        let (mut found, count) = (aws.subnets(stack.vpc_id().unwrap_or_default()).await?, stack.subnets().count());
+        found.retain(|it| stack.subnets().any(|id| *id == it.id));
+        return match found.len() {
+            seen if seen == count && seen > 0 => Ok(found),
+            _ => Err(Halt::WaitFor(Wait::Iam, format!("EC2 to show the subnets of the stack {}", stack.id))),
+        };
+    }
+    let types = BTreeSet::from_iter(spec.managed_node_groups.iter().flat_map(|it| &it.instance_types));
+    let offers =
+        types.into_iter().map(async |name| Ok::<_, CallError>((name.clone(), aws.zones_offering(name).await?)));
+    let (zones, offers) = futures::try_join!(aws.zones(), futures::future::try_join_all(offers))?;
+    let layout = Layout::choose(
+        wanted,
+        &spec.metadata.region,
+        &zones,
+        &spec.managed_node_groups,
+        &offers.into_iter().collect(),
+    )?;
+    Ok(vpc.layout.insert(layout).subnets())
+}
+
+/// The relay through which to call the Kubernetes API, if there is one that works.
+pub(crate) async fn find_relay(aws: &Aws, cluster: &Cluster, code: Option<&str>) -> Result<Option<String>, Halt> {
+    if !cluster.exists() || cluster.is_open() || !cluster.settings.private_access {
+        return Ok(None);
+    }
+    let name = relay::name_for(cluster);
+    let live = match aws.relay_function(&name).await {
+        // A caller with a route of its own needs no rights in Lambda.
+        Err(error) if error.fault == Fault::Denied => None,
+        other => other?,
+    };
+    match live.filter(|it| it.serves(cluster, code)).map(|it| it.state) {
+        Some(FunctionState::Active) => Ok(Some(name)),
+        Some(FunctionState::Failed) | None => Ok(None),
+        Some(state) => {
+            // The first call to an idle function fails, and makes Lambda attach it again.
+            let _ = aws.probe_relay(&name).await;
+            Err(Halt::WaitFor(Wait::Cluster, format!("the relay, which is {state}")))
+        }
+    }
 }
 
 pub(crate) fn wrong_account(Target { cluster, account, .. }: &Target, reached: &str) -> Option<Problem> {

@@ -41,7 +41,7 @@ pub struct Run {
     /// As in the report.
     pub was_bare: bool,
     pub next: Next,
-    /// With `Continue` from Plan, the stage to begin with.
+    /// With `Continue`, the stage to go to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<Stage>,
     pub wait_seconds: u32,

@@ -23,7 +23,7 @@ use serde_json::json;
 
 use crate::Run;
 
-/// Enough for a security group, a launch template and the node group, or for a change and its record.
+/// Enough for two security groups, a launch template and the node group, or for a change and its record.
 const MAX_ROUNDS: usize = 4;
 const RECOUNT_SECONDS: f64 = 30.0;
 

@@ -269,5 +269,5 @@ async fn is_bare(aws: &Aws, cluster: Cluster) -> Result<bool, CallError> {
         ControlPlaneStatus::Creating => Default::default(),
         _ => futures::try_join!(aws.addons(), aws.node_groups())?,
     };
-    Ok(!Inventory { cluster, addons, groups }.has_anything_of_fitouts())
+    Ok(!Inventory { cluster, vpc: Default::default(), addons, groups }.has_anything_of_fitouts())
 }

@@ -32,16 +32,16 @@ fn finish() -> [State; 5] {
 }
 
 fn cluster() -> Definition {
-    let entries = Stage::all().filter(|stage| stage.row().is_entry);
-    let entries = entries.map(|stage| rule("$.stage", json!(stage).as_str().unwrap_or_default(), stage.title()));
+    // A stage with no work is passed over, and no rule leads backwards but to Plan.
+    let onwards = |after: Option<Stage>| {
+        let to = |stage: Stage| rule("$.stage", json!(stage).as_str().unwrap_or_default(), stage.title());
+        [rule("$.next", "Finish", "Finish")].into_iter().chain(Stage::following(after).map(to))
+    };
     let mut states = vec![begin(false, "Plan")];
-    states
-        .extend(plan().until_done([rule("$.next", "Finish", "Finish")].into_iter().chain(entries).collect(), "Finish"));
+    states.extend(plan().until_done(onwards(None).collect(), "Finish"));
     for stage in Stage::all() {
         let row = stage.row();
-        // Only Plan leads to a stage that leads back to it.
-        let following =
-            Stage::all().find(|it| *it > stage && it.row().then == Then::Continue).map_or("Finish", Stage::title);
+
         let invoke = Invoke {
             name: row.title,
             comment: row.comment,
@@ -51,7 +51,7 @@ fn cluster() -> Definition {
             catch: catch("Finish"),
         };
         let plan_again = (row.then != Then::Continue).then(|| rule("$.next", "PlanAgain", "Plan"));
-        let go_on = (row.then != Then::PlanAgainOrFinish).then(|| rule("$.next", "Continue", following));
+        let go_on = onwards(Some(stage)).filter(|_| row.then != Then::PlanAgainOrFinish);
         states.extend(invoke.until_done(plan_again.into_iter().chain(go_on).collect(), "Finish"));
     }
     states.extend(finish());

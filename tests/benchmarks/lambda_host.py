@@ -21,7 +21,7 @@ MACHINE = f"arn:aws:states:us-east-1:{ACCOUNT}:stateMachine:fitout"
 # What the member template creates, for a world's `roles`.
 MEMBER_ROLES = [
     {"name": f"fitout-{work}", "path": "/fitout/"}
-    for work in ("read", "access", "roles", "service-accounts", "addons", "node-groups", "clusters", "lock", "charts")
+    for work in "read access roles service-accounts addons node-groups clusters networks lock charts".split()
 ]
 SETTINGS = {
     "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "128",
@@ -62,8 +62,8 @@ class RuntimeApi(http.server.BaseHTTPRequestHandler):
 class Function:
     """One process, started by its first invocation and then kept warm."""
 
-    def __init__(self, bootstrap, endpoint):
-        self.bootstrap, self.endpoint, self.process = bootstrap, endpoint, None
+    def __init__(self, bootstrap, endpoint, **variables):
+        self.bootstrap, self.endpoint, self.variables, self.process = bootstrap, endpoint, variables, None
         # For each invocation: how long it took, and the CPU time that the process had used by its end.
         self.seconds, self.cpu_seconds = [], []
         self.api = http.server.ThreadingHTTPServer(("127.0.0.1", 0), RuntimeApi)
@@ -74,6 +74,7 @@ class Function:
         environment = {
             **os.environ,
             **SETTINGS,
+            **self.variables,
             "AWS_ENDPOINT_URL": self.endpoint,
             "AWS_LAMBDA_FUNCTION_NAME": self.bootstrap.parent.name,
             "AWS_LAMBDA_RUNTIME_API": f"127.0.0.1:{self.api.server_port}",

@@ -143,7 +143,8 @@ def error_faults(model, operation, call):
 
 
 def faults_in(call):
-    model = model_of(call["service"])
+    is_classic = "Version=2012-06-01" in call["body"]
+    model = model_of({"elasticloadbalancing": "elb" if is_classic else "elbv2"}.get(call["service"], call["service"]))
     operation = model.operation_model(call["operation"])
     yield from faults_of(operation.input_shape, request_of(model, operation, call), "request")
     shape = operation.output_shape

@@ -1,5 +1,7 @@
 """What gets shipped: templates, the definition, the zips and the installed CLI."""
 
+import base64
+import hashlib
 import json
 import re
 import shutil
@@ -9,7 +11,7 @@ import zipfile
 
 import pytest
 import yaml
-from servers import ROOT, TARGET
+from servers import FITOUT, ROOT, TARGET
 
 
 def run(*command, **options):
@@ -39,11 +41,36 @@ def test_each_zip_is_small_and_starts_on_amazon_linux_2023():
     assert zips == set((ROOT / "dist").glob("*/bootstrap.zip")) != set()
     for path in zips:
         binary = zipfile.ZipFile(path).read("bootstrap")
-        runs_helm = path.parent.name == "fitout-workloads"
-        assert sorted(zipfile.ZipFile(path).namelist()) == ["bootstrap", "helm"][: 1 + runs_helm]
-        assert zipfile.ZipFile(path).getinfo("bootstrap").compress_size <= 8_000_000, path
+        beside = {"fitout-workloads": ["helm"], "fitout-plan": ["relay.sha256"], "fitout-control-plane": ["relay.zip"]}
+        assert sorted(zipfile.ZipFile(path).namelist()) == ["bootstrap", *beside.get(path.parent.name, [])]
+        assert zipfile.ZipFile(path).getinfo("bootstrap").compress_size <= 9_000_000, path
         assert max(int(minor) for minor in re.findall(rb"GLIBC_2\.(\d+)", binary)) <= 34, path
         assert b"simulated-caller" not in binary, "no function links the simulator"
+
+
+def test_plan_knows_the_digest_of_the_relay_that_a_run_creates():
+    plan, creator = (zipfile.ZipFile(ROOT / "dist" / it / "bootstrap.zip") for it in ("fitout-plan", "fitout-control-plane"))
+    assert plan.read("relay.sha256") == base64.b64encode(hashlib.sha256(creator.read("relay.zip")).digest())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"vpc": {"nat": {"gateway": "HighlyAvailable"}, "hostnameType": "resource-name"}},
+        {"kubernetesNetworkConfig": {"ipFamily": "IPv6"}},
+        {"privateCluster": {"enabled": True, "additionalEndpointServices": ["logs"]}},
+    ],
+)
+def test_cfn_lint_accepts_the_template_of_a_vpc(tmp_path, settings):
+    heading = {"apiVersion": "eksctl.io/v1alpha5", "kind": "ClusterConfig"}
+    spec = heading | {"metadata": {"name": "demo", "region": "eu-west-1"}} | settings
+    (tmp_path / "cluster.yaml").write_text(json.dumps(spec))
+    flags = "--create-cluster --allow no-admin --simulate --save-world world.json"
+    run(FITOUT, "apply", "cluster.yaml", *flags.split(), cwd=tmp_path)
+    template = json.loads((tmp_path / "world.json").read_text())["vpcStack"]["template"]
+    (tmp_path / "template.json").write_text(json.dumps(template))
+    # The zones are named on purpose: the template is made for one account and region.
+    assert run("cfn-lint", "-r", "eu-west-1", "-i", "W3010", "-t", tmp_path / "template.json") == ""
 
 
 @pytest.mark.parametrize("source", ["git", "path"])

@@ -40,6 +40,8 @@ pub struct Environment {
     pub routes: Arc<BTreeMap<Target, SharedHttpConnector>>,
     /// Sends Kubernetes requests through `connector` too, rather than over the cluster's own TLS.
     pub kubernetes_in_process: bool,
+    /// The SHA-256 of the relay's zip, in base64, where a run can create a relay.
+    pub relay_code: Option<String>,
     pub store: Store,
     /// Present when running as an installation.
     pub hub: Option<Hub>,

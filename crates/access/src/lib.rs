@@ -10,6 +10,7 @@ mod kinds;
 mod members;
 mod store;
 
+pub use clients::relay::Destination;
 pub use driver::{Asker, Clients, Driver, Perform};
 pub use environment::{Aws, Environment, http_client, network, retries, sdk_settings, seconds_of, timeouts, timestamp};
 pub use error::{OrCallError, if_found};

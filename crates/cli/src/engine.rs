@@ -142,6 +142,7 @@ pub async fn on_the_network(args: &AwsArgs, fallback_region: Option<String>) -> 
         connector,
         routes: Default::default(),
         kubernetes_in_process: false,
+        relay_code: None,
         store: Store::memory(),
         hub: None,
     }

@@ -28,6 +28,9 @@ use crate::{
 /// Never connected to: every request goes to the simulator in process.
 const ENDPOINT: &str = "http://127.0.0.1";
 
+/// The digest of the empty zip that a simulated relay gets.
+const SIMULATED_RELAY: &str = "47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU=";
+
 #[derive(Clone)]
 pub struct Simulation(pub Simulator);
 
@@ -74,6 +77,7 @@ impl Simulation {
             connector,
             routes: Default::default(),
             kubernetes_in_process: true,
+            relay_code: self.0.has_a_way_in().then(|| SIMULATED_RELAY.into()),
             store: Store::memory(),
             hub: None,
         }

@@ -23,7 +23,9 @@ impl State {
             .chain(self.group_and_profile_moments())
             .chain(self.capability_moments())
             .chain(self.cluster_due())
-            .chain(self.controller_moments());
+            .chain(self.controller_moments())
+            .chain(self.world.vpc_stack.iter().flat_map(|it| it.due))
+            .chain(self.function_moments());
         moments.filter(|moment| *moment > self.world.clock).min_by(f64::total_cmp)
     }
 
@@ -39,6 +41,8 @@ impl State {
         self.look_at_capabilities();
         self.notice_healed_addons();
         self.run_controllers();
+        self.look_at_functions();
+        self.look_at_stack();
     }
 
     pub fn end_update(&mut self, id: &str, failure: Option<Issue>) {

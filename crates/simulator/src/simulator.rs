@@ -17,7 +17,7 @@ use crate::{
         world::{Behaviour, InjectedFault, NodeGroup, World},
     },
     installation::{Permission, Stack},
-    services::{eks, hub::role_of, kubernetes, s3},
+    services::{eks, hub::role_of, kubernetes, lambda, s3},
     wiretap,
 };
 
@@ -86,6 +86,11 @@ impl Simulator {
     /// Why the group's nodes would not be Ready, if they booted now.
     pub fn why_not_ready(&self, group: &NodeGroup) -> Option<&'static str> {
         self.state().why_not_ready(group)
+    }
+
+    /// False for a world whose Kubernetes API answers from nowhere, so that no relay could help.
+    pub fn has_a_way_in(&self) -> bool {
+        self.state().world.cluster.kubernetes_api != "unreachable"
     }
 
     pub fn set_behaviour(&self, behaviour: Behaviour) {
@@ -169,11 +174,14 @@ impl Simulator {
 
     pub async fn handle(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Unreachable> {
         let call = decode(&request);
-        let (one_way, api) = {
-            let world = &self.state().world;
-            (world.behaviour.call_seconds / 2.0, world.cluster.kubernetes_api.clone())
+        let (one_way, is_public) = {
+            let state = self.state();
+            (
+                state.world.behaviour.call_seconds / 2.0,
+                state.has_public_endpoint() && state.world.cluster.kubernetes_api != "unreachable",
+            )
         };
-        if call.service == "kubernetes" && api == "unreachable" {
+        if call.service == "kubernetes" && !is_public {
             self.pass(30.0).await;
             return Err(Unreachable);
         }
@@ -203,12 +211,13 @@ fn decode(request: &Request<Bytes>) -> Call {
         "kubernetes" => kubernetes::decode(request),
         "eks" => eks::decode(request),
         "s3" => s3::decode(request),
+        "lambda" => lambda::decode(request),
         "cloudformation" if is_an_answer => Some("Respond".to_owned()).zip(serde_json::from_slice(request.body()).ok()),
         "states" | "events" | "logs" | "ssm" | "sqs" | "secretsmanager" | "ecr" => {
             let operation = header(request, "x-amz-target").and_then(|target| target.rsplit('.').next());
             operation.map(str::to_owned).zip(serde_json::from_slice(request.body()).ok())
         }
-        "iam" | "sts" | "ec2" | "cloudformation" => {
+        "iam" | "sts" | "ec2" | "cloudformation" | "autoscaling" | "elasticloadbalancing" => {
             let mut members = wire::unflatten(request.body());
             let mut take = |key: &str| members.as_object_mut()?.remove(key)?.as_str().map(str::to_owned);
             take("Version");
@@ -248,6 +257,10 @@ impl State {
         let mut response = match refusal {
             Err(refusal) => wire::encode(call, &Err(refusal)),
             Ok(()) if service == "s3" => self.s3(call, request),
+            Ok(()) if operation == "Invoke" => {
+                let reply = self.invoke(call, request.body(), |state, inner| state.answer(&decode(inner), inner).ok());
+                wire::encode(call, &reply)
+            }
             Ok(()) => wire::encode(call, &self.dispatch(call)),
         };
         if let Some(line) = self.trace.get_mut(line) {
@@ -322,6 +335,10 @@ impl State {
             "logs" => self.logs(call),
             "kubernetes" => self.kubernetes(call),
             "sqs" => self.sqs(call),
+            "lambda" => self.lambda(call),
+            "autoscaling" => self.autoscaling(call),
+            "elasticloadbalancing" => self.load_balancing(call),
+            "cloudformation" if call.operation != "Respond" => self.cloudformation(call),
             "secretsmanager" | "ecr" => self.secrets(call),
             "events" if call.operation != "PutEvents" => self.event_rules(call),
             "states" | "events" | "cloudformation" => self.hub_service(call),

@@ -15,7 +15,20 @@ use serde_json::json;
 
 use crate::core::{state::hash, wire::Call};
 
-const SERVICES: [&str; 9] = ["cloudformation", "ec2", "eks", "events", "iam", "logs", "ssm", "states", "sts"];
+const SERVICES: [&str; 12] = [
+    "autoscaling",
+    "cloudformation",
+    "ec2",
+    "eks",
+    "elasticloadbalancing",
+    "events",
+    "iam",
+    "lambda",
+    "logs",
+    "ssm",
+    "states",
+    "sts",
+];
 
 /// A file, with the hashes of the lines that it holds.
 type Tap = (File, HashSet<u64>);
@@ -28,7 +41,8 @@ static TAP: LazyLock<Option<Mutex<Tap>>> = LazyLock::new(|| {
 });
 
 pub fn record(call: &Call, request: &Request<Bytes>, response: &Response<Bytes>) {
-    let is_of_an_api = SERVICES.contains(&call.service.as_str()) && call.operation != "Respond";
+    let is_of_an_api =
+        SERVICES.contains(&call.service.as_str()) && !["Respond", "Invoke"].contains(&call.operation.as_str());
     let Some(tap) = TAP.as_ref().filter(|_| is_of_an_api) else { return };
     let line = json!({
         "service": call.service, "operation": call.operation, "method": request.method().as_str(),

@@ -1,43 +1,17 @@
 //! The manual says what the product does.
 
+use fitout_model::engine::stage::Stage;
 use std::collections::BTreeSet;
-
-use serde_json::Value;
 
 use crate::lab::*;
 
-/// The Task and end states that can follow `name`, through any Choice, Wait and Pass. Catchers are left out.
-fn successors(states: &Value, name: &str) -> BTreeSet<String> {
-    let state = &states[name];
-    let choices = state["Choices"].as_array().into_iter().flatten().map(|choice| &choice["Next"]);
-    let next = choices.chain([&state["Next"], &state["Default"]]).filter_map(Value::as_str);
-    next.flat_map(
-        |next| if states[next]["Type"] == "Task" { [next.to_owned()].into() } else { successors(states, next) },
-    )
-    .collect()
-}
-
 #[test]
-fn the_readme_draws_the_state_machine_as_it_is_defined() {
-    let definition: Value = serde_json::from_str(&repository_file("statemachine/cluster.asl.json")).unwrap();
-    let states = &definition["States"];
-    let id = |name: &str| name.replace([' ', '-'], "_");
-    let mut order: Vec<String> = successors(states, definition["StartAt"].as_str().unwrap()).into_iter().collect();
-    let mut chart = "```mermaid\nflowchart TD\n".to_owned();
-    let mut done = 0;
-    while let Some(name) = order.get(done).cloned() {
-        let next: Vec<String> =
-            successors(states, &name).into_iter().filter(|it| *it != name && it != "Finish").collect();
-        let arrows = match next.is_empty() {
-            true => "Finish".to_owned(),
-            false => next.iter().map(|it| id(it)).collect::<Vec<_>>().join(" & "),
-        };
-        chart += &format!("  {}[{name}] --> {arrows}\n", id(&name));
-        let unseen: Vec<String> = next.into_iter().filter(|it| !order.contains(it)).collect();
-        order.extend(unseen);
-        done += 1;
-    }
-    assert!(repository_file("README.md").contains(&(chart.clone() + "```")), "README.md should have:\n{chart}```");
+fn the_manual_lists_the_stages_as_they_are_defined() {
+    let titles = Vec::from_iter(Stage::all().map(Stage::title)).join(" → ");
+    assert!(
+        repository_file("docs/architecture.md").replace('\n', " ").contains(&titles),
+        "docs/architecture.md should have: {titles}"
+    );
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn copy(reply: &HttpResponse) -> HttpResponse {
     copy
 }
 
-/// Of a call to EKS, IAM or EC2, or of a listing of the lock. The other services are strongly consistent.
+/// Of a call to a service whose reads can be stale, or of a listing of the lock.
 enum Purpose {
     /// With what identifies it.
     Read(Vec<u8>),
@@ -105,7 +105,8 @@ fn purpose_of(request: &HttpRequest) -> Option<Purpose> {
     let (signature, body) = (request.headers().get("authorization")?, request.body().bytes()?);
     let is_read = match signature.split('/').nth(3)? {
         "eks" => request.method() == "GET" || request.uri().ends_with("/insights"),
-        "iam" | "ec2" => {
+        "lambda" if !request.uri().ends_with("/invocations") => request.method() == "GET",
+        "iam" | "ec2" | "autoscaling" | "elasticloadbalancing" | "cloudformation" => {
             ["Get", "List", "Describe"].iter().any(|verb| body.starts_with(format!("Action={verb}").as_bytes()))
         }
         "ssm" if request.headers().get("x-amz-target")?.ends_with("GetParametersByPath") => true,

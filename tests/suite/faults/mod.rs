@@ -4,6 +4,7 @@
 mod case;
 mod chaos;
 mod events;
+mod foundations;
 mod verdict;
 mod watch;
 pub mod workloads;
@@ -248,6 +249,11 @@ fn events_in_any_order_do_only_what_was_approved() {
 #[test]
 fn charts_objects_and_karpenter_come_and_go_whatever_fails() {
     for_each(seeds().filter(|seed| seed.is_multiple_of(4)), "seed of workloads", workloads::simulate);
+}
+
+#[test]
+fn a_vpc_a_private_cluster_and_its_relay_come_and_go_whatever_fails() {
+    for_each(seeds().filter(|seed| seed % 4 == 2), "seed of foundations", foundations::simulate);
 }
 
 #[test]

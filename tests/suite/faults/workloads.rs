@@ -1,13 +1,10 @@
 //! The production example from nothing to nothing, with faults all the way.
 
+use super::foundations::{draw_odds, execute_or_rerun};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{
-    assert_no_write_since, assert_succeeded,
-    chaos::{Chaos, INJECTED, Odds},
-    input,
-};
+use super::{assert_no_write_since, assert_succeeded, chaos::Chaos, input};
 use crate::{installed::Installed, lab::repository_file};
 
 pub const WORLD: &str = r#"{"secrets": {"fitout/argocd": "{\"passwordHash\": \"hunter2hunter2\"}"}}"#;
@@ -22,8 +19,7 @@ pub async fn simulate(seed: u64) {
     let mut world: Value = serde_json::from_str(WORLD).unwrap();
     world["cluster"] = json!({"kubernetesApi": rng.choice(["open", "needsAccessEntry"])});
     world["behaviour"] = json!({"helmReleases": {"argocd": rng.choice([&[][..], &["killed"]])}});
-    let [server_error, lost_reply, stale_read, twice] = [(); 4].map(|()| rng.choice([0.0, 0.02, 0.1]).unwrap());
-    let odds = Odds { server_error, lost_reply, stale_read, twice, kill: rng.f64() / 100.0, ..Odds::default() };
+    let odds = draw_odds(&mut rng);
 
     let first = repository_file("examples/production.yaml");
     let second = first.replace("1.8.2", "1.8.3").replace("name: gp3", "name: fast").replace("\"200\"", "\"300\"");
@@ -37,17 +33,7 @@ pub async fn simulate(seed: u64) {
         ("second", input(&second, json!({"prune": true})), [4, 1, 1, 1]),
         ("destroy", destroy, [0; 4]),
     ] {
-        chaos.set_odds(odds);
-        let outcome = chaos.execute(name, &job).await.outcome;
-        chaos.set_odds(Odds::default());
-        if let Err(failure) = outcome {
-            assert!(
-                [INJECTED, "HTTP 503"].iter().any(|it| failure.cause.contains(it)),
-                "no fault explains: {}",
-                failure.cause
-            );
-            assert_succeeded(chaos.execute(&format!("{name}-rerun"), &job).await, "the rerun without faults");
-        }
+        execute_or_rerun(&chaos, name, &job, odds).await;
         let (world, seen) = (chaos.world(), chaos.hub.simulator.trace().len());
         assert_eq!(lengths(&world, lists), expected, "after {name}");
         if name == "destroy" {

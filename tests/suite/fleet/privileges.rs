@@ -1,5 +1,9 @@
 //! The templates' policies against the calls that the functions make: enough for all, and nothing to spare.
 
+use crate::kinds::{
+    node_group_hardware::{EFA, SCALING},
+    vpc::{EMPTY_ACCOUNT, new_cluster},
+};
 use crate::runs::hops::GROUPS;
 use crate::runs::hops::at;
 use std::collections::BTreeSet;
@@ -177,6 +181,40 @@ async fn exercise_workloads() -> Vec<(String, Permission)> {
     [first, second].iter().flat_map(needs).collect()
 }
 
+/// The same for VPCs, the relay, Auto Mode and the rarer fields of node groups.
+async fn exercise_foundations() -> Vec<(String, Permission)> {
+    let create = |spec: &str| json!({"spec": spec, "account": MEMBER, "options": {"createCluster": true}});
+    let destroy =
+        |spec: &str| json!({"action": "destroy", "spec": spec, "account": MEMBER, "options": {"deleteCluster": true}});
+    let groups = |fields: &str| {
+        format!("managedNodeGroups: [{{name: a, {EFA}}}, {{name: b, privateNetworking: true, {fields}}}]")
+    };
+    let isolated = |fields: &str| {
+        new_cluster(&format!(
+            "privateCluster: {{enabled: true}}\n{}\n---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}}}",
+            groups(fields)
+        ))
+    };
+    let automatic = new_cluster("autoModeConfig: {enabled: true}\nkubernetesNetworkConfig: {ipFamily: IPv6}");
+    let hub = Installed::new(&format!("{EMPTY_ACCOUNT}behaviour: {{failingStacks: 1}}"), passing_all());
+    hub.execute("failed", create(&automatic)).await.outcome.unwrap_err();
+    for (run, input) in
+        [("automatic", create(&automatic)), ("gone", destroy(&automatic)), ("isolated", create(&isolated(SCALING)))]
+    {
+        hub.execute(run, input).await.outcome.unwrap();
+    }
+    hub.simulator.edit(|world| {
+        (world.functions[0].code_sha256, world.functions[0].variables, world.leaked_interfaces) =
+            (String::new(), Default::default(), 1);
+        world.load_balancers =
+            serde_json::from_value(json!([{"name": "a", "tags": {"kubernetes.io/cluster/demo": "owned"}}])).unwrap();
+    });
+    for (run, input) in [("changed", create(&isolated(""))), ("destroy", destroy(&isolated("")))] {
+        hub.execute(run, input).await.outcome.unwrap();
+    }
+    needs(&hub)
+}
+
 /// The same for a vended account, its events and a rollout.
 async fn exercise_triggers() -> Vec<(String, Permission)> {
     let hub = hub_with_blueprints("cluster: {status: absent}");
@@ -241,6 +279,7 @@ async fn every_call_is_allowed_and_every_allowed_action_is_needed() {
         exercise_versions().await,
         exercise_capabilities_and_size().await,
         exercise_workloads().await,
+        exercise_foundations().await,
         exercise_triggers().await,
         exercise_stacks().await,
     ]
@@ -269,7 +308,8 @@ async fn every_call_is_allowed_and_every_allowed_action_is_needed() {
                 .map(|other| if format!("{other}") == action { json!("none:None") } else { other.clone() })
                 .collect();
         }
-        let mut affected = needed.iter().filter(|(_, ask)| action.contains(&ask.action));
+        let mut affected =
+            needed.iter().filter(|(_, ask)| wildmatch::WildMatch::new(action.trim_matches('"')).matches(&ask.action));
         assert!(affected.any(|(caller, ask)| !named(&weakened, caller).may(ask)), "{owner} does not need {action}");
     }
 }
@@ -291,7 +331,8 @@ fn the_plan_function_can_only_read_and_lock() {
         };
         assert!(
             as_list(statement.get("Action")).iter().all(reads)
-                || statement["Resource"].as_str().unwrap().ends_with(":parameter/fitout/clusters/*"),
+                || statement["Resource"].as_str().unwrap().ends_with(":parameter/fitout/clusters/*")
+                || statement["Resource"].as_str().unwrap().ends_with(":function:fitout-*-relay-*"),
             "{statement}"
         );
     }

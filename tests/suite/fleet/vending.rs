@@ -278,3 +278,38 @@ fn a_late_event_does_nothing_to_a_vended_cluster_that_has_left() {
     lab.edit_world(|world| drop(world["cluster"]["tags"].as_object_mut().unwrap().remove("fitout:blueprint")));
     assert_ignored(trigger(&lab, &event("account-vended"), &flags), "no longer names this blueprint");
 }
+
+#[test]
+fn one_event_takes_an_empty_account_to_a_private_production_cluster_and_a_destroy_leaves_nothing() {
+    let lab = Lab::new(crate::kinds::vpc::EMPTY_ACCOUNT);
+    let flags = format!("{} --world world", VENDING.replace("vending.yaml", "vending-private.yaml"));
+    trigger(&lab, &event("account-vended"), &flags).succeeded();
+    let world = lab.world();
+    assert_eq!([&world["cluster"]["endpointPublicAccess"], &world["cluster"]["endpointPrivateAccess"]], [false, true]);
+    assert_eq!(world["vpcStack"]["subnets"][0]["route"], "nat");
+    assert_says(&world["accessEntries"].to_string(), &["AWSControlTowerExecution"]);
+    assert!(
+        world["addons"].as_array().unwrap().iter().all(|it| it["status"] == "ACTIVE") && lab.names("addons").len() == 6
+    );
+    assert_eq!(
+        (lab.names("nodeGroups"), lab.names("helmReleases")),
+        (vec!["system".into()], vec!["karpenter-crd".into(), "karpenter".into()])
+    );
+    assert!(
+        world["objects"].to_string().contains("StorageClass") && world["poolInstances"].as_array().unwrap().len() == 1
+    );
+    assert!(world["roles"].as_array().unwrap().iter().all(|it| it["permissionsBoundary"].is_string()));
+
+    let drift = trigger(&lab, &event("schedule"), "--world world").succeeded().wrote_nothing();
+    assert_eq!(
+        (drift.planned(), &drift.report["differences"], &drift.report["unchecked"]),
+        (Vec::new(), &json!([]), &json!([]))
+    );
+    let mut request = event("run-requested");
+    request["detail"] = json!({"blueprint": "private", "cluster": "main", "region": "us-east-1", "account": "111122223333", "options": {"createCluster": true}});
+    trigger(&lab, &request, "--world world").succeeded().wrote_nothing();
+    (request["id"], request["detail"]["action"], request["detail"]["options"]) =
+        (json!("destroy"), json!("destroy"), json!({"deleteCluster": true}));
+    trigger(&lab, &request, "--world world").succeeded();
+    crate::kinds::vpc::assert_nothing_is_left(&lab.world());
+}

@@ -120,3 +120,48 @@ fn ssh_is_opened_to_the_world_only_when_allowed() {
     lab.run("apply --allow ssh-open-to-the-world", &spec("")).succeeded();
     lab.apply(&spec("")).succeeded().wrote_nothing().notice("ssh-open-to-the-world");
 }
+
+#[test]
+fn identity_mappings_become_entries_where_they_mean_the_same() {
+    let spec = bare(&format!(
+        "iamIdentityMappings:
+  - {{arn: '{ACCOUNT}:role/admin', username: 'admin:{{{{SessionName}}}}', groups: [system:masters, ops]}}
+  - {{arn: '{ACCOUNT}:role/nodes', username: 'system:node:{{{{EC2PrivateDNSName}}}}', groups: [system:nodes, system:bootstrappers]}}
+  - {{arn: '{ACCOUNT}:user/dev', groups: [devs], noDuplicateARNs: true}}
+  - {{arn: '{ACCOUNT}:user/proxy', groups: [system:node-proxier]}}
+  - {{arn: '{ACCOUNT}:role/gone', groups: [devs]}}
+  - {{account: '444455556666'}}
+  - {{serviceName: emr-containers, namespace: emr}}"
+    ));
+    let roles = "roles: [{name: admin, path: /sso/}, {name: nodes, trusts: [ec2]}]";
+    let lab = Lab::new(roles);
+    let run = lab.converge(&spec);
+    let words = |it: &Value| {
+        format!(
+            "{} {} {} {}",
+            it["principalArn"].as_str().unwrap().replace(ACCOUNT, ""),
+            it["type"],
+            it["kubernetesGroups"],
+            it["policies"].as_array().unwrap().len()
+        )
+    };
+    let entries = Vec::from_iter(
+        lab.world()["accessEntries"].as_array().unwrap().iter().map(words).collect::<std::collections::BTreeSet<_>>(),
+    );
+    assert_eq!(
+        [&entries[1], &entries[2]],
+        [r#":role/sso/admin "STANDARD" ["ops"] 1"#, r#":user/dev "STANDARD" ["devs"] 0"#]
+    );
+    assert!(entries.len() == 3 && entries[0].starts_with(r#":role/nodes "EC2_LINUX""#), "{entries:?}");
+    assert_says(
+        &run.report["differences"].to_string(),
+        &["system:node-proxier", "does not exist", "whole account", "emr-containers"],
+    );
+    lab.run("apply --prune", &spec).succeeded().wrote_nothing();
+
+    let old = Lab::new(&format!("{roles}\ncluster: {{authenticationMode: CONFIG_MAP}}"))
+        .apply(&spec)
+        .succeeded()
+        .wrote_nothing();
+    assert_eq!(old.report["differences"].as_array().unwrap().len(), 7);
+}

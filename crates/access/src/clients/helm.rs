@@ -1,5 +1,6 @@
 //! The `helm` program. It is given a chart that is already here, never waits for pods, and sees no AWS credentials.
 
+use super::{kubernetes_transport::Route, loopback::Loopback};
 use std::{
     fs,
     io::{self, Read, Write},
@@ -170,18 +171,29 @@ impl Kubernetes<'_> {
     ) -> Result<String, CallError> {
         let (helm, cluster) = (&self.aws.helm, self.cluster);
         let token = self.aws.bearer_token(cluster).await?;
+        let relay = match &cluster.relay {
+            Some(name) => Some(self.aws.relay(name).await?),
+            None => None,
+        };
         let run = async {
             let home = tempfile::tempdir()?;
-            let authority = STANDARD
-                .decode(cluster.certificate_authority.as_deref().unwrap_or_default())
-                .map_err(io::Error::other)?;
-            fs::write(home.path().join("ca.crt"), authority)?;
             let mut command = helm.command(home.path())?;
-            command.envs([
-                ("HELM_KUBEAPISERVER", &*cluster.endpoint),
-                ("HELM_KUBETOKEN", &token),
-                ("HELM_KUBECAFILE", "ca.crt"),
-            ]);
+            let loopback = OptionFuture::from(relay.map(|it| Loopback::start(Route::Relayed(it), token.clone())))
+                .await
+                .transpose()?;
+            if let Some(loopback) = &loopback {
+                command.env("HELM_KUBEAPISERVER", &loopback.url);
+            } else {
+                let authority = STANDARD
+                    .decode(cluster.certificate_authority.as_deref().unwrap_or_default())
+                    .map_err(io::Error::other)?;
+                fs::write(home.path().join("ca.crt"), authority)?;
+                command.envs([
+                    ("HELM_KUBEAPISERVER", &*cluster.endpoint),
+                    ("HELM_KUBETOKEN", &token),
+                    ("HELM_KUBECAFILE", "ca.crt"),
+                ]);
+            }
             command.args(arguments).args(["--namespace", &release.namespace, &release.name]);
             if operation != "Status" {
                 // Helm waits this long for a hook, and then ends with the release marked as failed.
@@ -287,3 +299,4 @@ impl Kubernetes<'_> {
         if_found(self.delete_manifest(&secret_name(release, revision)).await).map(drop)
     }
 }
+use futures::future::OptionFuture;

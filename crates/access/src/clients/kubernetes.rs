@@ -1,5 +1,6 @@
 //! The cluster's Kubernetes API: service accounts, namespaces, and a look at what is running.
 
+use super::kubernetes_transport::Route;
 use std::{
     cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet},
@@ -239,13 +240,21 @@ impl Kubernetes<'_> {
             message,
         };
         let cut_off = || failure(Fault::Transient, "CutOff".into(), CutOff.to_string());
-        let attempt = async || match tokio::time::timeout(TIMEOUT, send(client.clone())).await {
+        // A relay says by itself when it has no route, and may first have to start.
+        let limit = if self.cluster.relay.is_some() { 5 * TIMEOUT } else { TIMEOUT };
+        let attempt = async || match tokio::time::timeout(limit, send(client.clone())).await {
             Ok(Ok(reply)) => Ok(reply),
             Ok(Err(kube::Error::Api(status))) => {
                 let (fault, code) = fault_of(operation, status.code, &status.reason, &status.message);
                 Err(failure(fault, code, shorten(&status.message, 500)))
             }
             Ok(Err(kube::Error::Service(error))) if error.is::<CutOff>() => Err(cut_off()),
+            Ok(Err(kube::Error::Service(ref error))) if let Some(error) = error.downcast_ref::<CallError>() => {
+                Err(CallError {
+                    operation: if error.is_kubernetes() { operation } else { error.operation },
+                    ..error.clone()
+                })
+            }
             Ok(Err(kube::Error::SerdeError(error))) if error.is_eof() => Err(cut_off()),
             Ok(Err(kube::Error::SerdeError(error))) => {
                 Err(missing(KUBERNETES, operation, &format!("the expected JSON: {error}")))
@@ -277,12 +286,14 @@ impl Kubernetes<'_> {
 
     async fn connect(&self) -> Result<Client, CallError> {
         let token = self.aws.bearer_token(self.cluster).await?;
-        let connector = match self.aws.kubernetes_in_process {
-            true => Ok(self.aws.connector.clone()),
-            false => kubernetes_transport::connector_for(self.cluster, &self.aws.connector),
-        };
+        if let Some(name) = &self.cluster.relay {
+            return Ok(kubernetes_transport::client(Route::Relayed(self.aws.relay(name).await?), token));
+        }
+        let has_tls = self.cluster.endpoint.starts_with("https:") && !self.aws.kubernetes_in_process;
+        let authority = self.cluster.certificate_authority.as_deref().filter(|_| has_tls);
+        let connector = authority.map_or(Ok(self.aws.connector.clone()), kubernetes_transport::connector_trusting);
         let client =
-            connector.map(|connector| kubernetes_transport::client(connector, self.cluster.endpoint.clone(), token));
+            connector.map(|it| kubernetes_transport::client(Route::Direct(it, self.cluster.endpoint.clone()), token));
         client.map_err(|error| CallError { fault: Fault::Unreachable, ..unsendable(KUBERNETES, "Connect", &*error) })
     }
 }

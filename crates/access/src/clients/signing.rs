@@ -1,10 +1,12 @@
 //! Signature Version 4, for the requests that no SDK client makes.
 
+use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, error::CredentialsError};
 use aws_sigv4::{
     http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign},
     sign::v4::SigningParams,
 };
+use aws_smithy_async::time::SharedTimeSource;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use fitout_model::base::{
     call::{CallError, Fault},
@@ -12,7 +14,7 @@ use fitout_model::base::{
 };
 
 use crate::{
-    environment::{Aws, now},
+    environment::Aws,
     error::{causes, no_credentials},
 };
 
@@ -24,25 +26,26 @@ pub(crate) fn unsendable(
     CallError { service, operation, fault: Fault::Rejected, code: "InvalidRequest".into(), message: causes(error) }
 }
 
-impl Aws {
-    pub(crate) async fn sign(
+#[derive(Clone, Debug)]
+pub(crate) struct Signer {
+    credentials: Credentials,
+    region: String,
+    clock: SharedTimeSource,
+}
+
+impl Signer {
+    pub fn sign(
         &self,
         request: &mut http::Request<String>,
         (service, operation): (&'static str, &'static str),
         settings: SigningSettings,
     ) -> Result<(), CallError> {
-        let load = async || match self.config.credentials_provider() {
-            Some(provider) => provider.provide_credentials().await,
-            None => Err(CredentialsError::not_loaded("no credentials are configured")),
-        };
-        let credentials =
-            self.credentials.get_or_try_init(load).await.map_err(|error| no_credentials(service, operation, &error))?;
-        let identity = credentials.clone().into();
+        let identity = self.credentials.clone().into();
         let parameters = SigningParams::builder()
             .identity(&identity)
             .region(&self.region)
             .name(service)
-            .time(now(&self.config))
+            .time(self.clock.now())
             .settings(settings)
             .build()
             .map_err(|error| unsendable(service, operation, &error))?;
@@ -53,6 +56,22 @@ impl Aws {
             .map_err(|error| unsendable(service, operation, &error))?;
         signature.into_parts().0.apply_to_request_http1x(request);
         Ok(())
+    }
+}
+
+impl Aws {
+    pub(crate) async fn signer(&self, (service, operation): (&'static str, &'static str)) -> Result<Signer, CallError> {
+        let load = async || match self.config.credentials_provider() {
+            Some(provider) => provider.provide_credentials().await,
+            None => Err(CredentialsError::not_loaded("no credentials are configured")),
+        };
+        let credentials =
+            self.credentials.get_or_try_init(load).await.map_err(|error| no_credentials(service, operation, &error))?;
+        Ok(Signer {
+            credentials: credentials.clone(),
+            region: self.region.clone(),
+            clock: self.config.time_source().unwrap_or_default(),
+        })
     }
 
     /// An EKS bearer token: a presigned GetCallerIdentity that the cluster, not fitout, sends to STS.
@@ -69,7 +88,7 @@ impl Aws {
         settings.signature_location = SignatureLocation::QueryParams;
         // The cluster requires this to be present, and honours the token for 15 minutes whatever it says.
         settings.expires_in = Some(std::time::Duration::from_secs(60));
-        self.sign(&mut request, CALL, settings).await?;
+        self.signer(CALL).await?.sign(&mut request, CALL, settings)?;
         Ok(format!("k8s-aws-v1.{}", URL_SAFE_NO_PAD.encode(request.uri().to_string())))
     }
 }

@@ -1,11 +1,12 @@
 //! Signed requests to the services of which fitout needs too little to be worth compiling their SDKs.
 
-use aws_smithy_runtime_api::client::{http::HttpConnector, orchestrator::HttpRequest};
+use super::{kubernetes_transport::exchange, signing::Signer, xml::Element};
 use aws_smithy_types::body::SdkBody;
 use aws_types::service_config::ServiceConfigKey;
 use fitout_model::base::{
     arn::Partition,
     call::{CallError, Fault},
+    text::TextMap,
 };
 use http_body_util::BodyExt;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -19,7 +20,7 @@ use crate::{
 
 pub(crate) const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded");
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Service {
     /// In host names, signatures and IAM's actions.
     pub name: &'static str,
@@ -85,27 +86,36 @@ impl Aws {
         headers: &[(&str, &str)],
         body: String,
     ) -> Result<(u16, String), CallError> {
-        let request = http::Request::post(self.endpoint(service)).header("content-length", body.len());
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let mut request = request.body(body).map_err(|error| unsendable(service.name, operation, &error))?;
-        self.sign(&mut request, (service.name, operation), Default::default()).await?;
-        let request = HttpRequest::try_from(request.map(SdkBody::from))
-            .map_err(|error| unsendable(service.name, operation, &error))?;
-        let exchange = async {
-            let response = self.connector.call(request).await.map_err(|error| causes(&error))?;
-            let status = response.status().as_u16();
-            let body = response.into_body().collect().await.map_err(|error| error.to_string())?;
-            Ok((status, String::from_utf8_lossy(&body.to_bytes()).into_owned()))
+        let reply = self.line_to(service, operation).await?.send(operation, ("POST", ""), headers, body).await?;
+        Ok((reply.status().as_u16(), reply.into_body()))
+    }
+
+    /// A call of the query protocol.
+    pub(crate) async fn query(
+        &self,
+        (service, version): (Service, &str),
+        action: &'static str,
+        parameters: TextMap,
+    ) -> Result<Element, CallError> {
+        let form = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs([("Action", action), ("Version", version)])
+            .extend_pairs(parameters)
+            .finish();
+        let send = async || {
+            let (status, body) = self.post(service, action, &[FORM], form.clone()).await?;
+            if status >= 300 {
+                return Err(query_failure(service, action, status, &body));
+            }
+            let root: Option<Element> =
+                quick_xml::de::from_str(&body).ok().filter(|_| has_root(&body, &format!("{action}Response")));
+            root.ok_or_else(|| missing(service.name, action, "the expected XML"))
         };
-        let outcome =
-            tokio::time::timeout(ATTEMPT_TIMEOUT, exchange).await.unwrap_or_else(|_| Err("timed out".to_owned()));
-        outcome.map_err(|message| CallError {
-            service: service.name,
-            operation,
-            fault: Fault::Unreachable,
-            code: "NoReply".into(),
-            message,
-        })
+        super::retry::with_jitter(|error, _| error.is_transient(), send).await
+    }
+
+    pub(crate) async fn line_to(&self, service: Service, operation: &'static str) -> Result<Line, CallError> {
+        let signer = self.signer((service.name, operation)).await?;
+        Ok(Line { service, endpoint: self.endpoint(service), signer, connector: self.connector.clone() })
     }
 
     /// In the SDK's order: an endpoint set in code, then `AWS_ENDPOINT_URL_SERVICE` or the profile, then `AWS_ENDPOINT_URL`.
@@ -128,3 +138,57 @@ impl Aws {
         format!("{}/", endpoint.trim_end_matches('/'))
     }
 }
+
+/// All that it takes to call one service. Unlike [`Aws`], it can be sent to another task.
+#[derive(Clone, Debug)]
+pub(crate) struct Line {
+    service: Service,
+    endpoint: String,
+    signer: Signer,
+    connector: SharedHttpConnector,
+}
+
+impl Line {
+    /// One attempt. The path has no leading slash.
+    pub async fn send(
+        &self,
+        operation: &'static str,
+        (method, path): (&str, &str),
+        headers: &[(&str, &str)],
+        body: String,
+    ) -> Result<http::Response<String>, CallError> {
+        let service = self.service.name;
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.endpoint))
+            .header("content-length", body.len());
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let mut request = request.body(body).map_err(|error| unsendable(service, operation, &error))?;
+        self.signer.sign(&mut request, (service, operation), Default::default())?;
+        let outcome =
+            tokio::time::timeout(ATTEMPT_TIMEOUT, exchange(&self.connector, request.map(SdkBody::from))).await;
+        match outcome.unwrap_or_else(|_| Err("timed out".into())) {
+            Ok(reply) => Ok(reply.map(|body| String::from_utf8_lossy(&body).into_owned())),
+            Err(error) => Err(CallError {
+                service,
+                operation,
+                fault: Fault::Unreachable,
+                code: "NoReply".into(),
+                message: causes(&*error),
+            }),
+        }
+    }
+}
+
+pub(crate) fn has_root(xml: &str, name: &str) -> bool {
+    let mut reader = quick_xml::Reader::from_str(xml);
+    loop {
+        match reader.read_event() {
+            Ok(Event::Start(root) | Event::Empty(root)) => return root.local_name().as_ref() == name,
+            Ok(Event::Eof) | Err(_) => return false,
+            Ok(_) => {}
+        }
+    }
+}
+use aws_smithy_runtime_api::client::http::SharedHttpConnector;
+use quick_xml::events::Event;

@@ -12,9 +12,11 @@ mod network;
 mod node_group;
 mod object;
 mod oidc_provider;
+mod relay;
 mod release;
 mod role;
 mod upgrade;
+mod vpc;
 
 use fitout_model::{
     base::{call::CallError, kind::Kind},
@@ -33,12 +35,14 @@ use fitout_model::{
         fargate::{AwaitedProfile, ProfileRemoval},
         karpenter::{DesiredQueue, DiscoveryTag, QueueRemoval},
         manifest::{DesiredManifest, ManifestRemoval},
-        node_group::{AwaitedGroup, Ec2Removal, GroupHop, GroupRemoval},
+        node_group::{AwaitedGroup, DesiredScalingGroup, Ec2Removal, GroupHop, GroupRemoval},
         object::{DesiredObject, ObjectRemoval},
         oidc_provider::{DesiredProvider, ProviderRemoval},
+        relay::{DesiredRelay, RelayRemoval},
         release::{DesiredRelease, ReleaseRemoval},
         role::{DesiredRole, RoleRemoval},
         upgrade::ClusterHop,
+        vpc::{DesiredVpc, VpcRemoval},
     },
 };
 use futures::{FutureExt, future::try_join_all};
@@ -70,6 +74,9 @@ pub async fn drive<W: Work>(task: &Task, work: W) -> W::Output {
         }
         Kind::Object => either::<DesiredManifest, ManifestRemoval, W>(task, work).await,
         Kind::HelmRelease => either::<DesiredRelease, ReleaseRemoval, W>(task, work).await,
+        Kind::Vpc => either::<DesiredVpc, VpcRemoval, W>(task, work).await,
+        Kind::Relay => either::<DesiredRelay, RelayRemoval, W>(task, work).await,
+        Kind::ScalingGroup => Box::pin(work.on::<DesiredScalingGroup>()).await,
         Kind::Queue => either::<DesiredQueue, QueueRemoval, W>(task, work).await,
         Kind::DiscoveryTag => Box::pin(work.on::<DiscoveryTag>()).await,
         Kind::ServiceAccount | Kind::EniConfig => either::<DesiredObject, ObjectRemoval, W>(task, work).await,
@@ -78,7 +85,9 @@ pub async fn drive<W: Work>(task: &Task, work: W) -> W::Output {
         Kind::FargateProfile => either::<AwaitedProfile, ProfileRemoval, W>(task, work).await,
         Kind::Capability => either::<AwaitedCapability, CapabilityRemoval, W>(task, work).await,
         // A node group's task creates these.
-        Kind::LaunchTemplate | Kind::KeyPair | Kind::SecurityGroup => Box::pin(work.on::<Ec2Removal>()).await,
+        Kind::LaunchTemplate | Kind::KeyPair | Kind::SecurityGroup | Kind::PlacementGroup => {
+            Box::pin(work.on::<Ec2Removal>()).await
+        }
     }
 }
 
@@ -116,6 +125,8 @@ pub async fn answer_open_questions(
         manifests,
         releases,
         karpenter,
+        vpc,
+        relay,
     } = lookups;
     let answers = [
         addon::answer(asker, addons).boxed_local(),
@@ -133,6 +144,8 @@ pub async fn answer_open_questions(
         manifest::answer(asker, manifests).boxed_local(),
         release::answer(asker, releases).boxed_local(),
         karpenter::answer(asker, karpenter).boxed_local(),
+        vpc::answer(asker, vpc).boxed_local(),
+        relay::answer(asker, relay).boxed_local(),
     ];
     Ok(try_join_all(answers).await?.into_iter().sum())
 }

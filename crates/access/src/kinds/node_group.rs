@@ -8,8 +8,9 @@ use fitout_model::{
         questions::Answer,
     },
     kinds::node_group::{
-        AwaitedGroup, DesiredGroup, DesiredTemplate, DrainStep, Ec2Removal, GroupHop, GroupReads, GroupRemains,
-        GroupRemoval, GroupStep, GroupView, LaunchView, LiveGroup, Template, TemplateVersion,
+        AwaitedGroup, DesiredGroup, DesiredScalingGroup, DesiredTemplate, DrainStep, Ec2Kind, Ec2Removal, GroupHop,
+        GroupReads, GroupRemains, GroupRemoval, GroupStep, GroupView, LaunchView, LiveGroup, LiveScalingGroup,
+        ScalingStep, Template, TemplateVersion,
     },
 };
 
@@ -24,6 +25,9 @@ pub(super) async fn answer(asker: Asker<'_>, reads: &mut GroupReads) -> Result<u
         tagged_in_ec2: async |kind| aws.tagged_in_ec2(*kind).await.map(Some),
         instances: async |()| aws.instances().await.map(Some),
         key_pairs: async |name| aws.key_pair(name).await,
+        placement_groups: async |name| Ok(aws.is_in_ec2(Ec2Kind::PlacementGroup, name).await?.then_some(())),
+        scaling_groups: async |name| aws.scaling_group(name).await,
+        offered: async |hardware| aws.instance_types_with(hardware).await.map(Some),
         security_groups: async |name| aws.security_group(&cluster.vpc_id, name).await,
         instance_types: async |name| aws.instance_kind(name).await,
         zones_offering: async |name| aws.zones_offering(name).await.map(Some),
@@ -123,6 +127,10 @@ async fn observe_launch(aws: &Aws, template: &DesiredTemplate) -> Result<LaunchV
     if let Some(group) = &template.ssh_group {
         view.ssh_group = aws.security_group(&group.vpc, &group.name).await?;
     }
+    if let Some(efa) = &template.efa {
+        view.efa_group = aws.security_group(&efa.vpc, &efa.name).await?;
+        view.has_placement_group = aws.is_in_ec2(Ec2Kind::PlacementGroup, &efa.name).await?;
+    }
     Ok(view)
 }
 
@@ -171,7 +179,18 @@ impl Perform for GroupStep {
             Self::Drain(DrainStep::Uncordon { nodes, .. }) => aws.kubernetes(cluster).cordon(nodes, false).await?,
             Self::Drain(DrainStep::Evict { pods, .. }) => aws.kubernetes(cluster).evict(pods).await?,
             Self::ImportKey { key, tags } => aws.import_key(key, tags).await?,
-            Self::CreateSshGroup { group, tags } => aws.create_ssh_group(group, tags).await?,
+            Self::CreateSshGroup { group, tags } => {
+                aws.create_security_group(&group.name, &group.vpc, "SSH to a node group", tags).await?
+            }
+            Self::CreateEfaGroup { efa, tags } => {
+                aws.create_security_group(&efa.name, &efa.vpc, "EFA within a node group", tags).await?
+            }
+            Self::OpenEfa { group_id, is_outbound } => {
+                let action =
+                    if *is_outbound { "AuthorizeSecurityGroupEgress" } else { "AuthorizeSecurityGroupIngress" };
+                aws.write_rule(action, group_id, None, group_id).await?
+            }
+            Self::CreatePlacementGroup { name, tags } => aws.create_placement_group(name, tags).await?,
             Self::OpenSsh { group_id, sources } => aws.open_ssh(group_id, sources).await?,
             Self::WriteTemplate { name, description, data, tags, is_new } => {
                 aws.write_template(name, description, data, is_new.then_some(tags), token).await?
@@ -182,6 +201,26 @@ impl Perform for GroupStep {
             Self::RollNodeGroup(roll) => return aws.roll_node_group(roll, token).await.map(Some),
             Self::DeleteNodeGroup(name) => aws.delete_node_group(name).await?,
             Self::DeleteInEc2 { kind, id } => aws.delete_in_ec2(*kind, id).await?,
+        }
+        Ok(None)
+    }
+}
+
+impl Driver for DesiredScalingGroup {
+    async fn observe(&self, aws: &Aws, _: &Clients<'_>, situation: &Situation<'_>) -> Answer<LiveScalingGroup> {
+        match aws.node_group(&situation.id.name).await?.and_then(|it| it.scaling_group) {
+            Some(name) => aws.scaling_group(&name).await,
+            None => Ok(None),
+        }
+    }
+}
+
+impl Perform for ScalingStep {
+    async fn perform(&self, _: &str, aws: &Aws, _: &Cluster) -> Answer<String> {
+        match self {
+            Self::Tag(name, retag) => aws.tag_scaling_group(name, retag).await?,
+            Self::Suspend(name, processes) => aws.switch_processes("SuspendProcesses", name, processes).await?,
+            Self::Resume(name, processes) => aws.switch_processes("ResumeProcesses", name, processes).await?,
         }
         Ok(None)
     }

@@ -57,6 +57,11 @@ impl CallError {
         self.code == FORBIDDEN
     }
 
+    /// Nothing answered at the cluster's endpoint.
+    pub fn lacks_a_route(&self) -> bool {
+        self.is_kubernetes() && self.fault == Fault::Unreachable && self.code != SKIPPED
+    }
+
     /// The account's allowance of calls is used up, which many runs at once can keep it for minutes.
     pub fn is_throttling(&self) -> bool {
         self.fault == Fault::Transient && THROTTLING.iter().any(|fragment| self.code.contains(fragment))
@@ -113,11 +118,19 @@ Fault::NotFound | Fault::Conflict | Fault::Rejected => {
     }
 }
 
-fn how_to_reach(cluster: &Cluster) -> String {
+pub fn how_to_reach(cluster: &Cluster) -> String {
+    if let Some(relay) = &cluster.relay {
+        return format!(
+            "The relay {relay} has no route to the endpoint. Let port 443 through the network ACLs of the cluster's subnets, and let the VPC resolve the endpoint's name."
+        );
+    }
     let from_inside = "run fitout from the cluster's VPC, with port 443 open to it in the cluster security group";
     match &cluster.public_cidrs {
         None => {
-            format!("The endpoint {} is private: {from_inside}, or turn on public endpoint access.", cluster.endpoint)
+            format!(
+                "The endpoint {} is private: {from_inside}; or run it through an installation, which puts a relay in the VPC; or turn on public endpoint access.",
+                cluster.endpoint
+            )
         }
         Some(cidrs) => format!(
             "Open a route to {} and add fitout's address to the cluster's publicAccessCidrs (now {}), or {from_inside}.",

@@ -1,5 +1,7 @@
 //! The cluster that a run is about, as EKS shows it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
@@ -44,6 +46,12 @@ pub struct Cluster {
     /// Unix seconds. It tells a cluster from an earlier one of the same name.
     #[serde(default)]
     pub created_at: Option<i64>,
+    /// The function through which its Kubernetes API is called.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relay: Option<String>,
+    /// By id, what a plan called each part of its VPC before that existed.
+    #[serde(default, skip_serializing_if = "TextMap::is_empty")]
+    pub stand_ins: TextMap,
     #[serde(skip)]
     pub issues: Vec<Issue>,
     #[serde(skip)]
@@ -62,6 +70,16 @@ pub struct Settings {
     pub support_type: Option<String>,
     pub security_groups: Vec<String>,
     pub zonal_shift: bool,
+    pub auto_mode: AutoMode,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AutoMode {
+    pub enabled: bool,
+    /// The built-in ones.
+    pub node_pools: BTreeSet<String>,
+    pub node_role: Option<RoleArn>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
@@ -121,6 +139,11 @@ impl Cluster {
         [&self.endpoint, self.issuer_host_and_path(), authority, group, cidr]
     }
 
+    /// Whether its endpoint answers from anywhere.
+    pub fn is_open(&self) -> bool {
+        self.public_cidrs.iter().flatten().any(|range| range == ANYWHERE)
+    }
+
     pub fn exists(&self) -> bool {
         self.status != ControlPlaneStatus::Absent
     }
@@ -147,3 +170,5 @@ impl Cluster {
         }
     }
 }
+
+pub const ANYWHERE: &str = "0.0.0.0/0";

@@ -123,6 +123,8 @@ codes! {
         HoldsData = "holds-data",
         ChartUnavailable = "chart-unavailable",
         HelmMissing = "helm-missing",
+        PublicImage = "public-image",
+        AutoModeOff = "auto-mode-off",
     }
     Failure {
         AccessDenied = "access-denied",
@@ -137,6 +139,8 @@ codes! {
         NodeGroupUpdateFailed = "node-group-update-failed",
         DrainBlocked = "drain-blocked",
         ClusterFailed = "cluster-failed",
+        VpcFailed = "vpc-failed",
+        RelayFailed = "relay-failed",
         CapabilityFailed = "capability-failed",
         ChartFailed = "chart-failed",
         WorkloadFailed = "workload-failed",
@@ -196,6 +200,9 @@ codes! {
         ClusterGroupMissing = "cluster-group-missing",
         Assumed = "assumed",
         NotRendered = "not-rendered",
+        BilledHourly = "billed-hourly",
+        DevicePluginMissing = "device-plugin-missing",
+        TypesSelected = "types-selected",
     }
 }
 

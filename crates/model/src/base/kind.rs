@@ -28,6 +28,11 @@ pub enum Kind {
     HelmRelease,
     Queue,
     DiscoveryTag,
+    #[serde(rename = "VPC")]
+    Vpc,
+    Relay,
+    PlacementGroup,
+    ScalingGroup,
 }
 
 impl Kind {
@@ -51,6 +56,10 @@ impl Kind {
             Self::LogGroup => ("log group", Wait::Iam, MemberRole::Clusters),
             Self::Object => ("object", Wait::Workload, MemberRole::ServiceAccounts),
             Self::HelmRelease => ("release", Wait::Workload, MemberRole::ServiceAccounts),
+            Self::Vpc => ("VPC", Wait::Cluster, MemberRole::Networks),
+            Self::Relay => ("relay", Wait::Cluster, MemberRole::Networks),
+            Self::PlacementGroup => ("placement group", Wait::Iam, MemberRole::NodeGroups),
+            Self::ScalingGroup => ("Auto Scaling group", Wait::Iam, MemberRole::NodeGroups),
             Self::Queue => ("queue", Wait::Iam, MemberRole::Roles),
             Self::DiscoveryTag => ("discovery tag", Wait::Iam, MemberRole::NodeGroups),
         }

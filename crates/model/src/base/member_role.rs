@@ -17,6 +17,8 @@ pub enum MemberRole {
     Addons,
     NodeGroups,
     Clusters,
+    /// Creates and deletes VPCs and relays.
+    Networks,
     /// Reads charts, their secret values and Karpenter's instances.
     Charts,
     /// Writes the lock, and the note of the last run, in Parameter Store.

@@ -8,6 +8,9 @@ use sha2::{Digest, Sha256};
 /// The annotation that gives a service account its IRSA role.
 pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 
+/// The entry for which the relay's function, role and security group are made.
+pub const RELAY: &str = "relay";
+
 /// A Kubernetes object's namespace and name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ObjectName {

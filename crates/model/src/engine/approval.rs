@@ -111,15 +111,22 @@ impl Approval {
     }
 
     pub fn covers(&self, id: &TaskId, change: &Change, cluster: &Cluster) -> bool {
-        let has = |fingerprint: String| self.changes.get(&key(id)).is_some_and(|all| all.contains(&fingerprint));
-        let as_foreseen = |text: String| {
+        let of_the_vpc =
+            |text: String| cluster.stand_ins.iter().fold(text, |text, (real, stand_in)| text.replace(real, stand_in));
+        let of_eks = |text: String| {
             let foreseen = cluster.with_stand_ins();
             let pairs = cluster.chosen_by_eks().into_iter().zip(foreseen.chosen_by_eks());
             pairs.filter(|(real, _)| !real.is_empty()).fold(text, |text, (real, stand_in)| text.replace(real, stand_in))
         };
+        let has =
+            |key: String, fingerprint: String| self.changes.get(&key).is_some_and(|all| all.contains(&fingerprint));
+        let was_foreseen = || {
+            has(key(id), fingerprint(change, of_eks))
+                || has(of_the_vpc(key(id)), fingerprint(change, |it| of_the_vpc(of_eks(it))))
+        };
         self.unread.contains(&key(id))
-            || has(fingerprint(change, |it| it))
-            || (self.cluster_created_at.is_none() && has(fingerprint(change, as_foreseen)))
+            || has(key(id), fingerprint(change, |it| it))
+            || (self.cluster_created_at.is_none() && was_foreseen())
     }
 
     /// Why it is no approval of a run of `request`, which is a digest, on this cluster.

@@ -43,6 +43,19 @@ impl<S> Decision<S> {
         if steps.is_empty() { Self::Ready } else { Self::Act(steps) }
     }
 
+    /// For a resource that has another as a part.
+    pub fn map<T>(self, wrap: impl Fn(S) -> T) -> Decision<T> {
+        match self {
+            Self::Act(steps) => Decision::Act(steps.into_iter().map(wrap).collect()),
+            Self::Wait(detail) => Decision::Wait(detail),
+            Self::Sleep { until, detail } => Decision::Sleep { until, detail },
+            Self::Installed(detail) => Decision::Installed(detail),
+            Self::Pending(detail) => Decision::Pending(detail),
+            Self::Ready => Decision::Ready,
+            Self::Fail(problem) => Decision::Fail(problem),
+        }
+    }
+
     pub fn steps(&self) -> &[S] {
         if let Self::Act(steps) = self { steps } else { &[] }
     }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::base::{
     arn::RoleArn,
-    call::CallError,
+    call::{CallError, Fault},
     change::Change,
     cluster::Cluster,
     code::Code,
@@ -45,6 +45,8 @@ pub struct Actor<'a> {
     pub has_upgraded: bool,
     /// What it is held to.
     pub approval: Option<&'a Approval>,
+    /// The digest of the relay's code, if the run could create one.
+    pub relay_code: Option<&'a str>,
 }
 
 impl<'a> Actor<'a> {
@@ -288,6 +290,15 @@ impl<'a> Draft<'a> {
 
     pub fn may_request_access(&self) -> bool {
         !self.actor.has_asked_for_access && self.cluster.accepts_access_entries && !self.skips_kubernetes()
+    }
+
+    /// Whether the run can get past this failure of the Kubernetes API, with an access entry or a relay.
+    pub fn can_get_past(&self, error: &CallError) -> bool {
+        let cluster = self.cluster;
+        let may_get_a_relay =
+            self.actor.relay_code.is_some() && cluster.settings.private_access && cluster.relay.is_none();
+        (error.lacks_a_route() && may_get_a_relay)
+            || (error.fault == Fault::Denied && !error.is_forbidden() && self.may_request_access())
     }
 
     pub fn needs_api_for(&mut self, task: TaskId, error: Option<&'a CallError>, role_at_stake: Option<&str>) {

@@ -78,7 +78,10 @@ pub fn after_error<R: Resource>(
     // retries of Terraform's provider rely on too.
     let is_busy = error.fault == Fault::Conflict
         || error.says(&["not in active"])
-        || (effects.removes && (error.fault == Fault::NotFound || error.code == "DependencyViolation"));
+        || (effects.removes
+            && (error.fault == Fault::NotFound
+                || error.code == "DependencyViolation"
+                || error.code.ends_with(".InUse")));
     match R::on_error(step, error, memory) {
         Some(Diagnosis::Detour(why)) => Decision::Wait(why.into()),
         _ if is_busy => retry(),

@@ -13,7 +13,7 @@ use super::{
     pace::poll_interval,
     plan::{Action, Need, Plan, Until},
     progress::{Progress, State, TaskProgress},
-    stage::{Ends, Stage, Then, Urgency},
+    stage::{Ends, Stage, Urgency},
 };
 use crate::base::{code::Code, kind::TaskId, problem::Notice};
 
@@ -73,13 +73,9 @@ impl<'a> Schedule<'a> {
         self.plan.tasks.iter().enumerate().all(|(index, task)| task.stage != stage || self.state(index) == State::Ready)
     }
 
-    /// Where a run goes from Plan: to a stage that leads back to it, if one has work, or else to the main chain.
-    pub fn first_stage(&self) -> Option<Stage> {
-        let has_work = |stage: &Stage| match stage.row().then {
-            Then::Continue => stage.removes() == self.plan.options.destroy,
-            Then::PlanAgainOrContinue | Then::PlanAgainOrFinish => !self.runnable(*stage).is_empty(),
-        };
-        Stage::all().filter(|stage| stage.row().is_entry && !self.is_finished()).find(has_work)
+    /// The next stage that has work, from Plan or else `after` a stage.
+    pub fn next_stage(&self, after: Option<Stage>) -> Option<Stage> {
+        Stage::following(after).find(|stage| !self.runnable(*stage).is_empty())
     }
 
     /// What a task takes into a pass. Time in which it could not have moved does not count against its deadline.

@@ -20,8 +20,7 @@ pub struct StageRow {
     /// The earlier stages whose unfinished tasks it takes on.
     pub also_serves: &'static [Stage],
     pub then: Then,
-    /// Whether a run can come here straight from Plan.
-    pub is_entry: bool,
+
     /// Whether its tasks delete.
     pub removes: bool,
 }
@@ -68,6 +67,11 @@ impl Stage {
     /// In the order of a run.
     pub fn all() -> impl Iterator<Item = Self> + Clone {
         Self::VARIANTS.iter().copied()
+    }
+
+    /// Those that a run can go to from Plan, or else `after` a stage.
+    pub fn following(after: Option<Self>) -> impl Iterator<Item = Self> {
+        Self::all().filter(move |it| after.is_none_or(|after| *it > after && it.row().then == Then::Continue))
     }
 
     pub fn title(self) -> &'static str {

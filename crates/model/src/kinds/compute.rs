@@ -11,6 +11,8 @@ pub struct Compute<'a> {
     pub nodes: Nodes<'a>,
     pub fargate: Coverage<'a>,
     pub auto_mode: bool,
+    /// Whether the run is to delete a control plane of fitout's, and Auto Mode's instances with it.
+    pub is_going: bool,
 }
 
 impl<'a> Compute<'a> {
@@ -31,7 +33,7 @@ impl<'a> Compute<'a> {
             (self.nodes.has_others_than(pools) && !self.auto_mode)
                 .then(|| "instances outside any node group".to_owned()),
             self.fargate.has_foreign.then(|| "Fargate".to_owned()),
-            self.auto_mode.then(|| "Auto Mode".to_owned()),
+            (self.auto_mode && !self.is_going).then(|| "Auto Mode".to_owned()),
         ];
         Some(comma_list(kinds.into_iter().flatten())).filter(|words| !words.is_empty())
     }

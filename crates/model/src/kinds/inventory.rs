@@ -9,12 +9,13 @@ use crate::{
         status::{Status, health_issue},
     },
     engine::plan::Unhealthy,
-    kinds::{addon::LiveAddon, node_group::LiveGroup},
+    kinds::{addon::LiveAddon, node_group::LiveGroup, vpc::OwnVpc},
 };
 
 #[derive(Debug)]
 pub struct Inventory {
     pub cluster: Cluster,
+    pub vpc: OwnVpc,
     pub addons: BTreeMap<String, LiveAddon>,
     pub groups: BTreeMap<String, LiveGroup>,
 }

@@ -33,6 +33,10 @@ pub mod release;
 pub mod karpenter;
 
 pub mod apps;
+pub mod vpc;
+
+pub mod relay;
+
 pub mod cluster;
 pub mod upgrade;
 
@@ -62,7 +66,10 @@ use self::{
     workload::{Aftermath, Workloads},
 };
 use crate::{
-    base::{code::Code, problem::Problem, secret::Secrets, text::TextMap, version::Version},
+    base::{
+        change::Change, cluster::Cluster, code::Code, policy::Preset, problem::Problem, secret::Secrets, text::TextMap,
+        version::Version,
+    },
     engine::{
         approval::Resolved,
         draft::{Actor, Draft},
@@ -77,8 +84,10 @@ use crate::{
         karpenter::KarpenterReads,
         manifest::ManifestReads,
         node_group::{LiveGroup, minor},
+        relay::{RelayReads, Relays},
         release::{LocalCharts, ReleaseReads, Releases},
         upgrade::{Itinerary, Route, UpgradeInputs, UpgradeReads},
+        vpc::{Residents, VpcPlanner, VpcReads},
     },
 };
 
@@ -100,6 +109,8 @@ reads! {
         pub manifests: ManifestReads,
         pub releases: ReleaseReads,
         pub karpenter: KarpenterReads,
+        pub vpc: VpcReads,
+        pub relay: RelayReads,
     }
 }
 
@@ -117,13 +128,25 @@ pub struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    fn compute(self, groups: &'a BTreeMap<String, LiveGroup>) -> Compute<'a> {
+    fn compute(self, groups: &'a BTreeMap<String, LiveGroup>, auto_mode: bool) -> Compute<'a> {
         let Self { spec, options, inventory: Inventory { cluster, .. }, lookups, .. } = self;
         Compute {
             nodes: Nodes::survey(cluster, groups, &lookups.groups),
             fargate: Coverage::survey(cluster, &spec.fargate_profiles, &lookups.profiles, options.prune),
-            auto_mode: cluster.auto_mode,
+            auto_mode,
+            is_going: options.delete_cluster && cluster.owner().created(&cluster.tags),
         }
+    }
+
+    fn relays<'p>(self, roles: &'p Roles<'a>, afterwards: &'p Cluster) -> Relays<'p, 'a> {
+        let is_in_a_new_vpc = self.inventory.vpc.layout.is_some();
+        Relays { roles, seen: &self.lookups.relay, network: &self.lookups.network, afterwards, is_in_a_new_vpc }
+    }
+
+    fn residents(self, credential_services: Vec<&'static str>) -> Residents<'a> {
+        let Spec { addons, managed_node_groups: groups, apps, karpenter, .. } = self.spec;
+        let scales_groups = self.spec.permissions().any(|it| it.presets.contains(&Preset::AutoScaler));
+        Residents { addons, groups, apps, karpenter: karpenter.as_ref(), credential_services, scales_groups }
     }
 
     fn for_apps(self) -> AppInputs<'a> {
@@ -180,26 +203,30 @@ struct Planned<'a> {
     eni_configs: EniConfigs<'a>,
     workloads: Workloads<'a>,
     apps: Apps<'a>,
+    credential_services: Vec<&'static str>,
 }
 
 /// The plan may be carried out only if there are no problems, and only if it left no question open in `lookups`.
 pub fn make_plan(inputs: Inputs) -> (Plan, Vec<Problem>) {
     let Inputs { spec, options, inventory, lookups, .. } = inputs;
     let route = Route::of(spec.metadata.version.as_deref(), &inventory.cluster, options);
+    let afterwards = spec.settings.afterwards(&inventory.cluster, options);
     let arrival = route.iter().flatten().next().map(|route| route.arrival(&inventory.cluster));
-    let cluster = arrival.as_ref().unwrap_or(&inventory.cluster);
+    let cluster = &Cluster { auto_mode: afterwards.auto_mode, ..arrival.unwrap_or_else(|| inventory.cluster.clone()) };
+    let (declared, unusable) = access_entry::sort_mappings(&spec.access_config.access_entries, cluster, &lookups.roles);
     let mut draft = Draft::new(cluster, options, inputs.actor, &spec.metadata.tags, inputs.secrets.clone());
     let route = route.unwrap_or_else(|problem| {
         draft.findings.problem(problem);
         None
     });
     let itinerary = route.map(|route| {
-        let (of_versions, compute) = (inputs.for_an_upgrade(&draft), inputs.compute(&inventory.groups));
+        let (of_versions, compute) =
+            (inputs.for_an_upgrade(&draft), inputs.compute(&inventory.groups, inventory.cluster.auto_mode));
         Itinerary::plan(&mut draft, route, of_versions, &compute)
     });
     let (live_addons, live_groups) =
         itinerary.as_ref().map_or((&inventory.addons, &inventory.groups), |it| (&it.addons, &it.groups));
-    let compute = &inputs.compute(live_groups);
+    let compute = &inputs.compute(live_groups, cluster.auto_mode);
     let addons = &AddonInputs {
         entries: &spec.addons,
         config: spec.addons_config,
@@ -216,21 +243,32 @@ pub fn make_plan(inputs: Inputs) -> (Plan, Vec<Problem>) {
         associations: Associations::new(&spec.iam.pod_identity_associations, &lookups.associations, compute),
         accounts: Accounts::new(&spec.iam.service_accounts, &lookups.objects, spec.roles_of_addons()),
     };
-    let mut entries = Entries::new(&spec.access_config.access_entries, &lookups.entries);
+    let mut entries = Entries::new(&declared, &lookups.entries);
+    for (entry, why) in unusable {
+        draft.leaves(Code::SectionIgnored, &entry.path, Change::added("accessEntry", &entry.principal), why);
+    }
 
     let mut planned = match options.destroy {
         true => Planned::new(inputs, addons, Groups::new(&draft, &compute.nodes, Vec::new()), PlannedAddons::default()),
         false => plan_the_file(&mut draft, inputs, addons, &mut iam, &mut entries),
     };
     if options.destroy || cluster.exists() {
-        plan_removals(&mut draft, inputs, addons, &mut iam, &entries, &mut planned);
+        let aftermath = plan_removals(&mut draft, inputs, addons, &mut iam, &entries, &mut planned);
+        relay::sweep(&mut draft, inputs.relays(&iam.roles, &afterwards));
+        vpc::sweep(&mut draft, &inventory.vpc, &lookups.vpc, &aftermath);
     }
     draft.leave_out_later_stages();
     let creator_is_admin = spec.control_plane.as_ref().is_some_and(|it| it.creator_is_admin);
-    OwnAccess { draft: &mut draft, entries: &entries, roles: &iam.roles, creator_is_admin }.plan();
+    let awaits_a_relay = inputs.relays(&iam.roles, &afterwards).plan(&mut draft);
+    OwnAccess { draft: &mut draft, entries: &entries, roles: &iam.roles, creator_is_admin, awaits_a_relay }.plan();
     let administrators = entries.first_administrators(&draft);
     cluster::put_first(&mut draft, &administrators);
     itinerary.iter().for_each(|it| it.put_first(&mut draft));
+    if let Some(settings) = spec.settings.plane.new_vpc.as_ref().filter(|_| !options.destroy) {
+        let residents = inputs.residents(planned.credential_services);
+        VpcPlanner { draft: &mut draft, own: &inventory.vpc, seen: &lookups.vpc, network: &lookups.network, residents }
+            .plan(settings);
+    }
     iam.roles.check_passed(&mut draft);
     draft.finish(lookups.take_failures(), inventory.unwell().collect())
 }
@@ -256,6 +294,7 @@ impl<'a> Planned<'a> {
             addons,
             workloads,
             apps: Apps::new(all.for_apps()),
+            credential_services: Vec::new(),
         }
     }
 }
@@ -270,9 +309,10 @@ fn plan_the_file<'a>(
 ) -> Planned<'a> {
     let Inputs { spec, options, public_keys, lookups, .. } = inputs;
     let network = Network { declared: &spec.vpc.subnets, seen: &lookups.network };
-    cluster::compare(draft, spec.metadata.version.as_deref(), &spec.settings, &spec.ignored);
+    let auto_mode = cluster::plan_auto_mode(draft, &mut iam.roles, &spec.settings.plane);
+    cluster::compare(draft, spec.metadata.version.as_deref(), &spec.settings, auto_mode.clone(), &spec.ignored);
     if let Some(settings) = &spec.control_plane {
-        cluster::plan(draft, &mut iam.roles, settings, entries.declared, inputs.blueprint);
+        cluster::plan(draft, &mut iam.roles, settings, auto_mode, entries.declared, inputs.blueprint);
     }
 
     spec.settings.log_retention.into_iter().for_each(|days| cluster::plan_logs(draft, &lookups.logs, days));
@@ -313,6 +353,8 @@ fn plan_the_file<'a>(
         network.check_endpoints(draft, (&group.entry.name, &group.entry.path), subnets, &services);
     }
 
+    planned.credential_services = services;
+    apps::check_device_plugins(draft, &planned.groups, &spec.apps, &lookups.objects);
     let needs_provider = iam.roles.link(draft);
     oidc_provider::plan(draft, &lookups.providers, spec.iam.with_oidc, needs_provider);
     iam.roles.plan(draft, &planned.workloads, |draft, dropped| {
@@ -343,9 +385,9 @@ fn plan_removals<'a>(
     iam: &mut Identities<'a>,
     entries: &Entries<'a>,
     planned: &mut Planned<'a>,
-) {
+) -> Aftermath {
     // An open endpoint answers at once, so a plan can look for objects that have left the file at no cost.
-    let is_open = draft.cluster.public_cidrs.iter().flatten().any(|cidr| cidr == "0.0.0.0/0");
+    let is_open = draft.cluster.is_open() || draft.cluster.relay.is_some();
     let is_worth_a_look = draft.options.is_reviewed && (is_open || entries.has_written_objects(draft));
     let mut departures = Departures::find(draft, &planned.apps, is_worth_a_look, inventory.has_anything_of_fitouts());
     departures.sweep(draft, &planned.apps);
@@ -392,4 +434,5 @@ fn plan_removals<'a>(
     entries.sweep_with_roles(draft, &iam.roles, &aftermath);
     oidc_provider::sweep(draft, &lookups.providers, &lookups.roles, &aftermath);
     departures.order(draft);
+    aftermath
 }

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use serde_json::json;
 
 use crate::{
     base::{
         arn::{Partition, RoleArn},
         code::Code,
+        configuration::overlaid,
         names::ObjectName,
         problem::Notice,
         text::{TextMap, is_default},
@@ -18,8 +20,8 @@ use crate::{
         syntax,
     },
     kinds::{
-        access_entry::{AccessConfig, read_access},
-        addon::{Addon, AddonsConfig, Origin, default_addons, read_addon, read_addons_config},
+        access_entry::{AccessConfig, read_access, read_mappings},
+        addon::{Addon, AddonsConfig, Origin, VPC_CNI, default_addons, read_addon, read_addons_config},
         apps::AppSpec,
         association::{Association, read_association},
         capability::{Capability, read_capabilities},
@@ -30,7 +32,7 @@ use crate::{
         network::{Vpc, read_vpc},
         node_group::{NodeGroup, read_node_group},
         release::Source,
-        role::NamedRoles,
+        role::{NamedRoles, Permissions},
         service_account::{ServiceAccount, read_service_account},
     },
 };
@@ -61,7 +63,6 @@ const OUTSIDE_THE_JOB: &[&str] = &[
     "cloudWatch",
     "controlPlaneScalingConfig",
     "gitops",
-    "iamIdentityMappings",
     "identityProviders",
     "kubeAPIServerConfig",
     "kubeControllerManagerConfig",
@@ -161,6 +162,17 @@ impl Spec {
         of_irsa.chain(associations.map(|it| (it.account(), &it.path))).collect()
     }
 
+    /// Those of its service accounts, associations and nodes.
+    pub fn permissions(&self) -> impl Iterator<Item = &Permissions> {
+        let of_pods = self
+            .iam
+            .service_accounts
+            .iter()
+            .map(|it| &it.permissions)
+            .chain(self.iam.pod_identity_associations.iter().map(|it| &it.permissions));
+        of_pods.chain(self.managed_node_groups.iter().map(|it| &it.iam.permissions))
+    }
+
     pub fn roles_of_addons(&self) -> Vec<&RoleArn> {
         let of_associations = |addon| Addon::associations(addon).filter_map(|entry| entry.role_arn.as_ref());
         self.addons
@@ -180,6 +192,7 @@ impl Spec {
             .chain(self.fargate_profiles.iter().flat_map(|profile| &profile.role))
             .chain(self.capabilities.iter().flat_map(|entry| &entry.role_arn))
             .chain(iam.fargate_role.arn.iter().chain(&iam.service_role))
+            .chain(self.settings.plane.auto_mode.iter().flat_map(|it| &it.node_role))
             .cloned()
             .chain(self.access_config.access_entries.iter().filter_map(|entry| entry.principal.parse().ok()));
         NamedRoles { assigned: assigned.collect(), mentioned: mentioned.collect() }
@@ -201,7 +214,8 @@ pub fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
     fields.required("apiVersion", fields.choice("apiVersion", &[(API_VERSION, ())]));
     fields.outside_the_job(OUTSIDE_THE_JOB);
     let mut fargate_profiles = fields.sections("fargateProfiles", read_profile).unwrap_or_default();
-    let access_config = fields.section("accessConfig", read_access).unwrap_or_default();
+    let mut access_config = fields.section("accessConfig", read_access).unwrap_or_default();
+    read_mappings(fields, &mut access_config.access_entries);
     let vpc = fields.section("vpc", read_vpc).unwrap_or_default();
 
     let metadata = fields.section("metadata", |metadata| Some(read_metadata(metadata, overrides)));
@@ -249,6 +263,12 @@ pub fn read_spec(fields: &Fields, overrides: &Overrides) -> Spec {
                 addons.push(Addon::unlisted(name, Origin::Default));
             }
         }
+    }
+    // Pods on Windows get no address without it.
+    let has_windows = groups.iter().any(|it| it.ami_family.is_windows());
+    for cni in addons.iter_mut().filter(|it| has_windows && it.name == VPC_CNI) {
+        let stated = cni.configuration_values.take().unwrap_or(json!({}));
+        cni.configuration_values = Some(overlaid(&json!({"enableWindowsIpam": "true"}), &stated));
     }
     if addons.len() > MAX_ADDONS {
         let message = format!("{} add-ons are too many", addons.len());

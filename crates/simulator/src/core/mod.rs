@@ -1,6 +1,8 @@
 //! What every service shares: the world, the state around it, and the protocols.
 
+mod behaviour;
 pub mod instances;
+mod networks;
 pub mod principal;
 mod records;
 pub mod state;

@@ -45,9 +45,10 @@ impl Call {
 
     pub fn is_write(&self) -> bool {
         let is_read = ["Get", "List", "Describe", "AssumeRole"].iter().any(|verb| self.operation.starts_with(verb));
+        // What an invocation carries has a line of its own.
         !is_read
-            && !["s3", "ssm", "states", "cloudformation"].contains(&self.service.as_str())
-            && self.operation != "PutEvents"
+            && !["s3", "ssm", "states"].contains(&self.service.as_str())
+            && !["PutEvents", "Respond", "Invoke"].contains(&self.operation.as_str())
     }
 }
 
@@ -170,8 +171,12 @@ pub fn encode(call: &Call, reply: &Reply) -> Response<Bytes> {
     };
     let operation = &call.operation;
     match (call.service.as_str(), reply) {
+        ("lambda", Ok(Value::Null)) => response(204, &[], ""),
+        (_, Ok(Value::Null)) if ["autoscaling", "cloudformation"].contains(&call.service.as_str()) => {
+            xml(200, &format!("{operation}Response"), json!({}))
+        }
         ("ec2", Ok(value)) => xml(200, &format!("{operation}Response"), value.clone()),
-        ("iam" | "sts" | "cloudformation", Ok(value)) => {
+        ("iam" | "sts" | "cloudformation" | "autoscaling" | "elasticloadbalancing", Ok(value)) => {
             xml(200, &format!("{operation}Response"), json!({format!("{operation}Result"): value}))
         }
         (_, Ok(value)) => response(200, &[JSON], value.to_string()),
@@ -179,7 +184,9 @@ pub fn encode(call: &Call, reply: &Reply) -> Response<Bytes> {
             let error = json!({"Code": code, "Message": message});
             match service {
                 "ec2" => xml(*status, "Response", json!({"Errors": {"Error": error}})),
-                "iam" | "sts" | "cloudformation" => xml(*status, "ErrorResponse", json!({"Error": error})),
+                "iam" | "sts" | "cloudformation" | "autoscaling" | "elasticloadbalancing" => {
+                    xml(*status, "ErrorResponse", json!({"Error": error}))
+                }
                 "ssm" | "logs" | "sqs" | "secretsmanager" | "ecr" | "events" => {
                     response(*status, &[JSON], json!({"__type": code, "message": message}).to_string())
                 }

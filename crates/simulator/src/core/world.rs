@@ -10,6 +10,8 @@ pub type TextMap = BTreeMap<String, String>;
 
 use super::records::records;
 pub use super::{
+    behaviour::{AddonFate, Behaviour, GroupFate, InjectedFault},
+    networks::{Function, LoadBalancer, NetworkInterface, PlacementGroup, SecurityGroup, Subnet, VpcStack},
     workloads::{Applied, HelmRelease, PoolInstance, Queue, Rule},
     world_file::WorldError,
 };
@@ -63,6 +65,14 @@ records! {
         subnets: Vec<Subnet>,
         /// Such as `ecr.api`.
         vpc_endpoints: Vec<String>,
+        vpc_stack: Option<VpcStack>,
+        /// Besides those of the cluster, its nodes, the stack, the functions and the load balancers.
+        network_interfaces: Vec<NetworkInterface>,
+        load_balancers: Vec<LoadBalancer>,
+        functions: Vec<Function>,
+        placement_groups: Vec<PlacementGroup>,
+        /// The ids of those zones that do not have their usual ones, by name.
+        zone_ids: TextMap,
         key_pairs: Vec<KeyPair>,
         capacity_reservations: Vec<CapacityReservation>,
         /// By instance type, the zones that do not offer it.
@@ -105,6 +115,10 @@ records! {
         /// Roles by name, with what aws-auth lets each do: admin, view or nothing.
         aws_auth: TextMap,
         auto_mode: bool,
+        auto_mode_pools: Vec<String>,
+        auto_mode_role: Option<String>,
+        /// The security groups that the cluster's own lets in on port 443.
+        admitted_groups: Vec<String>,
         subnets: String = "both",
         private_route: String = "nat",
         /// In each of the subnets that `subnets` stands for.
@@ -263,20 +277,6 @@ records! {
         changed_at: Option<f64>,
         created_at: Option<f64>,
     }
-    Subnet {
-        id: String,
-        name: String,
-        zone: String,
-        zone_id: String,
-        cidr: String,
-        /// Where its default route leads: internet, nat or none.
-        route: String = "nat",
-        /// By default, whether the route is to the internet.
-        map_public_ip: Option<bool>,
-        of_control_plane: bool,
-        free_addresses: u32 = 200_u32,
-        tags: TextMap,
-    }
     CapacityReservation {
         id: String,
         zone: String,
@@ -285,12 +285,6 @@ records! {
 
     KeyPair {
         name: String,
-        tags: TextMap,
-    }
-    SecurityGroup {
-        id: String,
-        name: String,
-        ssh_from: Vec<String>,
         tags: TextMap,
     }
     LaunchTemplate {
@@ -334,6 +328,9 @@ records! {
         created_at: Option<f64>,
         /// How often its nodes have been replaced.
         generation: u32,
+        /// Of its Auto Scaling group.
+        scaling_tags: TextMap,
+        suspended_processes: Vec<String>,
         /// The nodes that take no pods, each with its annotations.
         cordoned: BTreeMap<String, TextMap>,
         /// Each node runs one pod of an application. By node, when that pod is gone, if it has been evicted.
@@ -404,94 +401,6 @@ Selector {
         schema: Option<Value>,
         namespace: Option<String>,
         needs_iam: Option<bool>,
-    }
-    Behaviour {
-        page_size: usize = 100_usize,
-        iam_delay_seconds: f64 = 8,
-        throttle_rate: f64,
-        /// For the whole account, with a burst of five seconds' worth. 0 is no limit.
-        iam_calls_per_second: f64,
-        /// As in a new account, on the world's clock.
-        member_roles_after_seconds: f64,
-        subnets_after_seconds: f64,
-        has_no_users: bool,
-        /// The capabilities that EKS fails to create or update, by name.
-        failing_capabilities: Vec<String>,
-        degraded_lag_seconds: f64 = 900,
-        call_seconds: f64 = 0.06,
-        update_accepted_in: Vec<String> = vec!["DEGRADED".to_owned(), "UPDATE_FAILED".to_owned()],
-        recreate_in_place: bool = true,
-        create_addon_checks_role: bool = true,
-        node_group_checks_role: bool = true,
-        preserve_on_create: bool,
-        one_minor_at_a_time: bool,
-        cluster_updates_fail: bool,
-        /// How long a cluster still reads ACTIVE once a move of its version has begun.
-        cluster_status_lag_seconds: f64 = 5,
-        /// What a refresh does: works, fails, findsNothing or changesNothing.
-        insights_refresh: String = "works",
-        insights_block_upgrades: bool,
-        groups_must_match_cluster: bool,
-        refuse_while_cluster_updating: bool = true,
-        unscheduled_status: String = "DEGRADED",
-        service_linked_role_race: bool,
-        creating_group_recovers: bool,
-        shows_instance_types: bool = true,
-        degraded_group_takes_updates: bool = true,
-        repair_config_is_merged: bool,
-        entry_outlives_compute: bool = true,
-        recreate_changes_modified_at: bool = true,
-        unknown_addon_is_not_found: bool,
-        empty_policy_clears: bool = true,
-        other_default_version_first: bool,
-        capability_role_gets_an_entry: bool = true,
-        role_tag_delay_seconds: f64,
-        policies_per_role: usize = 10_usize,
-        /// Off where another server is EC2, and so holds the templates.
-        check_launch_templates: bool = true,
-        /// The names of those whose pods never become ready.
-        unready_workloads: Vec<String>,
-        /// By name, how a release's next installs and upgrades end: killed or failed.
-        helm_releases: BTreeMap<String, Vec<String>>,
-        faults: Vec<InjectedFault>,
-        addons: BTreeMap<String, AddonFate>,
-        node_groups: BTreeMap<String, GroupFate>,
-    }
-    InjectedFault {
-        operation: String,
-        /// Text that the request's JSON must hold.
-        matching: String,
-        /// How many more times; always, if absent.
-        times: Option<u32>,
-        status: u16 = 500_u16,
-        code: String = "InternalFailure",
-        message: String = "An injected fault",
-        /// The call takes effect, and no reply arrives.
-        lose_reply: bool,
-        /// The call takes effect, and only the first half of its reply arrives.
-        cut_reply: bool,
-    }
-    AddonFate {
-        seconds: Option<f64>,
-        /// It turns DEGRADED this long after its create or update has succeeded.
-        degrades_after_seconds: Option<f64>,
-        fail_creates: u32,
-        fail_updates: u32,
-        issue: Option<Issue>,
-    }
-    GroupFate {
-        create_seconds: Option<f64>,
-        issue: Option<Issue>,
-        issue_after_seconds: f64 = 60,
-        /// How many more groups of this name meet `issue`; all, if absent.
-        times: Option<u32>,
-        /// A disruption budget allows no pod on its nodes to be evicted.
-        blocks_eviction: bool,
-        /// How long it takes to replace all of its nodes, one after another.
-        roll_seconds: Option<f64>,
-        /// An add-on that does not work on its new nodes.
-        roll_breaks: Option<String>,
-        fail_deletes: u32,
     }
 }
 

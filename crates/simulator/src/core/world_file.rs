@@ -63,13 +63,16 @@ impl World {
         one_of("format", &self.format.to_string(), "1")?;
         one_of("cluster.status", &cluster.status, "ACTIVE, CREATING, UPDATING, DELETING, FAILED, absent")?;
         one_of("cluster.ipFamily", &cluster.ip_family, "ipv4, ipv6")?;
-        one_of("cluster.kubernetesApi", &cluster.kubernetes_api, "open, needsAccessEntry, unreachable")?;
+        one_of("cluster.kubernetesApi", &cluster.kubernetes_api, "open, needsAccessEntry, private, unreachable")?;
         one_of("cluster.authenticationMode", &cluster.authentication_mode, "API, API_AND_CONFIG_MAP, CONFIG_MAP")?;
         cluster
             .aws_auth
             .values()
             .try_for_each(|rights| one_of("a role in cluster.awsAuth", rights, "admin, view, nothing"))?;
-        one_of("cluster.subnets", &cluster.subnets, "both, public, private")?;
+        one_of("cluster.subnets", &cluster.subnets, "both, public, private, none")?;
+        self.functions
+            .iter()
+            .try_for_each(|it| one_of("a function's state", &it.state, "Pending, Active, Inactive, Failed"))?;
         [&cluster.private_route]
             .into_iter()
             .chain(self.subnets.iter().map(|it| &it.route))

@@ -54,7 +54,7 @@ impl State {
             self.installation.verdicts.insert(key, is_allowed);
             match call.service.as_str() {
                 _ if is_allowed => {}
-                "eks" => return fault(403, "AccessDeniedException", message),
+                "eks" | "lambda" => return fault(403, "AccessDeniedException", message),
                 "ec2" => return fault(403, "UnauthorizedOperation", message),
                 "ssm" | "states" | "events" | "sqs" | "secretsmanager" | "ecr" => {
                     return fault(400, "AccessDeniedException", message);

@@ -7,6 +7,7 @@ use crate::core::{
     wire::{Call, list},
     world::TextMap,
 };
+use crate::services::cloudformation::permissions::needed_for;
 
 /// What AWS checks on the caller's behalf, from the handler permissions of CloudFormation's EKS resource schemas.
 fn implied(operation: &str) -> &'static str {
@@ -21,6 +22,10 @@ fn implied(operation: &str) -> &'static str {
         "UpdateNodegroupVersion" => "iam:GetRole ec2:DescribeLaunchTemplateVersions ec2:RunInstances",
         "CreateRole" => "iam:TagRole",
         "CreateQueue" => "sqs:TagQueue",
+        "CreateFunction" => {
+            "lambda:TagResource ec2:DescribeSecurityGroups ec2:DescribeSubnets ec2:DescribeVpcs ec2:GetSecurityGroupsForVpc"
+        }
+        "GetFunction" => "lambda:ListTags",
         "PutRule" => "events:TagResource",
         "CreateCluster" => {
             "eks:TagResource iam:GetRole iam:ListAttachedRolePolicies iam:CreateServiceLinkedRole ec2:DescribeSubnets \
@@ -28,7 +33,7 @@ fn implied(operation: &str) -> &'static str {
         }
         "CreateOpenIDConnectProvider" => "iam:TagOpenIDConnectProvider",
         "CreateFargateProfile" => "eks:TagResource iam:GetRole iam:CreateServiceLinkedRole",
-        "CreateLaunchTemplate" | "ImportKeyPair" | "CreateSecurityGroup" => "ec2:CreateTags",
+        "CreateLaunchTemplate" | "ImportKeyPair" | "CreateSecurityGroup" | "CreatePlacementGroup" => "ec2:CreateTags",
         "CreateNodegroup" => {
             "eks:TagResource iam:GetRole iam:ListAttachedRolePolicies iam:CreateServiceLinkedRole ec2:DescribeSubnets \
              ec2:DescribeVpcs ec2:DescribeSecurityGroups ec2:DescribeKeyPairs ec2:DescribeRouteTables \
@@ -90,7 +95,29 @@ impl State {
                 on(&format!("arn:{}:events:{}:{account}:event-bus/default", self.partition, call.region))
                     .with("events:source", request["Entries"][0]["Source"].as_str())
             }
-            "cloudformation" if operation == "DescribeStacks" => on(call.text("StackName")),
+            "cloudformation" if operation != "Respond" => {
+                let name = call.text("StackName");
+                let own = on(&if name.starts_with("arn:") {
+                    name.to_owned()
+                } else {
+                    in_account(&format!("stack/{name}/id"))
+                });
+                let template = match operation.as_str() {
+                    "CreateStack" => serde_json::from_str(call.text("TemplateBody")).ok(),
+                    "DeleteStack" => self.world.vpc_stack.as_ref().map(|it| it.template.clone()),
+                    _ => None,
+                };
+                return [own]
+                    .into_iter()
+                    .chain(template.iter().flat_map(|it| needed_for(it, operation == "DeleteStack")))
+                    .collect();
+            }
+            "lambda" => {
+                let action = if operation == "Invoke" { "lambda:InvokeFunction" } else { &action };
+                Permission::new(action, &in_account(&format!("function:{}", call.text("FunctionName"))))
+            }
+            "autoscaling" => on("*").with("aws:ResourceTag/eks:nodegroup-name", call.is_write().then_some("any")),
+            "elasticloadbalancing" => on("*"),
             _ => return Vec::new(),
         };
         let linked_service = match operation.as_str() {
@@ -99,10 +126,19 @@ impl State {
             _ => "eks-nodegroup.amazonaws.com",
         };
         let implied = implied(operation).split_whitespace().map(|action| match action.starts_with(service.as_str()) {
-            true => Permission { action: action.into(), ..own.clone() },
+            true => Permission { action: action.into(), ..own.clone() }
+                .with("ec2:CreateAction", (action == "ec2:CreateTags").then_some(operation)),
             false => Permission::new(action, "*").with("iam:AWSServiceName", Some(linked_service)),
         });
-        [own.clone()].into_iter().chain(implied).chain(passed_roles(call)).collect()
+        // EKS gives the built-in pools' role its access entry, as the caller.
+        let of_auto_mode = request["computeConfig"].get("nodeRoleArn").into_iter().flat_map(|_| {
+            let policy = format!("arn:{}:eks::aws:cluster-access-policy/AmazonEKSAutoNodePolicy", self.partition);
+            [
+                Permission::new("eks:CreateAccessEntry", "*").with("eks:accessEntryType", Some("EC2")),
+                Permission::new("eks:AssociateAccessPolicy", "*").with("eks:policyArn", Some(&policy)),
+            ]
+        });
+        [own.clone()].into_iter().chain(implied).chain(of_auto_mode).chain(passed_roles(call)).collect()
     }
 
     /// What creates or lists is judged against the cluster, and the rest against the resource itself.
@@ -179,6 +215,7 @@ impl State {
                 .find_map(|it| call.optional(it))
                 .unwrap_or("*".into()),
         );
+        let groups = self.security_groups();
         let (kind, tags) = match call.operation.as_str() {
             it if it.starts_with("Describe") => return Permission::new(action, "*"),
             it if it.contains("LaunchTemplate") => (
@@ -188,7 +225,12 @@ impl State {
             it if it.contains("KeyPair") => {
                 ("key-pair", world.key_pairs.iter().find(|it| it.id() == id).map(|it| &it.tags))
             }
-            _ => ("security-group", world.security_groups.iter().find(|it| it.id == id).map(|it| &it.tags)),
+            it if it.contains("PlacementGroup") => (
+                "placement-group",
+                world.placement_groups.iter().find(|it| it.name == call.text("GroupName")).map(|it| &it.tags),
+            ),
+            "DeleteNetworkInterface" => ("network-interface", None),
+            _ => ("security-group", groups.iter().find(|it| it.id == id).map(|it| &it.tags)),
         };
         tagged(
             Permission::new(
@@ -224,6 +266,8 @@ fn passed_roles(call: &Call) -> Vec<Permission> {
         (&request["nodeRole"], "eks"),
         (&request["podExecutionRoleArn"], "eks"),
         (&request["roleArn"], service),
+        (&request["computeConfig"]["nodeRoleArn"], "eks"),
+        (&request["Role"], "lambda"),
     ];
     let passing = |(role, service): (&serde_json::Value, &str)| {
         Some(

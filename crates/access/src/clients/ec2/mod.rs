@@ -1,11 +1,13 @@
 //! Instances, instance types and launch templates.
 
-mod flatten;
 mod network;
 mod owned;
 mod query;
 mod tags;
+mod vpc;
 
+use crate::clients::xml::Element;
+use fitout_model::kinds::node_group::OfferedType;
 use fitout_model::{
     base::{
         call::CallError,
@@ -13,15 +15,13 @@ use fitout_model::{
     },
     engine::questions::Answer,
     kinds::node_group::{
-        self, Accelerator, InstanceKind, LiveInstances, LiveTemplate, TemplateVersion, tag_specification,
+        self, Accelerator, Hardware, InstanceKind, LiveInstances, LiveTemplate, TemplateVersion, tag_specification,
     },
 };
-use serde::{Deserialize, de::IgnoredAny};
+pub(super) use query::parameters;
+use serde::Deserialize;
 
-use self::{
-    flatten::Element,
-    query::{Items, filters, parameters},
-};
+use self::query::{Items, filters};
 use crate::{environment::Aws, error::if_found};
 
 // A member with no default must be in the reply.
@@ -53,7 +53,8 @@ struct InstanceType {
     processor_info: Processor,
     #[serde(default)]
     gpu_info: Gpus,
-    neuron_info: Option<IgnoredAny>,
+    neuron_info: Option<Element>,
+    network_info: Option<Element>,
     /// Bare metal has none.
     hypervisor: Option<String>,
 }
@@ -87,6 +88,7 @@ struct Gpus {
 #[serde(default)]
 struct Gpu {
     manufacturer: String,
+    count: i32,
 }
 
 #[derive(Deserialize)]
@@ -96,6 +98,32 @@ struct TemplateVersionItem {
     #[serde(default)]
     version_description: String,
     launch_template_data: Element,
+}
+
+impl From<&InstanceType> for OfferedType {
+    fn from(it: &InstanceType) -> Self {
+        let has_nvidia = it.gpu_info.gpus.item.iter().any(|gpu| gpu.manufacturer.eq_ignore_ascii_case("nvidia"));
+        let neuron_devices = it.neuron_info.iter().flat_map(|it| it.all("neuronDevices/item/count"));
+        let cards = |network: &Element| {
+            let [cards, interfaces] =
+                ["maximumNetworkCards", "efaInfo/maximumEfaInterfaces"].map(|path| network.text(path).parse().ok());
+            cards.into_iter().chain(interfaces).min().unwrap_or(1)
+        };
+        let kind = InstanceKind {
+            arm: it.processor_info.supported_architectures.item.iter().any(|architecture| architecture == "arm64"),
+            accelerator: has_nvidia
+                .then_some(Accelerator::Nvidia)
+                .or(it.neuron_info.as_ref().map(|_| Accelerator::Neuron)),
+            is_xen: it.hypervisor.as_deref() == Some("xen"),
+            efa_cards: it.network_info.as_ref().filter(|it| it.text("efaSupported") == "true").map_or(0, cards),
+        };
+        Self {
+            name: it.instance_type.clone(),
+            kind,
+            gpus: it.gpu_info.gpus.item.iter().map(|gpu| gpu.count).sum(),
+            neuron_devices: neuron_devices.filter_map(|it| it.content().parse::<i32>().ok()).sum(),
+        }
+    }
 }
 
 impl From<TemplateVersionItem> for LiveTemplate {
@@ -153,24 +181,25 @@ impl Aws {
         let filter = filters([("instance-type", name)]);
         let types =
             self.ec2_list("DescribeInstanceTypes", filter, |it: &InstanceType| it.instance_type.clone()).await?;
-        Ok(types.iter().find(|found| found.instance_type == name).map(|found| {
-            let has_nvidia = found.gpu_info.gpus.item.iter().any(|gpu| gpu.manufacturer.eq_ignore_ascii_case("nvidia"));
-            InstanceKind {
-                arm: found
-                    .processor_info
-                    .supported_architectures
-                    .item
-                    .iter()
-                    .any(|architecture| architecture == "arm64"),
-                accelerator: has_nvidia
-                    .then_some(Accelerator::Nvidia)
-                    .or(found.neuron_info.map(|_| Accelerator::Neuron)),
-                is_xen: found.hypervisor.as_deref() == Some("xen"),
-            }
-        }))
+        Ok(types.iter().find(|found| found.instance_type == name).map(|it| OfferedType::from(it).kind))
     }
 
-    pub(crate) async fn zones_offering(&self, instance_type: &str) -> Result<Vec<String>, CallError> {
+    pub(crate) async fn instance_types_with(&self, hardware: &Hardware) -> Result<Vec<OfferedType>, CallError> {
+        let wanted = [
+            ("processor-info.supported-architecture", Some(hardware.architecture.to_owned())),
+            ("vcpu-info.default-vcpus", hardware.cpus.map(|it| it.to_string())),
+            ("memory-info.size-in-mib", hardware.memory_mib.map(|it| it.to_string())),
+        ];
+        let request = filters(wanted.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?))));
+        Ok(self
+            .ec2_list("DescribeInstanceTypes", request, |it: &InstanceType| it.instance_type.clone())
+            .await?
+            .iter()
+            .map(OfferedType::from)
+            .collect())
+    }
+
+    pub async fn zones_offering(&self, instance_type: &str) -> Result<Vec<String>, CallError> {
         let mut request = filters([("instance-type", instance_type)]);
         request.insert("LocationType".into(), "availability-zone".into());
         let zone = |it: &Offering| it.location.clone();

@@ -7,7 +7,7 @@ use fitout_model::{
     kinds::{
         cluster::SubnetQuery,
         network::{Exit, Subnet},
-        node_group::{DesiredKey, DesiredSshGroup, LiveSecurityGroup, tag_specification},
+        node_group::{DesiredKey, LiveSecurityGroup, tag_specification},
     },
 };
 use serde::{Deserialize, de::IgnoredAny};
@@ -16,7 +16,7 @@ use super::{
     Tag,
     query::{Items, filters, parameters},
 };
-use crate::{environment::Aws, error::missing};
+use crate::{clients::xml::Element, environment::Aws, error::missing};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -81,6 +81,8 @@ struct SecurityGroup {
     group_id: String,
     #[serde(default)]
     ip_permissions: Items<IgnoredAny>,
+    #[serde(default)]
+    ip_permissions_egress: Element,
 }
 
 fn exit_of(subnet: &str, tables: &[RouteTable]) -> Exit {
@@ -118,7 +120,7 @@ impl SubnetItem {
 }
 
 impl Aws {
-    pub(crate) async fn subnets(&self, vpc: &str) -> Result<Vec<Subnet>, CallError> {
+    pub async fn subnets(&self, vpc: &str) -> Result<Vec<Subnet>, CallError> {
         let in_vpc = || filters([("vpc-id", vpc)]);
         let tables = self.ec2_list("DescribeRouteTables", in_vpc(), |it: &RouteTable| it.route_table_id.clone());
         let (mut items, tables) =
@@ -169,7 +171,15 @@ impl Aws {
         let filters = filters([("vpc-id", vpc), ("group-name", name)]);
         let mut groups =
             self.ec2_list("DescribeSecurityGroups", filters, |it: &SecurityGroup| it.group_id.clone()).await?;
-        Ok(groups.pop().map(|it| LiveSecurityGroup { id: it.group_id, has_rules: !it.ip_permissions.item.is_empty() }))
+        Ok(groups.pop().map(|it| LiveSecurityGroup {
+            has_rules: !it.ip_permissions.item.is_empty(),
+            reaches_itself: it
+                .ip_permissions_egress
+                .all("item/groups/item/groupId")
+                .iter()
+                .any(|peer| peer.content() == it.group_id),
+            id: it.group_id,
+        }))
     }
 
     pub(crate) async fn import_key(&self, key: &DesiredKey, tags: &TextMap) -> Result<(), CallError> {
@@ -178,12 +188,21 @@ impl Aws {
         self.ec2_call("ImportKeyPair", &request).await.map(drop)
     }
 
-    pub(crate) async fn create_ssh_group(&self, group: &DesiredSshGroup, tags: &TextMap) -> Result<(), CallError> {
-        let mut request = parameters([
-            ("GroupName", &group.name),
-            ("VpcId", &group.vpc),
-            ("GroupDescription", "SSH to a node group, from fitout"),
-        ]);
+    pub(crate) async fn create_placement_group(&self, name: &str, tags: &TextMap) -> Result<(), CallError> {
+        let mut request = parameters([("GroupName", name), ("Strategy", "cluster")]);
+        request.extend(tag_specification(1, "placement-group", tags));
+        self.ec2_call("CreatePlacementGroup", &request).await.map(drop)
+    }
+
+    pub(crate) async fn create_security_group(
+        &self,
+        name: &str,
+        vpc: &str,
+        purpose: &str,
+        tags: &TextMap,
+    ) -> Result<(), CallError> {
+        let mut request =
+            parameters([("GroupName", name), ("VpcId", vpc), ("GroupDescription", &format!("{purpose}, from fitout"))]);
         request.extend(tag_specification(1, "security-group", tags));
         self.ec2_call("CreateSecurityGroup", &request).await.map(drop)
     }

@@ -38,6 +38,7 @@ fn api_of(kind: Ec2Kind) -> [&'static str; 3] {
         Ec2Kind::LaunchTemplate => ["DescribeLaunchTemplates", "DeleteLaunchTemplate", "LaunchTemplateId"],
         Ec2Kind::KeyPair => ["DescribeKeyPairs", "DeleteKeyPair", "KeyPairId"],
         Ec2Kind::SecurityGroup => ["DescribeSecurityGroups", "DeleteSecurityGroup", "GroupId"],
+        Ec2Kind::PlacementGroup => ["DescribePlacementGroups", "DeletePlacementGroup", "GroupName"],
     }
 }
 
@@ -45,10 +46,12 @@ impl Aws {
     pub(crate) async fn tagged_in_ec2(&self, kind: Ec2Kind) -> Result<Vec<Ec2Item>, CallError> {
         let [action, ..] = api_of(kind);
         let owner = Owner::new(&self.region, &self.cluster);
-        let items: Vec<Item> =
-            self.ec2_list(action, filters([(&format!("tag:{CLUSTER_KEY}"), owner.tag_value())]), Item::id).await?;
+        let items: Vec<Item> = self
+            .ec2_list(action, filters([(format!("tag:{CLUSTER_KEY}").as_str(), owner.tag_value())]), Item::id)
+            .await?;
         let item = |Item { id, name, tag_set }| Ec2Item {
-            id,
+            // EC2 deletes a placement group only by its name.
+            id: if kind == Ec2Kind::PlacementGroup { name.clone() } else { id },
             name,
             tags: tag_set.item.into_iter().map(|tag| (tag.key, tag.value)).collect(),
         };
@@ -58,6 +61,9 @@ impl Aws {
 
     pub(crate) async fn is_in_ec2(&self, kind: Ec2Kind, id: &str) -> Result<bool, CallError> {
         let [action, _, member] = api_of(kind);
+        if kind == Ec2Kind::PlacementGroup {
+            return Ok(!self.ec2_list(action, filters([("group-name", id)]), Item::id).await?.is_empty());
+        }
         let items = self.ec2_list(action, parameters([(&format!("{member}.1"), id)]), Item::id).await;
         Ok(if_found(items)?.into_iter().flatten().any(|item| item.id == id))
     }
@@ -69,7 +75,7 @@ impl Aws {
 
     /// The ids of the CNI's network interfaces that are attached to nothing.
     pub async fn detached_interfaces(&self) -> Result<Vec<String>, CallError> {
-        let filters = filters([("tag:cluster.k8s.amazonaws.com/name", &self.cluster), ("status", "available")]);
+        let filters = filters([("tag:cluster.k8s.amazonaws.com/name", self.cluster.as_str()), ("status", "available")]);
         Ok(self
             .ec2_list("DescribeNetworkInterfaces", filters, Item::id)
             .await?

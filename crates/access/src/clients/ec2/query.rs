@@ -1,7 +1,7 @@
 //! A thin client for EC2's query protocol. The SDK's EC2 crate would double the build for a handful of calls.
 
+use crate::clients::thin::has_root;
 use fitout_model::base::{call::CallError, text::TextMap};
-use quick_xml::events::Event;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
@@ -47,21 +47,13 @@ struct Page<T> {
         alias = "launchTemplates",
         alias = "networkInterfaceSet",
         alias = "instanceTypeOfferingSet",
-        alias = "capacityReservationSet"
+        alias = "capacityReservationSet",
+        alias = "availabilityZoneInfo",
+        alias = "serviceDetailSet",
+        alias = "placementGroupSet"
     )]
     set: Items<T>,
     next_token: Option<String>,
-}
-
-fn has_root(xml: &str, name: &str) -> bool {
-    let mut reader = quick_xml::Reader::from_str(xml);
-    loop {
-        match reader.read_event() {
-            Ok(Event::Start(root) | Event::Empty(root)) => return root.local_name().as_ref() == name,
-            Ok(Event::Eof) | Err(_) => return false,
-            Ok(_) => {}
-        }
-    }
 }
 
 pub fn parameters<const N: usize>(pairs: [(&str, &str); N]) -> TextMap {
@@ -69,7 +61,7 @@ pub fn parameters<const N: usize>(pairs: [(&str, &str); N]) -> TextMap {
 }
 
 /// Filters with one value each.
-pub fn filters<const N: usize>(pairs: [(&str, &str); N]) -> TextMap {
+pub fn filters<'t>(pairs: impl IntoIterator<Item = (&'t str, &'t str)>) -> TextMap {
     let members = |(index, (name, value)): (usize, (&str, &str))| {
         [("Name", name), ("Value.1", value)]
             .map(|(member, text)| (format!("Filter.{}.{member}", index + 1), text.to_owned()))

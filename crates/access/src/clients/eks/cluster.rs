@@ -1,16 +1,19 @@
 //! The control plane.
 
-use aws_sdk_eks::primitives::{DateTime, DateTimeFormat};
-use aws_sdk_eks::types::{
-    self, AuthenticationMode, CreateAccessConfigRequest, EncryptionConfig, IpFamily, KubernetesNetworkConfigRequest,
-    LogSetup, LogType, Logging, Provider, UpdateAccessConfigRequest, UpgradePolicyRequest, VpcConfigRequest,
-    ZonalShiftConfigRequest,
+use aws_sdk_eks::types::{BlockStorage, ComputeConfigRequest, ElasticLoadBalancing, StorageConfigRequest};
+use aws_sdk_eks::{
+    primitives::{DateTime, DateTimeFormat},
+    types::{
+        self, AuthenticationMode, CreateAccessConfigRequest, EncryptionConfig, IpFamily,
+        KubernetesNetworkConfigRequest, LogSetup, LogType, Logging, Provider, UpdateAccessConfigRequest,
+        UpgradePolicyRequest, VpcConfigRequest, ZonalShiftConfigRequest,
+    },
 };
 use fitout_model::{
     base::{
         arn::Partition,
         call::CallError,
-        cluster::{Cluster, ControlPlaneStatus, Settings},
+        cluster::{AutoMode, Cluster, ControlPlaneStatus, Settings},
         status::LiveUpdate,
     },
     engine::{questions::Answer, report::Support},
@@ -73,7 +76,9 @@ impl Aws {
                 .iter()
                 .map(|each| issue(each.code(), each.message()))
                 .collect(),
-            settings: settings_of(&live),
+            settings: settings_of(&live)?,
+            relay: None,
+            stand_ins: Default::default(),
             public_cidrs: vpc.filter(|vpc| vpc.endpoint_public_access()).map(|vpc| vpc.public_access_cidrs().to_vec()),
         }))
     }
@@ -130,12 +135,15 @@ impl Aws {
         let access = CreateAccessConfigRequest::builder()
             .authentication_mode(settings.authentication_mode.as_str().into())
             .bootstrap_cluster_creator_admin_permissions(settings.creator_is_admin);
+        let automatic = cluster.auto_mode.as_ref().map(auto_mode);
         let request = self.eks.create_cluster().name(&self.cluster).client_request_token(token);
         request
             .version(&cluster.version)
             .role_arn(cluster.role.to_string())
             .resources_vpc_config(vpc.build())
-            .kubernetes_network_config(network.build())
+            .kubernetes_network_config(network.set_elastic_load_balancing(automatic.clone().map(|it| it.2)).build())
+            .set_compute_config(automatic.clone().map(|it| it.0))
+            .set_storage_config(automatic.map(|it| it.1))
             .set_logging(logging)
             .set_encryption_config(settings.key_arn.as_ref().map(|key| vec![encryption(key)]))
             .set_zonal_shift_config(settings.zonal_shift.map(zonal_shift))
@@ -167,6 +175,11 @@ impl Aws {
                     .endpoint_private_access(*private)
                     .endpoint_public_access(public.is_some());
                 request.resources_vpc_config(vpc.set_public_access_cidrs(public.clone().map(Vec::from_iter)).build())
+            }
+            Setting::AutoMode(wanted) => {
+                let (compute, storage, balancing) = auto_mode(wanted);
+                let network = KubernetesNetworkConfigRequest::builder().elastic_load_balancing(balancing).build();
+                request.compute_config(compute).storage_config(storage).kubernetes_network_config(network)
             }
             Setting::Encryption(key) => {
                 let request =
@@ -209,11 +222,29 @@ fn zonal_shift(is_on: bool) -> ZonalShiftConfigRequest {
     ZonalShiftConfigRequest::builder().enabled(is_on).build()
 }
 
-fn settings_of(live: &types::Cluster) -> Settings {
+/// EKS switches the three together.
+fn auto_mode(wanted: &AutoMode) -> (ComputeConfigRequest, StorageConfigRequest, ElasticLoadBalancing) {
+    let pools = wanted.enabled.then(|| Vec::from_iter(wanted.node_pools.clone()));
+    let compute = ComputeConfigRequest::builder().enabled(wanted.enabled).set_node_pools(pools);
+    (
+        compute.set_node_role_arn(wanted.node_role.as_ref().map(ToString::to_string)).build(),
+        StorageConfigRequest::builder().block_storage(BlockStorage::builder().enabled(wanted.enabled).build()).build(),
+        ElasticLoadBalancing::builder().enabled(wanted.enabled).build(),
+    )
+}
+
+fn settings_of(live: &types::Cluster) -> Result<Settings, CallError> {
+    let compute = live.compute_config();
+    let auto_mode = AutoMode {
+        enabled: compute.and_then(|it| it.enabled()).unwrap_or(false),
+        node_pools: compute.map(|it| it.node_pools().iter().cloned().collect()).unwrap_or_default(),
+        node_role: role("DescribeCluster", compute.and_then(|it| it.node_role_arn()))?,
+    };
     let setups = live.logging().map_or(&[][..], Logging::cluster_logging).iter();
     let logs = setups.filter(|it| it.enabled() == Some(true)).flat_map(LogSetup::types);
     let vpc = live.resources_vpc_config();
-    Settings {
+    Ok(Settings {
+        auto_mode,
         private_access: vpc.is_some_and(|vpc| vpc.endpoint_private_access()),
         public_cidrs: vpc.map(|vpc| vpc.public_access_cidrs().to_vec()).unwrap_or_default(),
         log_types: logs.map(|it| it.as_str().into()).collect(),
@@ -222,5 +253,5 @@ fn settings_of(live: &types::Cluster) -> Settings {
         support_type: live.upgrade_policy().and_then(|it| Some(it.support_type()?.as_str().into())),
         security_groups: vpc.map(|vpc| vpc.security_group_ids().to_vec()).unwrap_or_default(),
         zonal_shift: live.zonal_shift_config().and_then(|it| it.enabled()).unwrap_or(false),
-    }
+    })
 }

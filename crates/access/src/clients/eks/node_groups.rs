@@ -74,6 +74,7 @@ impl Aws {
             repair: live.node_repair_config().map(repair_from_api),
             template_id: live.launch_template().and_then(|it| it.id.clone()),
             disk_size: live.disk_size(),
+            scaling_group: live.resources().and_then(|it| it.auto_scaling_groups().first()?.name.clone()),
             labels: sorted(live.labels()),
             taints: live.taints().iter().map(taint_from_api).collect(),
             tags: sorted(live.tags()),

@@ -20,6 +20,9 @@ pub enum Trustee {
     Nodes,
     FargatePods,
     Capabilities,
+    /// A control plane that has Auto Mode.
+    AutoMode,
+    Functions,
     /// The name may be a `subjectPattern`.
     Irsa(ObjectName),
     PodIdentity {
@@ -36,6 +39,8 @@ impl Trustee {
     pub fn describe(&self) -> String {
         match self {
             Self::ControlPlane => "EKS".into(),
+            Self::AutoMode => "EKS, with the session tags of Auto Mode".into(),
+            Self::Functions => "Lambda".into(),
             Self::Nodes => "EC2 instances".into(),
             Self::FargatePods => "this cluster's Fargate profiles".into(),
             Self::Capabilities => "EKS capabilities".into(),
@@ -69,6 +74,8 @@ impl Trustee {
     fn request(&self, cluster: &Cluster) -> (&'static str, String, &'static [&'static str]) {
         match self {
             Self::ControlPlane => ("Service", "eks.amazonaws.com".into(), &["sts:AssumeRole"]),
+            Self::AutoMode => ("Service", "eks.amazonaws.com".into(), &["sts:AssumeRole", "sts:TagSession"]),
+            Self::Functions => ("Service", "lambda.amazonaws.com".into(), &["sts:AssumeRole"]),
             Self::Nodes => ("Service", cluster.partition.ec2_principal().into(), &["sts:AssumeRole"]),
             Self::FargatePods => ("Service", "eks-fargate-pods.amazonaws.com".into(), &["sts:AssumeRole"]),
             Self::Capabilities => {
@@ -84,7 +91,7 @@ impl Trustee {
     /// The condition keys that tell this trustee from every other caller with the same principal.
     fn limits(&self, cluster: &Cluster) -> Vec<(String, String)> {
         match self {
-            Self::ControlPlane | Self::Nodes | Self::Capabilities => Vec::new(),
+            Self::ControlPlane | Self::AutoMode | Self::Functions | Self::Nodes | Self::Capabilities => Vec::new(),
             Self::FargatePods => vec![(
                 "aws:SourceArn".into(),
                 format!("{}/*", cluster.arn.replacen(":cluster/", ":fargateprofile/", 1)),
@@ -173,8 +180,14 @@ fn written_by_fitout<'p>(live: &'p Value, cluster: &'p Cluster) -> impl Fn(&&Val
                 let keys = ["aws:RequestTag/eks-cluster-arn", "aws:SourceArn"];
                 let mut named = keys.into_iter().flat_map(|key| texts(condition["StringEquals"].get(key)));
                 let pods = Trustee::PodIdentity { account: ObjectName::new("", ""), session_tags: true };
-                let services =
-                    [Trustee::ControlPlane, Trustee::Nodes, Trustee::FargatePods, Trustee::Capabilities, pods];
+                let services = [
+                    Trustee::ControlPlane,
+                    Trustee::Nodes,
+                    Trustee::FargatePods,
+                    Trustee::Capabilities,
+                    Trustee::Functions,
+                    pods,
+                ];
                 services.iter().any(|it| principal["Service"] == it.request(cluster).1)
                     && named.all(|arn| arn == cluster.arn)
             }

@@ -2,6 +2,7 @@
 
 mod decide;
 mod made_by_eks;
+mod mappings;
 mod own_access;
 mod own_grants;
 mod plan;
@@ -11,6 +12,7 @@ mod step;
 mod without_api;
 
 pub use decide::{EntryView, associating};
+pub use mappings::{read_mappings, sort_mappings};
 pub use own_access::OwnAccess;
 pub use own_grants::{ADMIN_POLICY, ending_administration};
 pub use plan::{Entries, EntryReads, HOW_TO_ACCEPT_ENTRIES};

@@ -33,13 +33,27 @@ pub struct OwnAccess<'p, 'a> {
     pub roles: &'p Roles<'a>,
     /// Whether a cluster that this run creates makes its creator an administrator.
     pub creator_is_admin: bool,
+    /// Whether the run first makes a relay, and is then planned again.
+    pub awaits_a_relay: bool,
 }
 
 impl<'a> OwnAccess<'_, 'a> {
     pub fn plan(&mut self) {
         let needs = std::mem::take(&mut self.draft.notes.api_needs);
+        if self.awaits_a_relay && !needs.is_empty() {
+            let what = "its Kubernetes objects until the relay is up, so the plan takes them to be absent";
+            self.draft.not_checked(&self.draft.cluster.name, what, needs.first().map(|need| need.error));
+            // A first plan shows the access that may prove to be needed. A later one must not guess beyond it.
+            if !self.draft.may_request_access()
+                || self.draft.actor.approval.is_some()
+                || self.draft.options.confirmed.is_some()
+            {
+                return;
+            }
+        }
         // One denial shows that the endpoint is there, whatever became of the other calls.
-        let access_would_help = needs.is_empty() || needs.iter().any(|need| need.error.fault == Fault::Denied);
+        let access_would_help =
+            needs.is_empty() || self.awaits_a_relay || needs.iter().any(|need| need.error.fault == Fault::Denied);
         if !self.draft.may_request_access() || !access_would_help {
             return self.entries.refuse_without_api(self.draft, &needs, None);
         }
@@ -64,6 +78,7 @@ impl<'a> OwnAccess<'_, 'a> {
             None => self.plan_local_access(&caller, &reads, &writes, &needs),
         });
         match outcome {
+            _ if self.awaits_a_relay && !needs.is_empty() => {}
             Err(way_in) => self.entries.refuse_without_api(self.draft, &needs, Some(&way_in)),
             Ok(()) => {
                 let what = "its Kubernetes objects until fitout has access, so the plan takes them to be absent";

@@ -134,17 +134,24 @@ fn read_access_policy(it: &Fields) -> Option<AccessPolicy> {
     Some(AccessPolicy { access_scope: it.required("accessScope", scope)?, arn: arn? })
 }
 
+pub(super) fn is_reserved(name: &str) -> bool {
+    RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+pub(super) fn is_a_usable_name(user: &str) -> bool {
+    !is_reserved(user) && user.split_once("{{SessionName").is_none_or(|(before, _)| before.contains(':'))
+}
+
 /// What EKS would refuse.
 fn check_access_entry(fields: &Fields, entry: &AccessEntry) {
     let refuse = |key: &str, message: String, fix: &str| fields.problem(Code::InvalidValue, key, message, fix);
-    let is_reserved = |name: &&String| RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
-    for group in entry.kubernetes_groups.iter().filter(is_reserved) {
+
+    for group in entry.kubernetes_groups.iter().filter(|it| is_reserved(it)) {
         let fix = "Remove it. For system:masters, give the entry the access policy AmazonEKSClusterAdminPolicy.";
         refuse("kubernetesGroups", format!("an access entry cannot name the group {group}"), fix);
     }
-    let lacks_a_colon =
-        |name: &String| name.split_once("{{SessionName").is_some_and(|(before, _)| !before.contains(':'));
-    if let Some(name) = entry.kubernetes_username.as_ref().filter(|name| is_reserved(name) || lacks_a_colon(name)) {
+
+    if let Some(name) = entry.kubernetes_username.as_ref().filter(|name| !is_a_usable_name(name)) {
         let fix = format!(
             "Start it with none of {}, and put a `:` somewhere before any {{{{SessionName}}}}.",
             comma_list(RESERVED_PREFIXES)

@@ -66,7 +66,9 @@ impl AddonPlanner<'_, '_> {
         let obstacles = |group: &Candidate| -> Vec<String> {
             let taints = group.taints.iter().filter(|it| !self.is_lifted_at_start_up(it) && !demands.tolerates(it));
             let labels = demands.lacking_in(&group.labels, group.may_have_more_labels);
-            taints.map(ToString::to_string).chain(labels).filter(|_| is_deployment).collect()
+            // Every add-on's Deployment is for Linux, whether or not its schema says so.
+            let system = group.labels.get("kubernetes.io/os").filter(|it| *it != "linux").cloned();
+            taints.map(ToString::to_string).chain(labels).chain(system).filter(|_| is_deployment).collect()
         };
         let (fitting, tainted): (Vec<_>, Vec<_>) = candidates.iter().partition(|group| obstacles(group).is_empty());
         if fitting.iter().any(|group| !group.is_coming) || (!is_deployment && fitting.is_empty()) {

@@ -46,7 +46,8 @@ pub struct Room {
 
 impl Room {
     pub fn of(draft: &Draft, compute: &Compute, groups: &Groups) -> Self {
-        let with_nodes = groups.chosen.iter().filter(|it| it.entry.sizes.desired > 0);
+        let with_nodes =
+            groups.chosen.iter().filter(|it| it.entry.sizes.desired > 0 && !it.entry.ami_family.is_windows());
         let profiles = draft.graph.select(|task| task.id.kind == Kind::FargateProfile);
         let is_passable = |it: &Taint| {
             it.key == "CriticalAddonsOnly" || it.key.ends_with("not-ready") || it.effect == Effect::PreferNoSchedule

@@ -97,7 +97,7 @@ impl<'a> Departures<'a> {
             // With its own access gone and nothing else left, an earlier destroy has finished.
             draft.needs_api_for(
                 Kind::Object.named("*"),
-                error.filter(|it| has_anything || it.fault != Fault::Denied),
+                error.filter(|it| has_anything || (it.fault != Fault::Denied && !draft.can_get_past(it))),
                 None,
             );
         }

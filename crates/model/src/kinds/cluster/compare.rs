@@ -10,24 +10,25 @@ use super::{
         DesiredSettings, KEY, LOG_TYPES, MODE, PRIVATE_ACCESS, PROTECTION, PUBLIC_ACCESS, PUBLIC_CIDRS, SUPPORT,
         ZONAL_SHIFT,
     },
-    spec::{CONTROL_PLANE_PATHS, ControlPlane, asks_for, read_control_plane},
+    spec::{CONTROL_PLANE_PATHS, ControlPlane, read_control_plane},
 };
 use crate::{
     base::{
         change::Change,
-        cluster::Cluster,
+        cluster::{AutoMode, Cluster},
         code::Code,
         difference::Difference,
         problem::{Notice, Problem},
         status::describe_issues,
         text::comma_list,
     },
-    engine::draft::Draft,
+    engine::{draft::Draft, options::Options},
     file::{fields::Fields, tree::Content, variables},
-    kinds::node_group::minor,
+    kinds::{
+        cluster::settings::{AUTO_MODE, NODE_POOLS},
+        node_group::minor,
+    },
 };
-
-const AUTO_MODE: &str = "autoModeConfig";
 
 /// A setting's path in the file, its value there, and its value on a cluster.
 type Setting = (&'static str, fn(&ControlPlane) -> Value, fn(&Cluster) -> Value);
@@ -36,7 +37,18 @@ fn as_set(items: &[String]) -> Value {
     json!(items.iter().collect::<BTreeSet<_>>())
 }
 
-const SETTINGS: [Setting; 16] = [
+const SETTINGS: [Setting; 19] = [
+    (AUTO_MODE, |it| json!(it.auto_mode.as_ref().map(|it| it.enabled)), |it| json!(it.settings.auto_mode.enabled)),
+    (
+        NODE_POOLS,
+        |it| json!(it.auto_mode.as_ref().and_then(|it| it.node_pools.as_ref())),
+        |it| json!(it.settings.auto_mode.node_pools),
+    ),
+    (
+        "autoModeConfig.nodeRoleARN",
+        |it| json!(it.auto_mode.as_ref().and_then(|it| it.node_role.as_ref())),
+        |it| json!(it.settings.auto_mode.node_role),
+    ),
     (ZONAL_SHIFT, |it| json!(it.zonal_shift), |it| json!(it.settings.zonal_shift)),
     (PROTECTION, |it| json!(it.deletion_protection), |it| json!(it.deletion_protection)),
     ("vpc.id", |it| json!(it.vpc_id), |it| json!(it.vpc_id)),
@@ -69,6 +81,8 @@ pub struct StatedSettings {
     mistakes: Vec<Problem>,
     /// Those of `values` that EKS can change.
     desired: DesiredSettings,
+    /// With defaults for what the file does not state.
+    pub plane: ControlPlane,
     /// In days. Only a file that turns some logs on has one.
     pub log_retention: Option<i32>,
 }
@@ -77,6 +91,16 @@ impl StatedSettings {
     pub fn support_type(&self) -> Option<&String> {
         self.desired.support_type.as_ref()
     }
+    /// The cluster with the endpoints and the compute that the run leaves it with.
+    pub fn afterwards(&self, live: &Cluster, options: &Options) -> Cluster {
+        let auto_mode = self.plane.auto_mode.as_ref().map(|it| AutoMode { enabled: it.enabled, ..AutoMode::default() });
+        match is_configurable(live, options) {
+            true => DesiredSettings { auto_mode, ..self.desired.clone() }.applied_to(live),
+            false if live.exists() => live.clone(),
+            false => Cluster { auto_mode: auto_mode.is_some_and(|it| it.enabled), ..live.clone() },
+        }
+    }
+
     pub fn asks_for_ipv6(&self) -> bool {
         self.values.get("kubernetesNetworkConfig.ipFamily") == Some(&family(true))
     }
@@ -111,8 +135,8 @@ pub fn read_settings(fields: &Fields, creates_cluster: bool) -> (Option<ControlP
             && !others.iter().any(|other| path.starts_with(other))
     });
     let mut values: BTreeMap<_, _> = stated.map(|(path, wanted, _)| (path, wanted(&plane))).collect();
-    values.retain(|path, value| !value.is_null() && (*value != json!([]) || path.starts_with("cloudWatch")));
-    values.extend(fields.has(AUTO_MODE).then(|| (AUTO_MODE, json!(asks_for(fields, AUTO_MODE)))));
+    values.retain(|path, value| !value.is_null() && (*value != json!([]) || [LOG_TYPES, NODE_POOLS].contains(path)));
+
     let has = |path: &str| values.contains_key(path);
     let desired = DesiredSettings {
         public_access: has(PUBLIC_ACCESS).then_some(plane.public_access),
@@ -124,6 +148,7 @@ pub fn read_settings(fields: &Fields, creates_cluster: bool) -> (Option<ControlP
         support_type: plane.support_type.clone(),
         zonal_shift: plane.zonal_shift,
         deletion_protection: plane.deletion_protection,
+        auto_mode: None,
     };
     let is_a_slip = |it: &&Problem| it.code != Code::UnsupportedField;
     let mistakes = own.problems.iter().filter(is_a_slip).cloned().collect();
@@ -145,17 +170,23 @@ pub fn read_settings(fields: &Fields, creates_cluster: bool) -> (Option<ControlP
         }
     }
     let log_retention = plane.log_retention.filter(|_| !plane.log_types.is_empty());
-    (creates_cluster.then_some(plane), StatedSettings { values, others, mistakes, desired, log_retention })
+    (creates_cluster.then(|| plane.clone()), StatedSettings { values, others, mistakes, desired, plane, log_retention })
 }
 
 /// Whether `path` is in a section that describes the control plane.
 pub fn is_a_setting(path: &str) -> bool {
-    let mut sections = CONTROL_PLANE_PATHS.iter().chain(&[AUTO_MODE]);
+    let mut sections = CONTROL_PLANE_PATHS.iter();
     sections.any(|it| path.strip_prefix(it).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
 }
 
 /// `version` is the file's, and `ignored` the notices of reading it.
-pub fn compare(draft: &mut Draft, version: Option<&str>, stated: &StatedSettings, ignored: &[Notice]) {
+pub fn compare(
+    draft: &mut Draft,
+    version: Option<&str>,
+    stated: &StatedSettings,
+    auto_mode: Option<AutoMode>,
+    ignored: &[Notice],
+) {
     let cluster = draft.cluster;
 
     let (settings, sections): (Vec<_>, Vec<_>) = ignored.iter().partition(|it| is_a_setting(&it.resource));
@@ -182,14 +213,11 @@ pub fn compare(draft: &mut Draft, version: Option<&str>, stated: &StatedSettings
     if !cluster.issues.is_empty() {
         draft.notes.differences.push(Difference::of_health(&cluster.name, &describe_issues(&cluster.issues)));
     }
-    let (changeable, is_in_charge) = (configure(draft, &stated.desired), is_configurable(cluster, draft.options));
+    let desired = DesiredSettings { auto_mode, ..stated.desired.clone() };
+    let (changeable, is_in_charge) = (configure(draft, &desired), is_configurable(cluster, draft.options));
     stated.mistakes.iter().filter(|_| is_in_charge).for_each(|problem| draft.findings.problem(problem.clone()));
 
-    let live = SETTINGS
-        .into_iter()
-        .map(|(path, _, live)| (path, live(cluster)))
-        .chain([(AUTO_MODE, json!(cluster.auto_mode))]);
-    for (path, live) in live {
+    for (path, live) in SETTINGS.into_iter().map(|(path, _, live)| (path, live(cluster))) {
         let Some(wanted) = stated.values.get(path).filter(|wanted| **wanted != live) else { continue };
         let (code, why) = match changeable.contains(path) {
             true if is_in_charge => continue,

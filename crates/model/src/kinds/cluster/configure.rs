@@ -1,14 +1,22 @@
 //! When a plan changes a control plane's settings, and which changes need more than a yes.
 
-use std::{collections::BTreeSet, net::Ipv4Addr};
+use ipnet::IpNet;
+use std::collections::BTreeSet;
 
 use super::{
     decide::{AwaitedCluster, ClusterView},
     settings::{DesiredSettings, KEY, MODE, PRIVATE_ACCESS, PUBLIC_ACCESS, PUBLIC_CIDRS, Setting},
 };
 use crate::{
-    base::{cluster::Cluster, code::Code, kind::Kind, problem::Problem, text::comma_list},
+    base::{
+        cluster::{AutoMode, Cluster},
+        code::Code,
+        kind::Kind,
+        problem::Problem,
+        text::comma_list,
+    },
     engine::{draft::Draft, options::Options, stage::Stage},
+    kinds::cluster::settings::{AUTO_MODE, NODE_POOLS},
 };
 
 /// What `--adopt` calls the control plane.
@@ -90,22 +98,29 @@ fn risks(setting: &Setting, live: &Cluster) -> Vec<(Code, &'static str, String, 
             });
             narrows.into_iter().chain(closes).collect()
         }
+        Setting::AutoMode(AutoMode { enabled: false, .. }) => {
+            let message = "turning Auto Mode off destroys its instances and its load balancers";
+            vec![(
+                Code::AutoModeOff,
+                AUTO_MODE,
+                message.into(),
+                "Move their workloads first, then pass --allow auto-mode-off.",
+            )]
+        }
+        Setting::AutoMode(wanted) => {
+            let lost = comma_list(live.settings.auto_mode.node_pools.difference(&wanted.node_pools));
+            let message = format!("taking the node pool {lost} out of Auto Mode destroys its instances");
+            let fix = "Move their workloads first, then pass --allow auto-mode-off.";
+            Vec::from_iter((!lost.is_empty()).then_some((Code::AutoModeOff, NODE_POOLS, message, fix)))
+        }
         Setting::DeletionProtection(_) | Setting::Logging { .. } | Setting::SupportType(_) | Setting::ZonalShift(_) => {
             Vec::new()
         }
     }
 }
 
-/// Whether every address of `inner` is in `outer`. An IPv6 range holds only itself.
 fn holds(outer: &str, inner: &str) -> bool {
-    let parse = |range: &str| {
-        let (address, length) = range.split_once('/')?;
-        Some((u64::from(address.parse::<Ipv4Addr>().ok()?.to_bits()), 32_u32.checked_sub(length.parse().ok()?)?))
-    };
-    outer == inner
-        || parse(outer)
-            .zip(parse(inner))
-            .is_some_and(|((a, hosts), (b, fewer))| fewer <= hosts && a >> hosts == b >> hosts)
+    outer.parse::<IpNet>().ok().zip(inner.parse::<IpNet>().ok()).is_some_and(|(outer, inner)| outer.contains(&inner))
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use crate::{
         arn::RoleArn,
         call::CallError,
         change::{Change, Impact},
-        cluster::{Cluster, ControlPlaneStatus},
+        cluster::{AutoMode, Cluster, ControlPlaneStatus},
         code::Code,
         ownership::users_own,
         problem::Problem,
@@ -33,6 +33,8 @@ pub struct DesiredCluster {
     pub role: RoleArn,
     pub subnets: Vec<String>,
     pub settings: ControlPlane,
+    #[serde(default)]
+    pub auto_mode: Option<AutoMode>,
     pub tags: TextMap,
 }
 
@@ -65,7 +67,12 @@ impl Step for ClusterStep {
         match self {
             Self::CreateCluster(cluster) => Effects {
                 leads_to: Some(Status::Creating),
-                passed_roles: vec![cluster.role.clone()],
+                passed_roles: cluster
+                    .auto_mode
+                    .iter()
+                    .flat_map(|it| it.node_role.clone())
+                    .chain([cluster.role.clone()])
+                    .collect(),
                 eks_tags: cluster.tags.len(),
                 ..Effects::creation([
                     ("version", json!(cluster.version)),
@@ -83,14 +90,21 @@ impl Step for ClusterStep {
                     ("encryptionKey", json!(cluster.settings.key_arn)),
                     ("authenticationMode", json!(cluster.settings.authentication_mode)),
                     ("zonalShift", json!(cluster.settings.zonal_shift)),
+                    ("autoMode", json!(cluster.auto_mode)),
                     ("deletionProtection", json!(cluster.settings.deletion_protection)),
                     ("tags", json!(users_own(&cluster.tags))),
                 ])
                 .granting_by(&["creatorIsAdministrator"])
             },
-            Self::UpdateCluster { changes, .. } => {
-                Effects { leads_to: Some(Status::Updating), ..Effects::of(changes.clone()) }
-            }
+            Self::UpdateCluster { setting, changes } => Effects {
+                leads_to: Some(Status::Updating),
+                passed_roles: if let Setting::AutoMode(it) = setting {
+                    Vec::from_iter(it.node_role.clone())
+                } else {
+                    Vec::new()
+                },
+                ..Effects::of(changes.clone())
+            },
             Self::DeleteCluster => Effects::slow_deletion(Impact::Deletes),
         }
     }
@@ -122,6 +136,9 @@ impl Resource for AwaitedCluster {
 
     fn on_error(step: &ClusterStep, error: &CallError, (): &mut ()) -> Option<Diagnosis> {
         match step {
+            ClusterStep::UpdateCluster { setting: Setting::AutoMode(_), .. } if error.says(&["role"]) => {
+                Diagnosis::of_a_services_role(error)
+            }
             // The read before it was stale.
             ClusterStep::UpdateCluster { .. } => error
                 .says(&["already", "no changes needed"])
@@ -161,6 +178,7 @@ mod tests {
     #[test]
     fn a_cluster_is_created_once_and_waited_for() {
         let desired = DesiredCluster {
+            auto_mode: None,
             version: "1.33".into(),
             role: role_named("eks"),
             subnets: Vec::new(),
@@ -211,6 +229,7 @@ mod tests {
     #[test]
     fn a_refusal_is_waited_out_only_where_it_can_pass() {
         let desired = DesiredCluster {
+            auto_mode: None,
             version: "1.33".into(),
             role: role_named("eks"),
             subnets: Vec::new(),

@@ -5,27 +5,24 @@ use std::collections::BTreeSet;
 use super::spec::ControlPlane;
 use crate::{
     base::{
-        cluster::{Cluster, Settings},
+        cluster::{ANYWHERE, Cluster, Settings},
         code::Code,
         problem::Problem,
         text::{TextMap, comma_list},
     },
-    kinds::network::{Subnet, Vpc},
+    kinds::network::{REFUSED_ZONE_IDS, Subnet, Vpc},
 };
 
 /// Which existing subnets a new control plane goes in. Each filter that is given must match.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct SubnetQuery {
     pub vpc: Option<String>,
     pub ids: Vec<String>,
     pub tags: TextMap,
 }
 
-/// EKS puts no control plane in these zones. Their names differ from account to account.
-const REFUSED_ZONE_IDS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
-
 fn no_subnet(code: Code, message: String) -> Problem {
-    let fix = "Give ids under `vpc.subnets`, or tags in `vpc.subnetTags`, of existing subnets in one VPC and at least two zones. fitout creates no VPC.";
+    let fix = "Give ids under `vpc.subnets`, or tags in `vpc.subnetTags`, of existing subnets in one VPC and at least two zones. Or name no VPC and no subnets, and fitout creates them.";
     Problem::new(code, "vpc", message, fix).at("vpc")
 }
 
@@ -49,7 +46,10 @@ impl SubnetQuery {
         found: &[Subnet],
     ) -> Result<Cluster, Problem> {
         let is_in_a_zone_of_the_file = |subnet: &&Subnet| {
-            !self.ids.is_empty() || settings.zones.is_empty() || settings.zones.contains(&subnet.zone)
+            !self.ids.is_empty()
+                || settings.zones.is_empty()
+                || settings.zones.contains(&subnet.zone)
+                || settings.zones.contains(&subnet.zone_id)
         };
         let (refused, found): (Vec<&Subnet>, Vec<&Subnet>) = found
             .iter()
@@ -86,7 +86,10 @@ impl SubnetQuery {
             vpc_id: vpcs.into_iter().next().cloned().unwrap_or_default(),
 
             subnet_ids: found.iter().map(|subnet| subnet.id.clone()).collect(),
-            public_cidrs: Some(settings.public_cidrs.clone()).filter(|all| settings.public_access && !all.is_empty()),
+            public_cidrs: settings.public_access.then(|| match &settings.public_cidrs[..] {
+                [] => vec![ANYWHERE.into()],
+                stated => stated.to_vec(),
+            }),
             settings: Settings { private_access: settings.private_access, ..Settings::default() },
             ..absent.with_stand_ins()
         })

@@ -1,5 +1,6 @@
 //! The control plane and its role: creating them, changing its settings, and deleting them.
 
+mod auto_mode;
 mod compare;
 mod configure;
 mod decide;
@@ -9,6 +10,7 @@ mod plan;
 mod settings;
 mod spec;
 
+pub use auto_mode::plan_auto_mode;
 pub use compare::{StatedSettings, compare, is_a_setting, read_settings};
 pub use configure::{check_adoption, is_configurable};
 pub use decide::{AwaitedCluster, ClusterRemoval, ClusterStep, ClusterView, DesiredCluster};

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     base::{
+        cluster::{AutoMode, Cluster},
         code::Code,
         kind::{Kind, TaskId},
         ownership::BLUEPRINT_TAG,
@@ -18,7 +19,9 @@ use crate::{
     engine::{draft::Draft, plan::Need, stage::Stage},
     kinds::{
         access_entry::{AccessEntry, makes_an_admin},
+        cluster::auto_mode::CLUSTER_POLICIES,
         role::{Grants, RoleRequest, RoleUse, Roles},
+        vpc,
         workload::Aftermath,
     },
 };
@@ -28,6 +31,7 @@ pub fn plan(
     draft: &mut Draft,
     roles: &mut Roles,
     settings: &ControlPlane,
+    auto_mode: Option<AutoMode>,
     entries: &[AccessEntry],
     blueprint: Option<&str>,
 ) {
@@ -52,15 +56,7 @@ pub fn plan(
         draft.findings.problem(Problem::new(Code::UnsupportedField, key, message, fix).at(key));
     }
     let id = Kind::Cluster.named(&cluster.name);
-    let role = settings.role.clone().unwrap_or_else(|| {
-            let controller = (!settings.lacks_vpc_controller_policy).then_some("AmazonEKSVPCResourceController");
-            let attached = controller.into_iter().chain(["AmazonEKSClusterPolicy"]).map(|name| cluster.partition.managed_policy(name)).collect();
-            let use_key = |key| policy::document(vec![json!({"Effect": "Allow", "Action": ["kms:Encrypt", "kms:Decrypt", "kms:ListGrants", "kms:DescribeKey"], "Resource": key})]);
-            let inline = settings.key_arn.iter().map(|key| ("fitout-secrets".to_owned(), use_key(key))).collect();
-            let grants = Grants { attached, inline, boundary: settings.boundary.clone() };
-            let request = RoleRequest { entry: "control-plane/cluster".into(), name: None, trustees: vec![Trustee::ControlPlane], grants, tags: TextMap::new(), path: "iam".into() };
-            roles.role_for(draft, request, None)
-        });
+    let role = settings.role.clone().unwrap_or_else(|| roles.role_for(draft, role_request(cluster, settings), None));
     roles.use_role(RoleUse {
         arn: role.clone(),
         trustee: Some(Trustee::ControlPlane),
@@ -71,7 +67,9 @@ pub fn plan(
     let mut tags = draft.tags_for(&cluster.name, &TextMap::new());
     // That enrols it, as a cluster that someone else created from the same blueprint would be.
     tags.extend(blueprint.map(|name| (BLUEPRINT_TAG.to_owned(), name.to_owned())));
+    tags.extend(settings.new_vpc.as_ref().map(|_| vpc::mark(cluster)));
     let desired = DesiredCluster {
+        auto_mode: auto_mode.filter(|it| it.enabled),
         version: cluster.version.clone(),
         role,
         subnets: cluster.subnet_ids.clone(),
@@ -80,6 +78,34 @@ pub fn plan(
     };
     draft.plan(id, Stage::ControlPlane, &AwaitedCluster::Created(Box::new(desired)), &ClusterView::default()).why =
         Some("the plan is made again once it is ACTIVE".into());
+}
+
+pub(super) fn role_request(cluster: &Cluster, settings: &ControlPlane) -> RoleRequest {
+    let has_auto_mode = settings.auto_mode.as_ref().is_some_and(|it| it.enabled);
+    let controller = (!settings.lacks_vpc_controller_policy).then_some("AmazonEKSVPCResourceController");
+    let names =
+        CLUSTER_POLICIES.into_iter().filter(|_| has_auto_mode).chain(controller).chain(["AmazonEKSClusterPolicy"]);
+    let use_key = |key| {
+        let actions = ["kms:Encrypt", "kms:Decrypt", "kms:ListGrants", "kms:DescribeKey"];
+        (
+            "fitout-secrets".to_owned(),
+            policy::document(vec![json!({"Effect": "Allow", "Action": actions, "Resource": key})]),
+        )
+    };
+    let grants = Grants {
+        attached: names.map(|name| cluster.partition.managed_policy(name)).collect(),
+        inline: cluster.settings.key_arn.iter().chain(&settings.key_arn).take(1).map(use_key).collect(),
+        boundary: settings.boundary.clone(),
+    };
+    let trustees = vec![if has_auto_mode { Trustee::AutoMode } else { Trustee::ControlPlane }];
+    RoleRequest {
+        entry: "control-plane/cluster".into(),
+        name: None,
+        trustees,
+        grants,
+        tags: TextMap::new(),
+        path: "iam".into(),
+    }
 }
 
 /// In an installation the creator is a role that only fitout can assume.
@@ -143,6 +169,7 @@ pub fn sweep(draft: &mut Draft, roles: &mut Roles, aftermath: &mut Aftermath) {
         }
     }
     roles.note_user(cluster.role.as_ref(), &id, false);
+    roles.note_user(cluster.settings.auto_mode.node_role.as_ref(), &id, false);
     // Whatever others put in the cluster goes with it.
     if aftermath.deletes_cluster {
         roles.release_all(&id);

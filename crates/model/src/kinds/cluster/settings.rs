@@ -8,12 +8,13 @@ use super::decide::{ClusterStep, ClusterView};
 use crate::{
     base::{
         change::{Change, Impact, granting, marked},
-        cluster::{Cluster, ControlPlaneStatus},
+        cluster::{ANYWHERE, AutoMode, Cluster, ControlPlaneStatus},
         code::Code,
         problem::Problem,
         status::{LiveUpdate, describe_issues},
     },
     engine::decision::{Decision, Situation},
+    kinds::cluster::auto_mode,
 };
 
 pub const PUBLIC_ACCESS: &str = "vpc.clusterEndpoints.publicAccess";
@@ -25,10 +26,12 @@ pub const MODE: &str = "accessConfig.authenticationMode";
 pub const SUPPORT: &str = "upgradePolicy.supportType";
 pub const ZONAL_SHIFT: &str = "zonalShiftConfig.enabled";
 pub const PROTECTION: &str = "deletionProtection";
+pub const AUTO_MODE: &str = "autoModeConfig.enabled";
+pub const NODE_POOLS: &str = "autoModeConfig.nodePools";
 
 /// A cluster moves along these one at a time, and never back.
 const MODES: [&str; 3] = ["CONFIG_MAP", "API_AND_CONFIG_MAP", "API"];
-const ANYWHERE: &str = "0.0.0.0/0";
+
 /// More than there are types of update.
 const MAX_UPDATES: u32 = 10;
 
@@ -44,6 +47,8 @@ pub struct DesiredSettings {
     pub support_type: Option<String>,
     pub zonal_shift: Option<bool>,
     pub deletion_protection: Option<bool>,
+    #[serde(default)]
+    pub auto_mode: Option<AutoMode>,
 }
 
 /// One type of update.
@@ -58,6 +63,7 @@ pub enum Setting {
     ZonalShift(bool),
     AuthenticationMode(String),
     Encryption(String),
+    AutoMode(AutoMode),
     /// With no ranges if there is no public endpoint.
     Endpoints {
         private: bool,
@@ -93,9 +99,22 @@ impl DesiredSettings {
         updates.extend(switch(ZONAL_SHIFT, has.zonal_shift, self.zonal_shift, Setting::ZonalShift));
         updates.extend(key.map(|key| (Setting::Encryption(key.clone()), Change::added(KEY, key))));
         updates.extend(self.modes(live));
+        updates.extend(
+            self.auto_mode.iter().map(|it| (Setting::AutoMode(it.clone()), auto_mode::changes(&has.auto_mode, it))),
+        );
         updates.push(self.endpoints(live));
         updates.retain(|(_, changes)| !changes.is_empty());
         updates
+    }
+
+    /// The cluster as these settings will leave its endpoints and its compute.
+    pub fn applied_to(&self, live: &Cluster) -> Cluster {
+        let mut after =
+            Cluster { auto_mode: self.auto_mode.as_ref().map_or(live.auto_mode, |it| it.enabled), ..live.clone() };
+        if let (Setting::Endpoints { private, public }, _) = self.endpoints(live) {
+            (after.settings.private_access, after.public_cidrs) = (private, public.map(Vec::from_iter));
+        }
+        after
     }
 
     fn modes(&self, live: &Cluster) -> impl Iterator<Item = (Setting, Vec<Change>)> {

@@ -1,6 +1,7 @@
 //! What the file says of the control plane.
 
-use std::net::{IpAddr, Ipv4Addr};
+use ipnet::IpNet;
+use ipnet::Ipv4Net;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,12 +15,17 @@ use crate::{
         fields::{Fields, parse_flag},
         variables,
     },
+    kinds::{
+        cluster::auto_mode::{StatedAutoMode, read_auto_mode},
+        vpc::{NEW_VPC_FIELDS, NewVpc, read_new_vpc},
+    },
 };
 
 /// Outside the job in any other run.
 pub const CONTROL_PLANE_PATHS: &[&str] = &[
     "accessConfig.authenticationMode",
     "accessConfig.bootstrapClusterCreatorAdminPermissions",
+    "autoModeConfig",
     "availabilityZones",
     "iam.vpcResourceControllerPolicy",
     "cloudWatch",
@@ -34,8 +40,7 @@ pub const CONTROL_PLANE_PATHS: &[&str] = &[
 ];
 
 /// With one of these eksctl would create another kind of cluster than fitout can.
-const UNSUPPORTED: [&str; 8] = [
-    "autoModeConfig",
+const UNSUPPORTED: [&str; 7] = [
     "controlPlaneScalingConfig",
     "kubeAPIServerConfig",
     "kubeControllerManagerConfig",
@@ -77,6 +82,11 @@ pub struct ControlPlane {
     pub role: Option<RoleArn>,
     pub boundary: Option<PolicyArn>,
     pub lacks_vpc_controller_policy: bool,
+    #[serde(skip)]
+    pub auto_mode: Option<StatedAutoMode>,
+    /// Present if the file names neither a VPC nor subnets.
+    #[serde(skip)]
+    pub new_vpc: Option<NewVpc>,
     /// The file's sections that a new cluster would lack.
     #[serde(skip)]
     pub unsupported: Vec<&'static str>,
@@ -89,11 +99,15 @@ pub fn read_control_plane(fields: &Fields) -> ControlPlane {
         zones: fields.list("availabilityZones", "Write a list of zones."),
         zonal_shift: fields.section("zonalShiftConfig", |section| section.flag("enabled")),
         deletion_protection: fields.flag("deletionProtection"),
+        auto_mode: fields.section("autoModeConfig", read_auto_mode),
+        new_vpc: read_new_vpc(fields),
         unsupported: UNSUPPORTED.into_iter().filter(|key| asks_for(fields, key)).collect(),
         ..ControlPlane::default()
     };
     // With no other compute, the cluster would be left with none.
-    if fields.has("nodeGroups") && !fields.has("managedNodeGroups") && !fields.has("fargateProfiles") {
+    let has_auto_mode = it.auto_mode.as_ref().is_some_and(|it| it.enabled);
+    if fields.has("nodeGroups") && !fields.has("managedNodeGroups") && !fields.has("fargateProfiles") && !has_auto_mode
+    {
         it.unsupported.push("nodeGroups");
     }
     fields.section("vpc", |vpc| {
@@ -101,8 +115,12 @@ pub fn read_control_plane(fields: &Fields) -> ControlPlane {
         Some(())
     });
     fields.section("privateCluster", |private| {
-        private.outside_the_job(&["additionalEndpointServices"]);
-        private.flag("skipEndpointCreation");
+        if it.new_vpc.is_none() {
+            private.outside_the_job(&["additionalEndpointServices"]);
+        }
+        for key in ["additionalEndpointServices", "skipEndpointCreation"] {
+            private.node(key);
+        }
         let states_public =
             fields.node("vpc").and_then(|vpc| vpc.get("clusterEndpoints")?.get("publicAccess")).is_some();
         if private.is_on("enabled") && states_public && it.public_access {
@@ -147,37 +165,33 @@ pub fn read_control_plane(fields: &Fields) -> ControlPlane {
     it
 }
 
-pub fn asks_for(fields: &Fields, key: &'static str) -> bool {
+fn asks_for(fields: &Fields, key: &'static str) -> bool {
     let switch = fields.node(key).and_then(|section| section.get("enabled")?.text());
     fields.has(key)
         && switch.is_none_or(|text| parse_flag(&variables::fill(text, fields.reader.variables).0) != Ok(false))
 }
 
 fn is_service_range(text: &str) -> bool {
-    let Some((address, length)) = text.split_once('/') else { return false };
-    let (Ok(first), Ok(length @ 12..=24)) = (address.parse::<Ipv4Addr>(), length.parse::<u32>()) else { return false };
-    let hosts = u32::MAX >> length;
-    first.to_bits() & hosts == 0 && first.is_private() && Ipv4Addr::from_bits(first.to_bits() | hosts).is_private()
-}
-
-fn is_a_range(text: &str) -> bool {
-    let Some((address, length)) = text.split_once('/') else { return false };
-    let (Ok(address), Ok(length)) = (address.parse::<IpAddr>(), length.parse::<u8>()) else { return false };
-    length <= if address.is_ipv4() { 32 } else { 128 }
+    let is_whole_and_private =
+        |it: Ipv4Net| it == it.trunc() && it.network().is_private() && it.broadcast().is_private();
+    text.parse::<Ipv4Net>().is_ok_and(|it| (12..=24).contains(&it.prefix_len()) && is_whole_and_private(it))
 }
 
 fn read_vpc(vpc: &Fields, it: &mut ControlPlane) {
     vpc.node("subnets");
+    for key in NEW_VPC_FIELDS {
+        if it.new_vpc.is_some() {
+            vpc.node(key);
+        } else {
+            vpc.outside_the_job(&[key]);
+        }
+    }
     vpc.outside_the_job(&[
-        "autoAllocateIPv6",
-        "cidr",
         "extraCIDRs",
         "extraIPv6CIDRs",
-        "hostnameType",
         "ipv6Cidr",
         "ipv6Pool",
         "manageSharedNodeSecurityGroupRules",
-        "nat",
         "sharedNodeSecurityGroup",
     ]);
     vpc.unsupported(&["controlPlaneEgressMode", "controlPlaneOnPrivateSubnets"]);
@@ -187,7 +201,7 @@ fn read_vpc(vpc: &Fields, it: &mut ControlPlane) {
     it.security_groups = vpc.list("controlPlaneSecurityGroupIDs", "Write a list of security group ids.");
     it.security_groups.extend(vpc.text("securityGroup"));
     it.public_cidrs = vpc.list("publicAccessCIDRs", "Write a list of address ranges.");
-    for range in it.public_cidrs.iter().filter(|range| !is_a_range(range)) {
+    for range in it.public_cidrs.iter().filter(|range| range.parse::<IpNet>().is_err()) {
         let fix = "Write an address and a length, such as 203.0.113.0/24.";
         vpc.problem(Code::InvalidValue, "publicAccessCIDRs", format!("`{range}` is not an address range"), fix);
     }

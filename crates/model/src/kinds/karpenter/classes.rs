@@ -32,7 +32,10 @@ impl KarpenterPlanner<'_, '_> {
         let private = !network.declared.private.is_empty()
             || all.any(|it| cluster.subnet_ids.contains(&it.id) && !it.is_public());
         let request = SubnetRequest { resource: "karpenter", path: "karpenter", named: &[], zones: &[], private };
-        network.subnets_for(self.draft, &request).into_iter().map(|it| it.id.clone()).collect()
+        let mut subnets = network.subnets_for(self.draft, &request);
+        // Not by id, which a plan cannot know of a new VPC.
+        subnets.sort_by_key(|it| &it.zone);
+        subnets.into_iter().map(|it| it.id.clone()).collect()
     }
 
     /// `role` is for a class that names neither a role nor an instance profile.

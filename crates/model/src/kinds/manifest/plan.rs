@@ -103,7 +103,8 @@ impl<'a> Manifests<'a> {
         let (record, seen) = (self.seen.record.try_ask(()), self.live(object));
         let error = record.error().or(seen.error().filter(|it| !it.is_forbidden()));
         draft.needs_api_for(id.clone(), error, None);
-        self.was_denied |= record.error().or(seen.error()).is_some_and(|it| it.fault == Fault::Denied);
+        self.was_denied |=
+            record.error().or(seen.error()).is_some_and(|it| it.fault == Fault::Denied || draft.can_get_past(it));
         draft.notes.adoptable.insert(object.to_string());
         let desired = DesiredManifest {
             object: object.clone(),

@@ -15,6 +15,15 @@ pub struct Subnet {
     pub free_addresses: Option<u32>,
 }
 
+/// EKS puts no control plane in these zones. Their names differ from account to account.
+pub const REFUSED_ZONE_IDS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Zone {
+    pub name: String,
+    pub id: String,
+}
+
 /// Where a subnet's default route leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {

@@ -8,6 +8,7 @@ use crate::{
     base::{code::Code, problem::Problem, text::comma_list},
     engine::draft::Draft,
 };
+use ipnet::IpNet;
 
 #[derive(Clone, Copy)]
 pub struct Network<'a> {
@@ -160,8 +161,7 @@ impl<'a> Network<'a> {
             let fix = "Turn on the cluster's private endpoint access, or add a NAT gateway. If a proxy is the way out, pass --allow no-way-out.";
             self.refuse_subnets(draft, request, Code::NoWayOut, message, fix);
         }
-        let is_narrow =
-            |range: &String| range.rsplit('/').next().and_then(|it| it.parse().ok()).is_some_and(|bits: u8| bits >= 8);
+        let is_narrow = |range: &String| range.parse::<IpNet>().is_ok_and(|it| it.prefix_len() >= 8);
         let ranges = draft.cluster.public_cidrs.as_ref().filter(|all| !all.is_empty() && all.iter().all(is_narrow));
         if let Some(ranges) = ranges.filter(|_| !draft.cluster.settings.private_access && !chosen.is_empty()) {
             let only =

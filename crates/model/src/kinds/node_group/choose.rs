@@ -20,6 +20,7 @@ use crate::{
     engine::draft::Draft,
     kinds::{
         network::{Network, SubnetRequest},
+        node_group::live::LiveGroup,
         role::Roles,
     },
 };
@@ -72,7 +73,7 @@ impl<'a> GroupChooser<'_, 'a> {
         let role = current
             .filter(|(_, live)| !(live.failed_to_create() && self.draft.owner.created(&live.tags)))
             .and_then(|(_, live)| live.role.as_ref());
-        let (mut desired, checks) = self.desired_group(entry, role);
+        let (mut desired, checks) = self.desired_group(entry, role, current.map(|(_, live)| live));
         let differences = |planner: &Self, live| planner.fixed_differences(entry, &desired, live, &checks);
         let fitting = candidates.iter().copied().find(|(_, live)| differences(self, live).is_empty());
 
@@ -145,8 +146,14 @@ impl<'a> GroupChooser<'_, 'a> {
     }
 
     /// With what would be wrong with creating it, since most of that is no concern of a group that exists.
-    fn desired_group(&mut self, entry: &NodeGroup, current_role: Option<&RoleArn>) -> (DesiredGroup, Findings) {
+    fn desired_group(
+        &mut self,
+        entry: &NodeGroup,
+        current_role: Option<&RoleArn>,
+        live: Option<&LiveGroup>,
+    ) -> (DesiredGroup, Findings) {
         let role = self.node_role(entry, current_role);
+        let types = self.instance_types(entry, live);
         let earlier = std::mem::take(&mut self.draft.findings);
         let request = SubnetRequest {
             resource: &entry.name,
@@ -157,7 +164,7 @@ impl<'a> GroupChooser<'_, 'a> {
         };
         let subnets =
             self.network.subnets_for(self.draft, &request).into_iter().map(|subnet| subnet.id.clone()).collect();
-        let Launching { template, ami_type, instance_types } = self.launching(entry);
+        let Launching { template, ami_type, instance_types } = self.launching(entry, types, live);
         let market = self.data_of(&template).remove("InstanceMarketOptions.MarketType");
         let capacity_type =
             if market.is_some_and(|it| it == "capacity-block") { CAPACITY_BLOCK } else { entry.capacity_type() };
@@ -175,7 +182,12 @@ impl<'a> GroupChooser<'_, 'a> {
             implied_sizes: entry.implied_sizes,
             labels: entry.labels.clone(),
             taints: entry.taints.clone(),
-            tags: self.draft.tags_for(&entry.name, &entry.tags),
+            tags: self
+                .draft
+                .tags_for(&entry.name, &entry.tags)
+                .into_iter()
+                .chain(super::scaling_group::mark(entry))
+                .collect(),
             template,
             running: None,
             carried: Carried::default(),

@@ -41,6 +41,9 @@ impl GroupChooser<'_, '_> {
             self.follow_reservation(entry, desired, id, &types);
         }
         self.avoid_zones_without(entry, desired, &types);
+        if entry.has_efa() {
+            self.keep_one_zone(entry, desired);
+        }
         if matches!(desired.template, Template::Existing(_)) {
             self.check_named_template(entry, desired, &data);
         }
@@ -80,7 +83,7 @@ impl GroupChooser<'_, '_> {
     }
 
     /// Drops the subnets that do not fit, unless the file names them or none would be left.
-    fn keep_subnets(
+    pub(super) fn keep_subnets(
         &mut self,
         entry: &NodeGroup,
         desired: &mut DesiredGroup,

@@ -8,10 +8,13 @@ use super::{
     live::{SECRET_LINES, TemplateVersion},
     spec::{ImpliedSizes, Repair, Sizes, Taint, UpdateConfig},
 };
-use crate::base::{
-    arn::RoleArn,
-    names::digest,
-    text::{TextMap, comma_list},
+use crate::{
+    base::{
+        arn::RoleArn,
+        names::digest,
+        text::{TextMap, comma_list},
+    },
+    kinds::node_group::efa::DesiredEfa,
 };
 
 /// `None` for a group that is not fitout's, which is only waited for.
@@ -102,6 +105,8 @@ pub struct DesiredTemplate {
     pub data: TextMap,
     pub key: Option<DesiredKey>,
     pub ssh_group: Option<DesiredSshGroup>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub efa: Option<DesiredEfa>,
     /// Which lines of the user data hold a secret variable, counted from 0.
     pub secret_lines: Vec<usize>,
 }

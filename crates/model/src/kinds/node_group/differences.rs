@@ -11,6 +11,7 @@ use super::{
 use crate::{
     base::{change::Change, code::Code, ownership::Record, problem::Findings, status::Status, text::comma_list},
     engine::options::Versions,
+    kinds::node_group::spec::AmiFamily,
 };
 
 pub fn as_set(items: &[String]) -> String {
@@ -51,6 +52,18 @@ impl GroupChooser<'_, '_> {
             changes.extend(Change::between("subnets", as_set(&live.subnets), as_set(&desired.subnets)));
         }
 
+        let zones = self
+            .network
+            .seen
+            .subnets
+            .try_ask(())
+            .present()
+            .into_iter()
+            .flatten()
+            .filter(|it| live.subnets.contains(&it.id));
+        if entry.has_efa() && BTreeSet::from_iter(zones.map(|it| &it.zone)).len() > 1 {
+            changes.extend(Change::between("zones", "several", "one, for EFA"));
+        }
         let template = desired.template.name();
         let keeps_its_own = !self.draft.owner.created(&live.tags)
             && !self.draft.options.replace.contains(&entry.name)
@@ -120,6 +133,15 @@ impl GroupChooser<'_, '_> {
         for problem in checks.problems {
             match problem.code {
                 Code::NoSubnet | Code::LaunchTemplateUnusable | Code::BootstrapUnusable => {
+                    self.draft.findings.problem(problem)
+                }
+                // Either would give it a template that no node starts from.
+                Code::ImageNotOffered if matches!(entry.ami_family, AmiFamily::Ubuntu(_)) => {
+                    self.draft.findings.problem(problem)
+                }
+                Code::InstanceTypeUnusable | Code::NoWayOut
+                    if problem.place.path.as_ref().is_some_and(|it| it.ends_with("efaEnabled")) =>
+                {
                     self.draft.findings.problem(problem)
                 }
                 Code::SshOpenToTheWorld if self.has_its_ssh_group(desired, live) => {

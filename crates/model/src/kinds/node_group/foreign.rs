@@ -47,7 +47,8 @@ fn is_of_family(ami_type: &str, family: AmiFamily) -> bool {
         AmiFamily::AmazonLinux2023 => ami_type.starts_with("AL2023_"),
         AmiFamily::AmazonLinux2 => ami_type.starts_with("AL2_"),
         AmiFamily::Bottlerocket | AmiFamily::BottlerocketFips => ami_type.starts_with("BOTTLEROCKET"),
-        AmiFamily::Ubuntu => false,
+        AmiFamily::Windows(_) => ami_type.starts_with("WINDOWS"),
+        AmiFamily::Ubuntu(_) => false,
     }
 }
 

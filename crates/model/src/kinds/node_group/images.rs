@@ -78,7 +78,16 @@ impl GroupChooser<'_, '_> {
                 "Put x86, ARM, NVIDIA and Neuron instance types in separate node groups.",
             );
         }
-        if has_image {
+        if group.ami_family.is_windows() && self.draft.cluster.ipv6 {
+            self.refuse(
+                group,
+                Code::ImageNotOffered,
+                "amiFamily",
+                "Windows nodes cannot join an IPv6 cluster".into(),
+                "Use a Linux family.",
+            );
+        }
+        if has_image || matches!(group.ami_family, AmiFamily::Ubuntu(_)) {
             return None;
         }
         let version = &self.draft.cluster.version;
@@ -94,10 +103,10 @@ impl GroupChooser<'_, '_> {
             );
         }
         // Bottlerocket's releases have numbers of their own.
-        if let Some(release) = group
-            .pinned_release()
-            .filter(|release| !group.ami_family.is_bottlerocket() && !release.starts_with(&format!("{version}.")))
-        {
+        if let Some(release) = group.pinned_release().filter(|release| {
+            !group.ami_family.is_bottlerocket()
+                && !release.strip_prefix(version.as_str()).is_some_and(|it| it.starts_with(['.', '-']))
+        }) {
             let message =
                 format!("the image release {release} is not for Kubernetes {version}, which the cluster runs");
             self.refuse(
@@ -155,7 +164,11 @@ fn ami_type(family: AmiFamily, arm: bool, accelerator: Option<Accelerator>) -> O
         (AmiFamily::Bottlerocket, Some(Accelerator::Nvidia)) => ("BOTTLEROCKET", "_NVIDIA"),
         (AmiFamily::BottlerocketFips, None | Some(Accelerator::Neuron)) => ("BOTTLEROCKET", "_FIPS"),
         (AmiFamily::BottlerocketFips, Some(Accelerator::Nvidia)) => ("BOTTLEROCKET", "_NVIDIA_FIPS"),
-        (AmiFamily::AmazonLinux2 | AmiFamily::Ubuntu, _) => return None,
+        (AmiFamily::Windows(name), _) if !arm => {
+            let year = name.trim_matches(char::is_alphabetic);
+            return Some(format!("WINDOWS_{}_{year}_x86_64", if name.contains("Core") { "CORE" } else { "FULL" }));
+        }
+        (AmiFamily::AmazonLinux2 | AmiFamily::Ubuntu(_) | AmiFamily::Windows(_), _) => return None,
     };
     Some(format!("{prefix}_{}{suffix}", if arm { "ARM_64" } else { "x86_64" }))
 }
@@ -189,7 +202,7 @@ fn guess_kind(instance_type: &str) -> InstanceKind {
         "inf" | "trn" => Some(Accelerator::Neuron),
         _ => None,
     };
-    InstanceKind { arm: family == "a1" || rest.contains('g'), accelerator, is_xen: false }
+    InstanceKind { arm: family == "a1" || rest.contains('g'), accelerator, is_xen: false, efa_cards: 0 }
 }
 
 #[cfg(test)]
@@ -223,7 +236,7 @@ mod tests {
             ("g4ad.xlarge", false, None),
             ("inf2.xlarge", false, Some(Accelerator::Neuron)),
         ] {
-            assert_eq!(guess_kind(name), InstanceKind { arm, accelerator, is_xen: false }, "{name}");
+            assert_eq!(guess_kind(name), InstanceKind { arm, accelerator, is_xen: false, efa_cards: 0 }, "{name}");
         }
     }
 }

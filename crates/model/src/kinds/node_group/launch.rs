@@ -15,6 +15,7 @@ use crate::{
         text::{TextMap, comma_list},
     },
     engine::questions::Seen,
+    kinds::node_group::{live::LiveGroup, spec::AmiFamily},
 };
 
 const MAX_USER_DATA: usize = 16 * 1024;
@@ -29,10 +30,28 @@ pub struct Launching {
 }
 
 impl GroupChooser<'_, '_> {
-    pub fn launching(&mut self, group: &NodeGroup) -> Launching {
+    pub fn launching(
+        &mut self,
+        group: &NodeGroup,
+        mut instance_types: Vec<String>,
+        live: Option<&LiveGroup>,
+    ) -> Launching {
         let (template, has_image, own_type) = match &group.launch {
             Launch::Generated(instances) => {
-                let (template, problem) = self.generated_template(group, instances);
+                let instances = &match group.ami_family {
+                    AmiFamily::Ubuntu(family) if instances.ami.is_none() => {
+                        let is_arm = instance_types
+                            .iter()
+                            .filter_map(|it| self.nodes.seen.instance_types.ask(it).present())
+                            .any(|it| it.arm);
+                        self.with_ubuntu(group, family, instances, is_arm, live)
+                    }
+                    _ => (**instances).clone(),
+                };
+                let (mut template, problem) = self.generated_template(group, instances);
+                if instances.efa_enabled {
+                    self.add_efa(group, instances, &instance_types, &mut template);
+                }
                 problem.into_iter().for_each(|problem| self.draft.findings.problem(problem));
                 if let Some(name) = instances
                     .ssh
@@ -67,7 +86,7 @@ impl GroupChooser<'_, '_> {
                 (Template::Existing(TemplateVersion::by_id(id, &version)), has_image, instance_type)
             }
         };
-        let mut instance_types = group.instance_types.clone();
+
         if instance_types.is_empty() && own_type.is_none() {
             instance_types.push("m5.large".into());
         }
@@ -198,7 +217,7 @@ impl GroupChooser<'_, '_> {
         data.extend(in_template.map(|name| ("InstanceType".into(), name.clone())));
         let lines = user_data.iter().flat_map(|text| text.lines()).enumerate();
         let secret_lines = lines.filter(|(_, line)| self.draft.secrets.is_in(line)).map(|(index, _)| index).collect();
-        (DesiredTemplate { name: name_for("template"), tags, data, key, ssh_group, secret_lines }, problem)
+        (DesiredTemplate { name: name_for("template"), tags, data, key, ssh_group, efa: None, secret_lines }, problem)
     }
 
     /// As in eksctl: the groups named, or else the VPC for private nodes and anywhere for public ones.

@@ -1,5 +1,6 @@
 //! Node groups, their instances and their launch templates, as EKS and EC2 show them.
 
+use super::OfferedType;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ use crate::{
         version::Version,
     },
     engine::questions::{Questions, reads},
+    kinds::node_group::{scaling_group::LiveScalingGroup, selection::Hardware},
 };
 
 /// Health codes that EKS can get past by itself. Any other means that the group will not come up.
@@ -54,6 +56,8 @@ pub struct LiveGroup {
     pub template_id: Option<String>,
     /// In GiB. Only a group with no launch template has one.
     pub disk_size: Option<i32>,
+    /// The name of its Auto Scaling group.
+    pub scaling_group: Option<String>,
 }
 
 impl LiveGroup {
@@ -207,6 +211,8 @@ pub struct Ec2Item {
 pub struct LiveSecurityGroup {
     pub id: String,
     pub has_rules: bool,
+    /// Whether an outbound rule names the group itself.
+    pub reaches_itself: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -215,6 +221,8 @@ pub struct InstanceKind {
     pub accelerator: Option<Accelerator>,
     /// Any other runs on Nitro, or on bare metal.
     pub is_xen: bool,
+    /// How many of its network cards take an EFA interface.
+    pub efa_cards: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -235,6 +243,7 @@ pub enum Ec2Kind {
     LaunchTemplate,
     KeyPair,
     SecurityGroup,
+    PlacementGroup,
 }
 
 impl Ec2Kind {
@@ -243,6 +252,7 @@ impl Ec2Kind {
             Self::LaunchTemplate => Kind::LaunchTemplate,
             Self::KeyPair => Kind::KeyPair,
             Self::SecurityGroup => Kind::SecurityGroup,
+            Self::PlacementGroup => Kind::PlacementGroup,
         }
     }
 }
@@ -252,6 +262,9 @@ reads! {
         pub instances: Questions<(), LiveInstances>,
         pub templates: Questions<TemplateVersion, LiveTemplate>,
         pub key_pairs: Questions<String, ()>,
+        pub placement_groups: Questions<String, ()>,
+        pub scaling_groups: Questions<String, LiveScalingGroup>,
+        pub offered: Questions<Hardware, Vec<OfferedType>>,
         /// By name.
         pub security_groups: Questions<String, LiveSecurityGroup>,
         pub instance_types: Questions<String, InstanceKind>,

@@ -6,6 +6,7 @@ mod decide;
 mod desired;
 mod differences;
 mod drain;
+mod efa;
 mod failures;
 mod foreign;
 mod groups;
@@ -19,6 +20,8 @@ mod plan;
 mod remove;
 mod remove_ec2;
 mod replacement;
+mod scaling_group;
+mod selection;
 mod spec;
 mod step;
 mod template;
@@ -26,6 +29,7 @@ mod template_data;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod ubuntu;
 mod update;
 mod user_data;
 mod versions;
@@ -34,6 +38,7 @@ pub use choose::{CniOutlook, GroupChooser};
 pub use decide::{GroupView, await_addons};
 pub use desired::{AwaitedGroup, DesiredGroup, DesiredKey, DesiredSshGroup, DesiredTemplate, Template};
 pub use drain::{DrainStep, DrainView, LiveNode, LivePod};
+pub use efa::DesiredEfa;
 pub use groups::{ChosenGroup, Groups};
 pub use hop::GroupHop;
 pub use images::release_parameter;
@@ -46,6 +51,8 @@ pub use nodes::Nodes;
 pub use plan::plan;
 pub use remove::{GroupRemains, GroupRemoval, sweep};
 pub use remove_ec2::{Ec2Removal, sweep_ec2};
+pub use scaling_group::{DesiredScalingGroup, LiveScalingGroup, ScalingStep};
+pub use selection::{Hardware, OfferedType};
 pub use spec::{
     AmiFamily, Effect, Instances, Launch, NodeGroup, Repair, RepairOverride, Sizes, Taint, UpdateConfig, is_public_key,
     read_node_group,

@@ -32,6 +32,7 @@ use crate::{
 pub fn plan(draft: &mut Draft, roles: &mut Roles, groups: &Groups, addons: &[(&String, Status)]) {
     for group in &groups.chosen {
         plan_group(draft, roles, groups, group, addons);
+        super::scaling_group::plan(draft, groups.nodes.seen, group);
     }
     order_rolls(draft, groups);
     let is_declared =
@@ -127,6 +128,11 @@ fn view_of(draft: &mut Draft, seen: &GroupReads, desired: &DesiredGroup, live: O
         latest: latest.present().cloned(),
         has_key: template.key.as_ref().is_some_and(|key| seen.key_pairs.ask(&key.name).present().is_some()),
         ssh_group: template.ssh_group.as_ref().and_then(|it| seen.security_groups.ask(&it.name).present().cloned()),
+        efa_group: template.efa.as_ref().and_then(|it| seen.security_groups.ask(&it.name).present().cloned()),
+        has_placement_group: template
+            .efa
+            .as_ref()
+            .is_some_and(|it| seen.placement_groups.ask(&it.name).present().is_some()),
     };
     GroupView { launch, in_use, ..GroupView::default() }
 }

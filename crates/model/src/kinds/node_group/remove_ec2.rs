@@ -10,7 +10,7 @@ use super::{
     step::GroupStep,
 };
 use crate::{
-    base::{kind::Kind, ownership::same_entry},
+    base::{kind::Kind, names, ownership::same_entry},
     engine::{
         decision::{Decision, Situation, Verdict},
         draft::Draft,
@@ -44,9 +44,17 @@ impl Removal for Ec2Removal {
 }
 
 pub fn sweep_ec2<'a>(draft: &mut Draft<'a>, groups: &Groups<'a>) {
-    for kind in Ec2Kind::VARIANTS.iter().copied() {
+    // An EFA security group is made before its placement group and goes after it.
+    let security_groups = groups.nodes.seen.tagged_in_ec2.try_ask(Ec2Kind::SecurityGroup).present();
+    let has_efa = security_groups.into_iter().flatten().any(|it| it.name.contains("-efa-"));
+    for kind in Ec2Kind::VARIANTS.iter().copied().filter(|it| has_efa || *it != Ec2Kind::PlacementGroup) {
         let items = draft.listed(&format!("{}s", kind.kind().noun()), groups.nodes.seen.tagged_in_ec2.try_ask(kind));
-        for item in items.into_iter().flatten() {
+        // The relay and the VPC's stack delete their own.
+        let is_a_groups = |it: &&Ec2Item| {
+            it.name != names::generated(&draft.cluster.name, &draft.cluster.region, names::RELAY)
+                && !it.tags.contains_key("aws:cloudformation:stack-name")
+        };
+        for item in items.into_iter().flatten().filter(is_a_groups).collect::<Vec<_>>() {
             match wanted_by(draft, groups, item) {
                 Some(group) => draft.leaves_tags(&kind.kind().named(&item.name).to_string(), &item.tags, &group.tags),
                 None => sweep_item(draft, groups, kind, item),
@@ -66,6 +74,7 @@ fn wanted_by<'g>(draft: &Draft, groups: &'g Groups, item: &Ec2Item) -> Option<&'
                 .iter()
                 .map(|key| &key.name)
                 .chain(it.ssh_group.iter().map(|group| &group.name))
+                .chain(it.efa.iter().map(|efa| &efa.name))
                 .any(|name| *name == item.name),
             Template::Existing(_) => false,
         };
@@ -78,7 +87,9 @@ fn sweep_item(draft: &mut Draft, groups: &Groups, kind: Ec2Kind, item: &Ec2Item)
     let id = kind.kind().named(&item.name);
     let may_use_it = |live: &LiveGroup| match kind {
         Ec2Kind::LaunchTemplate => live.uses(&item.name),
-        Ec2Kind::KeyPair | Ec2Kind::SecurityGroup => draft.owner.owns(&live.tags) && same_entry(&live.tags, &item.tags),
+        Ec2Kind::KeyPair | Ec2Kind::SecurityGroup | Ec2Kind::PlacementGroup => {
+            draft.owner.owns(&live.tags) && same_entry(&live.tags, &item.tags)
+        }
     };
     let users: Vec<&String> =
         groups.nodes.groups.iter().filter(|(_, live)| may_use_it(live)).map(|(name, _)| name).collect();
@@ -91,5 +102,6 @@ fn sweep_item(draft: &mut Draft, groups: &Groups, kind: Ec2Kind, item: &Ec2Item)
     let needed_because = users.iter().find(|name| !lets_go(name)).map(|name| format!("the node group {name} uses it"));
     if draft.dispose(&id, Stage::RemoveTemplates, &Ec2Removal { kind, id: item.id.clone() }, needed_because) {
         draft.graph.after(&id, users.into_iter().map(|name| Kind::NodeGroup.named(name)));
+        draft.graph.after(&id, (kind == Ec2Kind::SecurityGroup).then(|| Kind::PlacementGroup.named(&item.name)));
     }
 }

@@ -24,6 +24,7 @@ use crate::{
         pace::Pace,
         resource::{Effects, Step},
     },
+    kinds::node_group::efa::DesiredEfa,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, AsRefStr)]
@@ -40,7 +41,20 @@ pub enum GroupStep {
         group_id: String,
         sources: Vec<String>,
     },
-    /// `data` is the template's, with the SSH group's id added.
+    CreateEfaGroup {
+        efa: DesiredEfa,
+        tags: TextMap,
+    },
+    /// To and from its own members, for all traffic.
+    OpenEfa {
+        group_id: String,
+        is_outbound: bool,
+    },
+    CreatePlacementGroup {
+        name: String,
+        tags: TextMap,
+    },
+    /// `data` is the template's, with the ids of fitout's own security groups added.
     WriteTemplate {
         name: String,
         description: String,
@@ -107,6 +121,11 @@ impl Step for GroupStep {
                 Effects { yields_an_id: true, ..Effects::of(Change::added("sshSecurityGroup", &group.name)) }
             }
             Self::OpenSsh { sources, .. } => Effects::of(granting(Change::added("sshFrom", sources))),
+            Self::CreateEfaGroup { efa, .. } => {
+                Effects { yields_an_id: true, ..Effects::of(Change::added("efaSecurityGroup", &efa.name)) }
+            }
+            Self::OpenEfa { .. } => Effects::default(),
+            Self::CreatePlacementGroup { name, .. } => Effects::of(Change::added("placementGroup", name)),
             // The creation or the roll that follows shows it.
             Self::WriteTemplate { .. } => Effects { yields_an_id: true, ..Effects::default() },
             Self::CreateNodeGroup { group, shown_template, .. } => Effects {
@@ -137,7 +156,7 @@ impl GroupStep {
     }
 
     pub fn diagnose(&self, error: &CallError) -> Option<Diagnosis> {
-        let new_template = || error.says(&["template"]).then_some(Diagnosis::NotVisible);
+        let new_template = || error.says(&["template", "placement group"]).then_some(Diagnosis::NotVisible);
         match self {
             Self::CreateNodeGroup { .. } => Diagnosis::of_a_services_role(error).or_else(new_template),
             // EKS replaces the nodes of a DEGRADED group only for a few kinds of issue, and may refuse other changes too.
@@ -146,9 +165,13 @@ impl GroupStep {
                 Some(Diagnosis::Fatal(Code::NodeGroupUpdateFailed, fix))
             }
             Self::RollNodeGroup(_) => new_template(),
-            Self::OpenSsh { .. } => (error.fault == Fault::NotFound).then_some(Diagnosis::NotVisible),
+            Self::OpenSsh { .. } | Self::OpenEfa { .. } => {
+                (error.fault == Fault::NotFound).then_some(Diagnosis::NotVisible)
+            }
             Self::ImportKey { .. }
             | Self::CreateSshGroup { .. }
+            | Self::CreateEfaGroup { .. }
+            | Self::CreatePlacementGroup { .. }
             | Self::WriteTemplate { .. }
             | Self::Tag { .. }
             | Self::UpdateNodeGroup(_)

@@ -17,23 +17,33 @@ pub struct LaunchView {
     pub latest: Option<LiveTemplate>,
     pub has_key: bool,
     pub ssh_group: Option<LiveSecurityGroup>,
+    pub efa_group: Option<LiveSecurityGroup>,
+    pub has_placement_group: bool,
 }
 
 impl LaunchView {
-    /// The template's data. Until the SSH group exists, its name stands in for its id.
+    /// The security groups that fitout makes for the template, each by name, and as it is if it exists.
+    fn own_groups<'t>(
+        &'t self,
+        template: &'t DesiredTemplate,
+    ) -> impl Iterator<Item = (&'t String, Option<&'t LiveSecurityGroup>)> {
+        let of_ssh = template.ssh_group.iter().map(|it| (&it.name, self.ssh_group.as_ref()));
+        of_ssh.chain(template.efa.iter().map(|it| (&it.name, self.efa_group.as_ref())))
+    }
+
+    /// The template's data. Until a security group exists, its name stands in for its id.
     pub fn data(&self, template: &DesiredTemplate) -> TextMap {
         let mut data = template.data.clone();
-        if let Some(group) = &template.ssh_group {
-            add_security_group(&mut data, self.ssh_group.as_ref().map_or(&group.name, |live| &live.id));
-        }
+        self.own_groups(template)
+            .for_each(|(name, live)| add_security_group(&mut data, live.map_or(name, |it| &it.id)));
         data
     }
 
-    /// `data` as a plan shows it. The SSH group goes by its name, which is the same before and after it is created.
+    /// `data` as a plan shows it. A group goes by its name, which is the same before and after it is created.
     pub fn shown(&self, template: &DesiredTemplate, data: &TextMap) -> Value {
         let mut data = data.clone();
-        if let Some((group, live)) = template.ssh_group.as_ref().zip(self.ssh_group.as_ref()) {
-            data.values_mut().filter(|id| **id == live.id).for_each(|id| id.clone_from(&group.name));
+        for (name, live) in self.own_groups(template) {
+            data.values_mut().filter(|id| live.is_some_and(|it| it.id == **id)).for_each(|id| id.clone_from(name));
         }
         readable(&data)
     }
@@ -59,10 +69,25 @@ impl LaunchView {
                 steps.push(GroupStep::OpenSsh { group_id, sources: group.sources.clone() });
             }
         }
+        if let Some(efa) = &template.efa {
+            let (live, has_its_place) =
+                (self.efa_group.as_ref(), self.has_placement_group || !efa.has_a_placement_group);
+            let group_id = live.map(|it| it.id.clone()).unwrap_or_default();
+            steps.extend(live.is_none().then(|| GroupStep::CreateEfaGroup { efa: efa.clone(), tags: tags.clone() }));
+            for (is_outbound, is_open) in
+                [(false, live.is_some_and(|it| it.has_rules)), (true, live.is_some_and(|it| it.reaches_itself))]
+            {
+                steps.extend((!is_open).then(|| GroupStep::OpenEfa { group_id: group_id.clone(), is_outbound }));
+            }
+            steps.extend(
+                (!has_its_place)
+                    .then(|| GroupStep::CreatePlacementGroup { name: efa.name.clone(), tags: tags.clone() }),
+            );
+        }
         // A security group that was deleted and made again has a new id.
         let names_the_group = |live: &LiveTemplate| {
-            template.ssh_group.is_none()
-                || self.ssh_group.as_ref().is_some_and(|group| live.data.values().any(|id| *id == group.id))
+            self.own_groups(template)
+                .all(|(_, group)| group.is_some_and(|group| live.data.values().any(|id| *id == group.id)))
         };
         match self.latest.as_ref().filter(|live| live.has_content_of(template) && names_the_group(live)) {
             Some(live) => (steps, TemplateVersion::by_name(&name, &live.number)),

@@ -84,7 +84,8 @@ pub fn readable(data: &TextMap) -> Value {
             data.get(&format!("{}.{member}", parent.join("."))).cloned().unwrap_or_default()
         };
         match key.split('.').collect::<Vec<_>>()[..] {
-            ["SecurityGroupId", _] => groups.push(value),
+            ["SecurityGroupId", _] | ["NetworkInterface", "1", "SecurityGroupId", _] => groups.push(value),
+            ["NetworkInterface", _, "SecurityGroupId", _] => {}
             ["TagSpecification", _, "Tag", _, "Value"] => {
                 drop(fields.insert(format!("Tags.{}", sibling(4, "Key")), json!(value)))
             }
@@ -113,9 +114,15 @@ fn user_data_lines(data: &TextMap) -> Vec<String> {
     secret::without_private_keys(&text).lines().map(str::to_owned).collect()
 }
 
+/// To each network interface, if the template has any.
 pub fn add_security_group(data: &mut TextMap, id: &str) {
-    let number = data.keys().filter(|key| key.starts_with("SecurityGroupId.")).count() + 1;
-    data.insert(format!("SecurityGroupId.{number}"), id.to_owned());
+    let mut owners: Vec<String> =
+        data.keys().filter_map(|key| key.strip_suffix("InterfaceType")).map(str::to_owned).collect();
+    owners.extend(owners.is_empty().then(String::new));
+    for list in owners.into_iter().map(|owner| format!("{owner}SecurityGroupId.")) {
+        let number = data.keys().filter(|key| key.starts_with(&list)).count() + 1;
+        data.insert(format!("{list}{number}"), id.to_owned());
+    }
 }
 
 /// One `TagSpecification` of an EC2 request.

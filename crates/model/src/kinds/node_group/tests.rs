@@ -49,6 +49,7 @@ fn desired(is_running: bool) -> AwaitedGroup {
 
 fn live(status: Status, codes: &[&str]) -> LiveGroup {
     LiveGroup {
+        scaling_group: None,
         arn: "arn".into(),
         created_at: None,
         status,

@@ -19,7 +19,8 @@ pub fn render(group: &NodeGroup, instances: &Instances, cluster: &Cluster) -> Re
     }
     match group.ami_family {
         AmiFamily::AmazonLinux2023 => for_nodeadm(group, instances, cluster).map(multipart),
-        AmiFamily::AmazonLinux2 | AmiFamily::Ubuntu => for_bootstrap_script(instances).map(multipart),
+        AmiFamily::AmazonLinux2 | AmiFamily::Ubuntu(_) => for_bootstrap_script(instances).map(multipart),
+        AmiFamily::Windows(_) => for_windows(instances),
         AmiFamily::Bottlerocket | AmiFamily::BottlerocketFips => for_bottlerocket(group, instances, cluster),
     }
 }
@@ -36,6 +37,35 @@ fn relies_on(instances: &Instances, file: &str) -> bool {
 
 fn is_node_config(text: &str) -> bool {
     parse_configuration(text).is_some_and(|document| document["kind"] == "NodeConfig")
+}
+
+/// What EKS would tell the kubelet, were the image its own.
+pub fn kubelet_flags(group: &NodeGroup) -> Vec<String> {
+    let labels = group.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
+    let taints = group.taints.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+    let flags =
+        [("node-labels", labels), ("register-with-taints", taints)].into_iter().filter(|(_, list)| !list.is_empty());
+    flags.map(|(flag, list)| format!("--{flag}={list}")).collect()
+}
+
+fn for_windows(instances: &Instances) -> Result<Option<String>, String> {
+    if instances.ami.is_some() && instances.override_bootstrap_command.is_none() {
+        return Err("a custom `ami` of this family joins only through `overrideBootstrapCommand`".into());
+    }
+    let commands = Vec::from_iter(
+        instances.pre_bootstrap_commands.iter().chain(&instances.override_bootstrap_command).map(|it| it.trim_end()),
+    );
+    let text = commands.join("\n");
+    match ["</powershell>", "$EKSBootstrapScriptFile"]
+        .into_iter()
+        .find(|it| text.contains(it) && !text.contains(&format!("{it} =")))
+    {
+        Some("</powershell>") => Err("fitout puts the commands between <powershell> tags itself".into()),
+        Some(variable) => {
+            Err(format!("only eksctl's self-managed groups have the variable {variable}, so set it in the command"))
+        }
+        None => Ok((!commands.is_empty()).then(|| format!("<powershell>\n{text}\n</powershell>\n"))),
+    }
 }
 
 fn for_nodeadm(
@@ -55,14 +85,9 @@ fn for_nodeadm(
     let part = |text: &String| if is_node_config(text) { (NODE_CONFIG, text.clone()) } else { script(text) };
     let mut parts: Vec<_> = instances.pre_bootstrap_commands.iter().map(part).collect();
     if instances.ami.is_some() {
-        let labels = group.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
-        let taints = group.taints.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
-        let flags = [("node-labels", labels), ("register-with-taints", taints)]
-            .into_iter()
-            .filter(|(_, list)| !list.is_empty());
         parts.push(config(json!({
             "cluster": {"name": cluster.name, "apiServerEndpoint": cluster.endpoint, "certificateAuthority": cluster.certificate_authority, "cidr": cluster.service_cidr},
-            "kubelet": {"flags": flags.map(|(flag, list)| format!("--{flag}={list}")).collect::<Vec<_>>()},
+            "kubelet": {"flags": kubelet_flags(group)},
         })));
     }
     parts.extend(instances.max_pods_per_node.map(|most| config(json!({"kubelet": {"config": {"maxPods": most}}}))));

@@ -114,6 +114,8 @@ impl<'a> Roles<'a> {
         let all = draft.listed("roles", self.seen.all.try_ask(())).into_iter().flatten();
         let is_the_clusters =
             |name: &str| !draft.options.destroy && draft.cluster.role.as_ref().is_some_and(|role| role.name() == name);
+        // The relay's own task deletes it.
+        let of_the_relay = names::generated(&draft.cluster.name, &draft.cluster.region, names::RELAY);
         let is_in_use = |name: &str| draft.deletes() && self.users.contains_key(name);
         // A listing has no tags, and anyone may have edited the description of a role that the file gave a name.
         let trusts_the_cluster = |role: &ListedRole| {
@@ -131,7 +133,7 @@ impl<'a> Roles<'a> {
         let names: Vec<&String> = all
             .filter(may_be_ours)
             .map(|role| &role.name)
-            .filter(|name| !self.is_in_file(draft, name) && !is_the_clusters(name))
+            .filter(|name| !self.is_in_file(draft, name) && !is_the_clusters(name) && **name != of_the_relay)
             .collect();
         let roles: Vec<&LiveRole> =
             names.into_iter().filter_map(|name| draft.listed("roles", self.seen.by_name.try_ask(name))).collect();
@@ -198,7 +200,11 @@ impl<'a> Roles<'a> {
             it.user.kind == Kind::HelmRelease
                 && it.released_by.as_ref().is_some_and(|it| draft.notes.going.contains(it))
         });
-        let profiles: Vec<_> = profiles.iter().filter(|it| !has_karpenter || !is_karpenters(it)).collect();
+        // Auto Mode's go with the cluster.
+        let is_auto_modes =
+            |name: &&String| name.starts_with("eks") && users.iter().any(|it| it.user.kind == Kind::Cluster);
+        let profiles: Vec<_> =
+            profiles.iter().filter(|it| !(is_auto_modes(it) || (has_karpenter && is_karpenters(it)))).collect();
         (profiles.len() > groups).then(|| format!("other instances may run with it, through {}", comma_list(profiles)))
     }
 

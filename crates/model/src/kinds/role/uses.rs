@@ -42,7 +42,14 @@ impl Roles<'_> {
         let service = |it: &RoleUse| match it.trustee {
             None | Some(Trustee::Irsa(_)) => Some("sts"),
             Some(Trustee::PodIdentity { .. }) => Some("eks-auth"),
-            Some(Trustee::ControlPlane | Trustee::Nodes | Trustee::FargatePods | Trustee::Capabilities) => None,
+            Some(
+                Trustee::ControlPlane
+                | Trustee::AutoMode
+                | Trustee::Functions
+                | Trustee::Nodes
+                | Trustee::FargatePods
+                | Trustee::Capabilities,
+            ) => None,
         };
         BTreeSet::from_iter(self.uses.iter().filter_map(service)).into_iter().collect()
     }

@@ -3,7 +3,7 @@
 use super::plan::{Identities, bare_account};
 use crate::{
     base::{
-        call::{CallError, Fault},
+        call::Fault,
         kind::Kind,
         names::{ObjectName, ROLE_ANNOTATION},
         ownership::DIGEST_ANNOTATION,
@@ -41,11 +41,9 @@ impl<'a> Identities<'a> {
         if draft.deletes() {
             // fitout's access entry goes last. With no entry, and nothing else left either, an earlier run has finished.
             let has_more_to_do = has_left_roles || (has_objects_in_file && !draft.notes.going.is_empty());
-            let denial = accounts
-                .error()
-                .filter(|error| error.fault == Fault::Denied && has_more_to_do && draft.may_request_access());
-            draft.needs_api_for(Kind::ServiceAccount.named("*"), denial.filter(|error| !error.is_forbidden()), None);
-            let unread = accounts.error().filter(|_| denial.is_none_or(CallError::is_forbidden));
+            let obstacle = accounts.error().filter(|error| has_more_to_do && draft.can_get_past(error));
+            draft.needs_api_for(Kind::ServiceAccount.named("*"), obstacle, None);
+            let unread = accounts.error().filter(|_| obstacle.is_none());
             draft.not_checked(&draft.cluster.name, "which Kubernetes objects are fitout's, so they stay", unread);
         }
         for (account, live) in accounts.present().into_iter().flatten() {
@@ -129,7 +127,7 @@ impl<'a> Identities<'a> {
         let keeps_a_role = left.iter().any(|role| {
             draft.owner.created(&role.tags) && self.roles.may_have_unseen_users(draft, workloads, aftermath, role)
         });
-        let will_be_let_in = error.fault == Fault::Denied && !error.is_forbidden() && draft.may_request_access();
+        let will_be_let_in = draft.can_get_past(error);
         let is_out_of_order = matches!(error.fault, Fault::Transient | Fault::Unexpected | Fault::Rejected);
         let falls_short =
             (keeps_a_role || is_out_of_order || has_signs_of_objects) && !will_be_let_in && !draft.skips_kubernetes();

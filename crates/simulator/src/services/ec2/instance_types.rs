@@ -6,6 +6,10 @@ pub struct InstanceType {
     pub has_neuron: bool,
     /// Bare metal has none.
     pub hypervisor: Option<&'static str>,
+    /// These three follow from the name by rule of thumb.
+    pub cpus: u32,
+    pub memory_mib: u32,
+    pub efa_cards: usize,
 }
 
 const X86: &str = "c3 m3 r3 t2 t3 t3a m4 m5 m5a m5ad m5d m5dn m5n m5zn m6a m6i m6id m6idn m6in m7a m7i m7i-flex m8a m8i m8i-flex c4 c5 c5a c5ad
@@ -24,10 +28,46 @@ pub fn find(name: &str) -> Option<InstanceType> {
     let is_multiple = |multiple: &str| "2 3 4 6 8 9 10 12 16 18 24 32 48 96".split(' ').any(|known| known == multiple);
     let is_size = ["nano", "micro", "small", "medium", "large", "xlarge", "metal"].contains(&size)
         || size.strip_suffix("xlarge").is_some_and(is_multiple);
+    let cpus = match size.strip_suffix("xlarge") {
+        Some(multiple) => 4 * multiple.parse().unwrap_or(1),
+        None if size == "metal" => 96,
+        None => 2,
+    };
+    let memory_mib =
+        match (family.chars().next(), ["nano", "micro", "small", "medium"].iter().position(|it| *it == size)) {
+            (_, Some(place)) => 512 << place,
+            (Some('c'), None) => cpus * 2048,
+            (Some('r' | 'x'), None) => cpus * 8192,
+            _ => cpus * 4096,
+        };
+    let efa_cards = match family {
+        "p4d" | "p4de" => 4,
+        "p5" | "p5e" if cpus > 16 => 32,
+        _ => usize::from(cpus >= 32 && !is_in(XEN) && !family.starts_with('t') || family.starts_with("trn")),
+    };
     (is_size && [X86, ARM, NVIDIA, NEURON, "g4ad"].into_iter().any(is_in)).then(|| InstanceType {
         is_arm: is_in(ARM),
+        cpus,
+        memory_mib,
+        efa_cards,
         gpu_maker: is_in(NVIDIA).then_some("NVIDIA").or(is_in("g4ad").then_some("AMD")),
         has_neuron: is_in(NEURON),
         hypervisor: (size != "metal").then_some(if is_in(XEN) { "xen" } else { "nitro" }),
     })
+}
+
+/// Those that a listing has. Only the burstable families come in the smallest sizes.
+pub fn usual() -> Vec<String> {
+    let sizes = |family: &str| match family.starts_with('t') && !family.starts_with("trn") {
+        true => "nano micro small medium large xlarge 2xlarge",
+        false => "large xlarge 2xlarge 4xlarge 8xlarge 12xlarge 16xlarge 24xlarge",
+    };
+    let families = [X86, ARM, NVIDIA, NEURON]
+        .into_iter()
+        .flat_map(str::split_whitespace)
+        .collect::<std::collections::BTreeSet<_>>();
+    families
+        .into_iter()
+        .flat_map(|family| sizes(family).split(' ').map(move |size| format!("{family}.{size}")))
+        .collect()
 }

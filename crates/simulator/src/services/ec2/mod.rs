@@ -1,5 +1,6 @@
 //! EC2: instances, instance types and launch templates.
 
+mod groups;
 pub mod instance_types;
 pub mod network;
 
@@ -134,15 +135,20 @@ impl State {
                 self.world.key_pairs.retain(|it| it.id() != call.text("KeyPairId"));
                 return Ok(json!({}));
             }
-            "DeleteSecurityGroup" => return self.delete_security_group(call.text("GroupId")),
+
             "CreateLaunchTemplate" | "CreateLaunchTemplateVersion" => return self.write_template(call),
-            "ImportKeyPair" | "CreateSecurityGroup" | "AuthorizeSecurityGroupIngress" => {
-                return self.change_network(call);
-            }
+            "ImportKeyPair" => return self.import_key(call),
+            _ if call.is_write() => return self.change_groups(call).unwrap_or_else(|| not_simulated(call)),
             _ => self.describe_network(call).map_or_else(|| not_simulated(call), Ok)?,
         };
         let items = by_id(call, items)?;
-        let (page, next) = self.page(items, &call.request["NextToken"], &call.request["MaxResults"]);
+        // These two calls have no pages.
+        let is_whole = ["availabilityZoneInfo", "placementGroupSet"].contains(&member);
+        let (page, next) = if is_whole {
+            (items, None)
+        } else {
+            self.page(items, &call.request["NextToken"], &call.request["MaxResults"])
+        };
         Ok(json!({member: page, "nextToken": next}))
     }
 
@@ -164,7 +170,8 @@ impl State {
     }
 
     fn describe_offerings(&self, call: &Call) -> Vec<Value> {
-        let zones: BTreeSet<String> = self.subnets().into_iter().map(|it| it.zone).collect();
+        let zones: BTreeSet<String> =
+            self.subnets().into_iter().map(|it| it.zone).chain(self.zones().into_keys()).collect();
         let pairs = filter(call, "instance-type")
             .into_iter()
             .flatten()
@@ -238,10 +245,22 @@ impl State {
     }
 
     fn write_template(&mut self, call: &Call) -> Reply {
-        let version = TemplateVersion {
+        let mut version = TemplateVersion {
             description: call.text("VersionDescription").into(),
             data: call.request["LaunchTemplateData"].clone(),
         };
+        // On the wire, an interface's `Groups` are `SecurityGroupId.N`.
+        for interface in version
+            .data
+            .get_mut("NetworkInterfaces")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
+            let groups = interface.remove("SecurityGroupIds");
+            interface.extend(groups.map(|it| ("Groups".to_owned(), it)));
+        }
         if call.operation == "CreateLaunchTemplate" {
             if self.named_template(call).is_ok() {
                 return fault(
@@ -281,12 +300,19 @@ fn describe_instance_types(call: &Call) -> Vec<Value> {
             "instanceType": name, "hypervisor": found.hypervisor,
             "processorInfo": {"supportedArchitectures": [if found.is_arm { "arm64" } else { "x86_64" }]},
             "gpuInfo": found.gpu_maker.map(|maker| json!({"gpus": [{"manufacturer": maker, "count": 1}]})),
+            "networkInfo": {"efaSupported": found.efa_cards > 0, "maximumNetworkCards": found.efa_cards.max(1)},
             "neuronInfo": found.has_neuron.then(|| json!({"neuronDevices": [{"count": 1}]})),
         }))
     };
-    filter(call, "instance-type")
-        .unwrap_or(texts(&call.request["InstanceTypes"]))
-        .into_iter()
-        .filter_map(describe)
-        .collect()
+    let fits = |name: &str, value: String| filter(call, name).is_none_or(|values| values.contains(&value.as_str()));
+    let is_asked = |name: &&str| {
+        instance_types::find(name).is_some_and(|it| {
+            fits("processor-info.supported-architecture", if it.is_arm { "arm64" } else { "x86_64" }.into())
+                && fits("vcpu-info.default-vcpus", it.cpus.to_string())
+                && fits("memory-info.size-in-mib", it.memory_mib.to_string())
+        })
+    };
+    let named = filter(call, "instance-type").unwrap_or(texts(&call.request["InstanceTypes"]));
+    let all = if named.is_empty() { instance_types::usual() } else { Vec::new() };
+    named.into_iter().chain(all.iter().map(String::as_str)).filter(is_asked).filter_map(describe).collect()
 }

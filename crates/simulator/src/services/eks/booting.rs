@@ -49,10 +49,11 @@ impl State {
         let is_mime = user_data.starts_with("MIME-Version");
         let boots = match group.ami_type.split('_').next() {
             // EKS adds nothing to a custom image's user data.
-            Some("CUSTOM") => {
-                ["bootstrap.sh", "apiServerEndpoint", "api-server"].iter().any(|join| user_data.contains(join))
-            }
+            Some("CUSTOM") => ["bootstrap.sh", "apiServerEndpoint", "api-server", "Start-EKSBootstrap.ps1"]
+                .iter()
+                .any(|join| user_data.contains(join)),
             Some("BOTTLEROCKET") => !is_mime,
+            Some("WINDOWS") => user_data.is_empty() || user_data.starts_with("<powershell>"),
             Some("AL2023") => user_data.is_empty() || (is_mime && !user_data.contains("/etc/eks/bootstrap.sh")),
             _ => user_data.is_empty() || is_mime,
         };

@@ -17,7 +17,7 @@ use crate::{
 impl State {
     pub(super) fn describe_cluster(&self, call: &Call) -> Value {
         let cluster = &self.world.cluster;
-        let (is_up, is_public) = (cluster.status != "CREATING", cluster.kubernetes_api != "unreachable");
+        let is_up = cluster.status != "CREATING";
         // The simulated API has no TLS, so nothing reads this one as a certificate.
         let own_authority = (is_up && cluster.endpoint.is_none()).then_some("c2ltdWxhdGVkIGF1dGhvcml0eQ==");
         let authority = cluster.certificate_authority.as_deref().or(own_authority);
@@ -28,10 +28,10 @@ impl State {
             "certificateAuthority": {"data": authority},
             "identity": is_up.then(|| json!({"oidc": {"issuer": cluster.issuer}})),
             "resourcesVpcConfig": {
-                "vpcId": cluster.vpc_id, "clusterSecurityGroupId": CLUSTER_GROUP,
+                "vpcId": self.cluster_vpc(), "clusterSecurityGroupId": CLUSTER_GROUP,
                 "subnetIds": self.control_plane_subnets(),
                 "securityGroupIds": cluster.security_group_ids.clone().unwrap_or_default(),
-                "endpointPublicAccess": cluster.endpoint_public_access.unwrap_or(is_public),
+                "endpointPublicAccess": self.has_public_endpoint(),
                 "endpointPrivateAccess": self.has_private_endpoint(),
                 "publicAccessCidrs": cluster.public_access_cidrs.clone().unwrap_or(vec!["0.0.0.0/0".into()]),
             },
@@ -40,7 +40,7 @@ impl State {
             "upgradePolicy": {"supportType": cluster.support_type.as_deref().unwrap_or("EXTENDED")},
             "kubernetesNetworkConfig": {"ipFamily": cluster.ip_family, "serviceIpv4Cidr": cluster.service_ipv4_cidr.as_deref().unwrap_or("172.20.0.0/16")},
             "accessConfig": {"authenticationMode": cluster.authentication_mode},
-            "computeConfig": {"enabled": cluster.auto_mode}, "deletionProtection": cluster.deletion_protection, "zonalShiftConfig": {"enabled": cluster.zonal_shift},
+            "computeConfig": {"enabled": cluster.auto_mode, "nodePools": cluster.auto_mode_pools, "nodeRoleArn": cluster.auto_mode_role}, "deletionProtection": cluster.deletion_protection, "zonalShiftConfig": {"enabled": cluster.zonal_shift},
         }})
     }
 
@@ -76,6 +76,11 @@ impl State {
             );
         }
 
+        self.check_auto_mode(
+            request,
+            role,
+            request["accessConfig"]["authenticationMode"].as_str().unwrap_or("CONFIG_MAP"),
+        )?;
         let active_after = self.world.clock - self.began + self.draw("cluster", (480.0, 600.0));
         let cluster = &mut self.world.cluster;
         (cluster.name, cluster.tags, cluster.role_arn) = (call.optional("name"), tags(call)?, Some(role.into()));
@@ -88,6 +93,7 @@ impl State {
             Default::default();
         (cluster.log_types, cluster.key_arn, cluster.support_type, cluster.zonal_shift) = Default::default();
         cluster.authentication_mode = "CONFIG_MAP".into();
+        (cluster.auto_mode, cluster.auto_mode_pools, cluster.auto_mode_role) = Default::default();
         cluster.configure(request);
         cluster.security_group_ids = list(&vpc["securityGroupIds"]);
         cluster.service_ipv4_cidr = text(&request["kubernetesNetworkConfig"]["serviceIpv4Cidr"]);
@@ -138,7 +144,8 @@ impl State {
                 world.service_accounts,
                 world.self_managed,
             ) = Default::default();
-            (world.updates, world.insights_refresh) = Default::default();
+            (world.updates, world.insights_refresh, world.cluster.admitted_groups, world.cluster.auto_mode_role) =
+                Default::default();
             return self.became("Cluster", &name, "DELETED");
         }
         world.cluster.status = "ACTIVE".into();
@@ -151,6 +158,7 @@ impl State {
             );
         }
         self.world.open_log_group(Some(self.world.clock));
+        self.world.cluster.auto_mode_role.clone().into_iter().for_each(|role| _ = self.make_entry_for(&role, "EC2"));
         self.became("Cluster", &name, "ACTIVE");
     }
 

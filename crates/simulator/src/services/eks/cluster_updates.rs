@@ -3,13 +3,17 @@
 use serde_json::Value;
 
 use super::{in_use, invalid};
-use crate::core::{
-    state::State,
-    wire::{Call, Reply, list, texts},
-    world::{Cluster, ClusterUpdate},
+use crate::{
+    core::{
+        state::State,
+        wire::{Call, Fault, Reply, list, texts},
+        world::{Cluster, ClusterUpdate, Role},
+    },
+    services::eks::credentials::trusts,
 };
 
-const TYPES: [&str; 7] = [
+const TYPES: [&str; 8] = [
+    "computeConfig",
     "logging",
     "resourcesVpcConfig",
     "accessConfig",
@@ -39,6 +43,14 @@ impl State {
         if request.get("encryptionConfig").is_some() && cluster.key_arn.is_some() {
             return invalid("Encryption is already enabled on the cluster");
         }
+        self.check_auto_mode(request, cluster.role_arn.as_deref().unwrap_or_default(), &cluster.authentication_mode)?;
+        if request["computeConfig"]["nodeRoleArn"]
+            .as_str()
+            .zip(cluster.auto_mode_role.as_ref())
+            .is_some_and(|(new, old)| new != old)
+        {
+            return invalid("The nodeRoleArn cannot be changed after the compute capability is enabled");
+        }
         let (original, shown) = (cluster.clone(), self.describe_cluster(call));
         self.world.cluster.configure(request);
         let result = self.describe_cluster(call);
@@ -57,6 +69,41 @@ impl State {
             ("UPDATING".into(), Some(self.world.clock - self.began + seconds));
         cluster.update = Some(ClusterUpdate { id: id.clone(), version, fails, settings: Some(request.clone()) });
         self.describe_update(call, &id)
+    }
+
+    /// `role` is the cluster's. One that the world does not list is taken to be fit.
+    pub(super) fn check_auto_mode(&self, request: &Value, role: &str, authentication_mode: &str) -> Result<(), Fault> {
+        let compute = &request["computeConfig"];
+        let others =
+            [&request["storageConfig"]["blockStorage"], &request["kubernetesNetworkConfig"]["elasticLoadBalancing"]];
+        if others.iter().any(|it| it["enabled"] != compute["enabled"]) {
+            return invalid(
+                "For EKS Auto Mode, compute, block storage and load balancing must all be enabled or all be disabled",
+            );
+        }
+        let has =
+            |role: &Role, name: &str| role.policies.iter().any(|it| it.ends_with(&format!("/AmazonEKS{name}Policy")));
+        let is_fit = |role: &Role| {
+            trusts(role, "eks.amazonaws.com", &["sts:TagSession"], None)
+                && ["Compute", "BlockStorage", "LoadBalancing", "Networking"].iter().all(|it| has(role, it))
+        };
+        let node_role = compute["nodeRoleArn"].as_str();
+        match () {
+            () if compute["enabled"] != true => Ok(()),
+            () if authentication_mode == "CONFIG_MAP" => {
+                invalid("EKS Auto Mode is only supported with the authentication mode API or API_AND_CONFIG_MAP")
+            }
+            () if list(&compute["nodePools"]).is_empty() != node_role.is_none() => {
+                invalid("nodePools and nodeRoleArn must be given together")
+            }
+            () if node_role.is_some_and(|it| self.visible_role(it).is_none()) => {
+                invalid("The provided node role does not exist")
+            }
+            () if self.role(role).is_some_and(|it| !is_fit(it)) => {
+                invalid("The cluster's permissions do not allow EKS Auto Mode")
+            }
+            () => Ok(()),
+        }
     }
 }
 
@@ -79,6 +126,10 @@ impl Cluster {
         self.support_type = text(&request["upgradePolicy"]["supportType"]).or(self.support_type.take());
         self.authentication_mode =
             text(&request["accessConfig"]["authenticationMode"]).unwrap_or(self.authentication_mode.clone());
+        if let Some(compute) = request.get("computeConfig") {
+            (self.auto_mode, self.auto_mode_role) = (compute["enabled"] == true, text(&compute["nodeRoleArn"]));
+            self.auto_mode_pools = texts(&compute["nodePools"]).into_iter().map(str::to_owned).collect();
+        }
         self.zonal_shift = request["zonalShiftConfig"]["enabled"].as_bool().unwrap_or(self.zonal_shift);
         self.deletion_protection = request["deletionProtection"].as_bool().unwrap_or(self.deletion_protection);
     }

@@ -14,7 +14,7 @@ impl State {
     pub(super) fn make_entry_for(&mut self, role: &str, kind: &str) -> bool {
         let takes_entries = self.world.cluster.authentication_mode != "CONFIG_MAP";
         if takes_entries && self.entry_of(role).is_none() {
-            let name = if kind == "EC2_LINUX" { "EC2PrivateDNSName" } else { "SessionName" };
+            let name = if kind.starts_with("EC2_") { "EC2PrivateDNSName" } else { "SessionName" };
             self.world.access_entries.push(AccessEntry {
                 principal_arn: role.into(),
                 r#type: kind.into(),

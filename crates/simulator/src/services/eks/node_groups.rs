@@ -6,7 +6,7 @@ use super::{in_use, invalid, tags};
 use crate::{
     core::{
         instances::{has_nodes, instances_of, survivors},
-        state::{EPOCH, State, creation_time, uuid},
+        state::{EPOCH, State, creation_time},
         wire::{Call, Fault, Reply, fault, list, text_map, texts},
         world::{Issue, Launch, NodeGroup, Taint, TemplateChoice, issue},
     },
@@ -40,7 +40,7 @@ impl State {
         let taints = Some(&group.taints).filter(|it| !it.is_empty());
         Ok(json!({"nodegroup": {
             "nodegroupName": name, "nodegroupArn": self.arn_with_id("nodegroup", name), "createdAt": creation_time(group.created_at), "modifiedAt": EPOCH,
-            "resources": {"autoScalingGroups": [{"name": format!("eks-{name}-{}", uuid(name))}]},
+            "resources": {"autoScalingGroups": [{"name": group.scaling_group()}]},
             "clusterName": self.cluster_name(),
             "status": group.status, "version": group.version, "releaseVersion": group.release_version,
             "updateConfig": group.update_config.clone().unwrap_or(json!({"maxUnavailable": 1})), "nodeRepairConfig": group.node_repair_config,
@@ -97,7 +97,10 @@ impl State {
         self.check_group(&group)?;
         self.check_launch(&group)?;
         self.check_node_role(call.text("nodeRole"))?;
-        group.needs_access_entry = self.make_entry_for(call.text("nodeRole"), "EC2_LINUX");
+        group.needs_access_entry = self.make_entry_for(
+            call.text("nodeRole"),
+            if group.ami_type.starts_with("WINDOWS") { "EC2_WINDOWS" } else { "EC2_LINUX" },
+        );
 
         let now = self.world.clock;
         let fate = self.world.behaviour.node_groups.get(name).cloned().unwrap_or_default();
@@ -219,6 +222,7 @@ impl State {
                 "Your requested instance type is not supported in your requested Availability Zone ({zone})"
             ));
         }
+        self.check_efa(data, &types, zones.len()).or_else(invalid)?;
         let is_a_block = data["InstanceMarketOptions"]["MarketType"] == "capacity-block";
         let id =
             data["CapacityReservationSpecification"]["CapacityReservationTarget"]["CapacityReservationId"].as_str();
@@ -316,6 +320,7 @@ impl NodeGroup {
         match self.ami_type.split('_').next() {
             Some("CUSTOM") => "ami-0123456789abcdef0".into(),
             Some("BOTTLEROCKET") => "1.50.0-0a1b2c3d".into(),
+            Some("WINDOWS") => format!("{}-{date}", self.version),
             _ => format!("{}.5-{date}", self.version),
         }
     }

@@ -102,6 +102,7 @@ impl State {
         let fits = |group: &NodeGroup| {
             group.taints.iter().all(is_passable)
                 && self.is_selected(group, settings)
+                && !group.ami_type.starts_with("WINDOWS")
                 && (!is_coredns || has_a_proxy(group))
         };
         let has_room = self.world.foreign_nodes > 0 || self.world.cluster.auto_mode || on_fargate || groups.any(fits);

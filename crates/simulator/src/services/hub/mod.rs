@@ -1,4 +1,4 @@
-//! Who is calling, and the services that only an installation uses: STS, Step Functions, EventBridge and CloudFormation.
+//! Who is calling, and the services that only an installation uses: STS, Step Functions and EventBridge.
 
 use serde_json::{Value, json};
 
@@ -65,13 +65,7 @@ impl State {
         match call.operation.as_str() {
             "PutEvents" => Ok(json!({"FailedEntryCount": 0, "Entries": [{"EventId": self.new_id("event")}]})),
             "Respond" => Ok(json!({})),
-            "DescribeStacks" => {
-                let name = call.text("StackName").split('/').nth(1).unwrap_or(call.text("StackName"));
-                let status = self.world.stacks.get(name).map_or("DELETE_IN_PROGRESS", String::as_str);
-                Ok(
-                    json!({"Stacks": [{"StackName": name, "StackStatus": status, "CreationTime": "2026-01-01T00:00:00Z"}]}),
-                )
-            }
+
             "StartExecution" => self.start_execution(call),
             "DescribeExecution" => match self.executions.get(call.text("executionArn")) {
                 None => fault(400, "ExecutionDoesNotExist", "Execution Does Not Exist"),

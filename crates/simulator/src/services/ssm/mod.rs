@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::core::{
-    state::State,
+    state::{State, hash},
     wire::{Call, Reply, fault, not_simulated},
     world::NodeGroup,
 };
@@ -76,6 +76,24 @@ impl State {
                 if variant.starts_with("aws-k8s-") =>
             {
                 ("BOTTLEROCKET", "")
+            }
+            [
+                "canonical",
+                "ubuntu",
+                "eks" | "eks-pro",
+                release,
+                version,
+                "stable",
+                "current",
+                "amd64" | "arm64",
+                "hvm",
+                disk,
+                "ami-id",
+            ] => {
+                let is_published = matches!((release, disk), ("22.04", "ebs-gp2") | ("24.04", "ebs-gp3"))
+                    && self.world.offers_version(version);
+                return is_published
+                    .then(|| format!("ami-{:017x}", hash(format!("{name}/{}", self.world.newest_image))));
             }
             _ => return None,
         };

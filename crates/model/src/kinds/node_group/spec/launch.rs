@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::volume::{Volume, read_volumes};
 use crate::{
-    base::code::Code,
+    base::{code::Code, text::is_default},
     file::{document::Variables, fields::Fields},
 };
 
@@ -41,12 +41,18 @@ pub enum AmiFamily {
     AmazonLinux2,
     Bottlerocket,
     BottlerocketFips,
-    /// Any Ubuntu release. It boots as Amazon Linux 2 does, and only from a custom image.
-    #[serde(rename = "Ubuntu2204")]
-    Ubuntu,
+    /// Each of these two with its name in the file.
+    #[serde(untagged)]
+    Ubuntu(&'static str),
+    #[serde(untagged)]
+    Windows(&'static str),
 }
 
 impl AmiFamily {
+    pub fn is_windows(self) -> bool {
+        matches!(self, Self::Windows(_))
+    }
+
     pub fn is_bottlerocket(self) -> bool {
         matches!(self, Self::Bottlerocket | Self::BottlerocketFips)
     }
@@ -72,6 +78,8 @@ pub struct Instances {
     #[serde(rename = "disablePodIMDS")]
     pub hides_metadata_from_pods: bool,
     pub ebs_optimized: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub efa_enabled: bool,
     pub enable_detailed_monitoring: Option<bool>,
     pub instance_name: Option<String>,
     pub instance_prefix: Option<String>,
@@ -162,32 +170,23 @@ pub fn read_family(fields: &Fields) -> AmiFamily {
         "UbuntuPro2404",
         "UbuntuPro2604",
     ];
-    let windows = ["2019", "2022", "2025"]
-        .map(|year| ["Core", "Full"].map(|edition| format!("WindowsServer{year}{edition}Container")));
-    let mut choices = vec![
-        ("AmazonLinux2023", Some(AmazonLinux2023)),
-        ("AmazonLinux2", Some(AmazonLinux2)),
-        ("Bottlerocket", Some(Bottlerocket)),
-        ("BottlerocketFips", Some(BottlerocketFips)),
+    let windows = [
+        "WindowsServer2019CoreContainer",
+        "WindowsServer2019FullContainer",
+        "WindowsServer2022CoreContainer",
+        "WindowsServer2022FullContainer",
+        "WindowsServer2025CoreContainer",
+        "WindowsServer2025FullContainer",
     ];
-    choices.extend(ubuntu.map(|name| (name, Some(Ubuntu))));
-    choices.extend(windows.iter().flatten().map(|name| (name.as_str(), None)));
-    match fields.choice("amiFamily", &choices) {
-        None => AmazonLinux2023,
-        Some(Some(family)) if family != Ubuntu || custom_image(fields).is_some() || fields.has("launchTemplate") => {
-            family
-        }
-        Some(_) => {
-            let message = "fitout supports no Windows `amiFamily`, and Ubuntu only with a custom `ami`";
-            fields.problem(
-                Code::UnsupportedField,
-                "amiFamily",
-                message,
-                "Use AmazonLinux2023 or Bottlerocket, or leave this group to eksctl.",
-            );
-            AmazonLinux2023
-        }
-    }
+    let mut choices = vec![
+        ("AmazonLinux2023", AmazonLinux2023),
+        ("AmazonLinux2", AmazonLinux2),
+        ("Bottlerocket", Bottlerocket),
+        ("BottlerocketFips", BottlerocketFips),
+    ];
+    choices.extend(ubuntu.map(|name| (name, Ubuntu(name))));
+    choices.extend(windows.map(|name| (name, Windows(name))));
+    fields.choice("amiFamily", &choices).unwrap_or(AmazonLinux2023)
 }
 
 /// eksctl's `auto`, `auto-ssm` and `static` all mean the image that EKS picks.
@@ -202,10 +201,15 @@ pub fn read_launch(fields: &Fields, family: AmiFamily) -> Launch {
     let ssh = fields.section("ssh", |ssh| Some(read_ssh(ssh))).unwrap_or_default();
     let hides_metadata_from_pods = fields.is_on("disablePodIMDS");
     fields.excludes("launchTemplate", TEMPLATE_FIELDS);
-    // Switched off, these two ask nothing of a template.
-    for (key, _) in [("ssh", ssh.allow || ssh.enable_ssm), ("disablePodIMDS", hides_metadata_from_pods)]
-        .iter()
-        .filter(|(_, is_on)| *is_on)
+    let efa_enabled = fields.is_on("efaEnabled");
+    // Switched off, these ask nothing of a template.
+    for (key, _) in [
+        ("ssh", ssh.allow || ssh.enable_ssm),
+        ("disablePodIMDS", hides_metadata_from_pods),
+        ("efaEnabled", efa_enabled),
+    ]
+    .iter()
+    .filter(|(_, is_on)| *is_on)
     {
         fields.excludes("launchTemplate", &[key]);
     }
@@ -227,6 +231,7 @@ pub fn read_launch(fields: &Fields, family: AmiFamily) -> Launch {
         requires_metadata_tokens: fields.flag("disableIMDSv1").unwrap_or(true),
         hides_metadata_from_pods,
         ebs_optimized: fields.flag("ebsOptimized"),
+        efa_enabled,
         enable_detailed_monitoring: fields.flag("enableDetailedMonitoring"),
         instance_name: fields.text("instanceName"),
         instance_prefix: fields.text("instancePrefix"),
@@ -260,6 +265,26 @@ pub fn read_launch(fields: &Fields, family: AmiFamily) -> Launch {
     } else {
         &["bottlerocket"]
     };
+    // EKS writes a Windows node's bootstrap command itself, unless the image is a custom one.
+    let is_left_to_eks = |key: &&str| *key == "maxPodsPerNode" || instances.ami.is_none();
+    for key in ["maxPodsPerNode", "overrideBootstrapCommand"]
+        .into_iter()
+        .filter(is_left_to_eks)
+        .filter(|key| family.is_windows() && fields.has(key))
+    {
+        let fix = "Remove it, or give an `ami` and an `overrideBootstrapCommand` that does the same.";
+        fields.problem(Code::ConflictingFields, key, format!("`{key}` does not apply to these Windows nodes"), fix);
+    }
+    if matches!(family, AmiFamily::Ubuntu(_))
+        && fields.filled("releaseVersion").is_some_and(|it| !["", "latest"].contains(&it.as_str()))
+    {
+        fields.problem(
+            Code::ConflictingFields,
+            "releaseVersion",
+            "Ubuntu's images have no release in EKS",
+            "Pin one with `ami`.",
+        );
+    }
     for key in misplaced.iter().filter(|key| fields.has(key)) {
         let fix = "Bottlerocket runs no scripts and takes `bottlerocket.settings`; the other families are the reverse.";
         fields.problem(Code::ConflictingFields, key, format!("`{key}` does not apply to this `amiFamily`"), fix);

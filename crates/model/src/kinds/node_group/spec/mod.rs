@@ -1,19 +1,23 @@
 //! The `managedNodeGroups` section.
 
 mod launch;
+mod selector;
 mod volume;
 
 use std::{collections::BTreeSet, fmt};
 
+pub use launch::{AmiFamily, Instances, Launch, is_public_key};
+pub use selector::Selector;
 use serde::{Deserialize, Serialize};
 use strum::Display;
+pub use volume::AMAZON_LINUX_2023_GIB;
 
 use self::launch::{TEMPLATE_FIELDS, read_family, read_launch};
 use crate::{
     base::{
         arn::RoleArn,
         code::Code,
-        text::{TextMap, comma_list},
+        text::{TextMap, comma_list, is_default},
     },
     file::{
         fields::Fields,
@@ -22,16 +26,22 @@ use crate::{
     kinds::role::{NODE, Permissions},
 };
 
-pub use launch::{AmiFamily, Instances, Launch, is_public_key};
-pub use volume::AMAZON_LINUX_2023_GIB;
-
 /// EKS's API model allows no longer key of a label or a taint, prefix and all.
 const LONGEST_KEY: usize = 63;
 
 pub const CAPACITY_BLOCK: &str = "CAPACITY_BLOCK";
 
-const UNSUPPORTED: &[&str] =
-    &["asgSuspendProcesses", "efaEnabled", "instanceSelector", "outpostARN", "propagateASGTags"];
+const PROCESSES: [&str; 9] = [
+    "AddToLoadBalancer",
+    "AlarmNotification",
+    "AZRebalance",
+    "HealthCheck",
+    "InstanceRefresh",
+    "Launch",
+    "ReplaceUnhealthy",
+    "ScheduledActions",
+    "Terminate",
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,8 +49,14 @@ pub struct NodeGroup {
     pub name: String,
     pub ami_family: AmiFamily,
     pub release_version: Option<String>,
-    /// Empty only where an existing launch template may name the type.
+    /// Empty only where a selector or an existing launch template decides.
     pub instance_types: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_selector: Option<Selector>,
+    #[serde(rename = "propagateASGTags", skip_serializing_if = "is_default")]
+    pub tags_its_scaling_group: bool,
+    #[serde(rename = "asgSuspendProcesses", skip_serializing_if = "is_default")]
+    pub suspended_processes: BTreeSet<String>,
     #[serde(flatten)]
     pub sizes: Sizes,
     #[serde(skip)]
@@ -180,6 +196,10 @@ pub struct NodeIam {
 }
 
 impl NodeGroup {
+    pub fn has_efa(&self) -> bool {
+        self.instances().is_some_and(|it| it.efa_enabled)
+    }
+
     pub fn follows_the_newest_image(&self) -> bool {
         self.release_version.as_deref() == Some("latest")
     }
@@ -190,14 +210,18 @@ impl NodeGroup {
 }
 
 pub fn read_node_group(fields: &Fields, cluster: &str) -> Option<NodeGroup> {
-    fields.unsupported(UNSUPPORTED);
+    fields.unsupported(&["outpostARN"]);
+    let instance_selector = fields.section("instanceSelector", selector::read_selector);
     let ami_family = read_family(fields);
     let name = fields.required("name", fields.eks_name("name", 63));
     let mut group = NodeGroup {
         name: name.clone().unwrap_or_default(),
         ami_family,
         release_version: fields.text("releaseVersion"),
-        instance_types: read_instance_types(fields),
+        instance_types: read_instance_types(fields, instance_selector.is_some()),
+        instance_selector,
+        tags_its_scaling_group: fields.is_on("propagateASGTags"),
+        suspended_processes: read_processes(fields),
         sizes: read_sizes(fields),
         implied_sizes: ImpliedSizes { min: !fields.has("minSize"), max: !fields.has("maxSize") },
         spot: fields.is_on("spot"),
@@ -297,7 +321,24 @@ fn kubelet_may_set(label: &str) -> bool {
         || ALLOWED.contains(&label)
 }
 
-fn read_instance_types(fields: &Fields) -> Vec<String> {
+fn read_processes(fields: &Fields) -> BTreeSet<String> {
+    let fix = format!("List any of {}.", comma_list(PROCESSES));
+    let known = |name: String| {
+        let found = PROCESSES.into_iter().find(|it| it.eq_ignore_ascii_case(&name));
+        if found.is_none() {
+            fields.problem(
+                Code::InvalidValue,
+                "asgSuspendProcesses",
+                format!("Auto Scaling has no process `{name}`"),
+                &fix,
+            );
+        }
+        found.map(String::from)
+    };
+    fields.list("asgSuspendProcesses", &fix).into_iter().filter_map(known).collect()
+}
+
+fn read_instance_types(fields: &Fields, has_a_selector: bool) -> Vec<String> {
     const FIX: &str = "Write up to 20 instance types such as m6i.large.";
     fields.excludes("instanceType", &["instanceTypes"]);
     let mut types: Vec<String> = fields.list("instanceTypes", FIX);
@@ -312,7 +353,7 @@ fn read_instance_types(fields: &Fields) -> Vec<String> {
     if types.len() > 20 {
         fields.problem(Code::InvalidValue, key, format!("{} instance types are too many", types.len()), FIX);
     }
-    if types.is_empty() && !fields.has("launchTemplate") { vec!["m5.large".into()] } else { types }
+    if types.is_empty() && !has_a_selector && !fields.has("launchTemplate") { vec!["m5.large".into()] } else { types }
 }
 
 fn read_sizes(fields: &Fields) -> Sizes {

@@ -35,7 +35,7 @@ pub fn read_volumes(fields: &Fields, family: AmiFamily, has_custom_image: bool) 
     // Bottlerocket keeps containers on its second volume.
     let root = if family.is_bottlerocket() {
         "/dev/xvdb"
-    } else if family == AmiFamily::Ubuntu {
+    } else if matches!(family, AmiFamily::Ubuntu(_) | AmiFamily::Windows(_)) {
         "/dev/sda1"
     } else {
         "/dev/xvda"
@@ -63,14 +63,15 @@ pub fn read_volumes(fields: &Fields, family: AmiFamily, has_custom_image: bool) 
             "Use gp3, and put st1 or sc1 under `additionalVolumes`.",
         );
     }
-    let is_too_small = |it: &Volume| it.device == root && it.size < AMAZON_LINUX_2023_GIB;
+    let least = match family {
+        AmiFamily::AmazonLinux2023 if !has_custom_image => AMAZON_LINUX_2023_GIB,
+        AmiFamily::Windows(_) if !has_custom_image => 50,
+        _ => 0,
+    };
     let with_keys = [("volumeSize", &main)].into_iter().chain(additional.iter().map(|it| ("additionalVolumes", it)));
-    for (key, volume) in
-        with_keys.filter(|(_, it)| family == AmiFamily::AmazonLinux2023 && !has_custom_image && is_too_small(it))
-    {
-        let message =
-            format!("the image takes {AMAZON_LINUX_2023_GIB} GiB, and does not fit a root volume of {}", volume.size);
-        fields.problem(Code::InvalidValue, key, message, format!("Give it at least {AMAZON_LINUX_2023_GIB}."));
+    for (key, volume) in with_keys.filter(|(_, it)| it.device == root && it.size < least) {
+        let message = format!("the image takes {least} GiB, and does not fit a root volume of {}", volume.size);
+        fields.problem(Code::InvalidValue, key, message, format!("Give it at least {least}."));
     }
     (main, additional)
 }

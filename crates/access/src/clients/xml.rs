@@ -1,4 +1,4 @@
-//! Turns part of a reply back into the members of a request, so that the two can be compared.
+//! A reply of the query protocols, as a tree.
 
 use std::fmt;
 
@@ -16,13 +16,34 @@ pub struct Element {
 }
 
 impl Element {
-    /// `tagSet/item/key` becomes `Tag.1.Key`.
+    /// Those at a path such as `Stacks/member`.
+    pub fn all(&self, path: &str) -> Vec<&Self> {
+        path.split('/').fold(vec![self], |found, name| {
+            found.into_iter().flat_map(|it| &it.children).filter(|(key, _)| key == name).map(|(_, it)| it).collect()
+        })
+    }
+
+    /// Of the first at `path`, or empty.
+    pub fn text(&self, path: &str) -> String {
+        self.all(path).first().map(|it| it.content()).unwrap_or_default()
+    }
+
+    pub fn content(&self) -> String {
+        self.text.clone()
+    }
+
+    pub fn tags(&self) -> TextMap {
+        self.all("Tags/member").into_iter().map(|it| (it.text("Key"), it.text("Value"))).collect()
+    }
+
+    /// As the members of a request, so that the two can be compared: `tagSet/item/key` becomes `Tag.1.Key`.
     pub fn members(&self) -> TextMap {
         let mut members = TextMap::new();
         for (index, (name, child)) in self.children.iter().enumerate() {
             let name = match name.split_at_checked(1) {
                 // A network interface lists its security groups under this name.
                 _ if name == "item" || (name == "groupId" && child.text.starts_with("sg-")) => (index + 1).to_string(),
+                _ if name == "groupSet" => "SecurityGroupId".into(),
                 Some((first, rest)) => first.to_uppercase() + rest.trim_end_matches("Set"),
                 None => continue,
             };
