@@ -33,7 +33,9 @@ pub(crate) async fn recall_what_was_applied(
     for targets in request.targets.chunks_mut(4 * CONCURRENCY) {
         let records = read_all(store, targets.iter().map(|it| Applied::key(&it.target())).collect()).await?;
         for (target, record) in targets.iter_mut().zip(records) {
-            let Some(Applied { blueprint, mut request, .. }) = record else { continue };
+            let Some(Applied { blueprint, mut request, .. }) = record.filter(|_| !target.has_its_own_file()) else {
+                continue;
+            };
             let key = run_key(execution, &format!("blueprint/{}.yaml", blueprint.version));
             let text = request.spec.take().and_then(|spec| spec.as_str().map(str::to_owned)).unwrap_or_default();
             if stored.insert(key.clone()) {
@@ -74,7 +76,11 @@ pub(crate) async fn survey(environment: &Environment, targets: &[Target], execut
     stream::iter(targets.iter().zip(&seen)).map(facts).buffered(CONCURRENCY).collect().await
 }
 
-async fn look(environment: &Environment, target: &Target, execution: &str) -> Result<(Aws, Inventory), Problem> {
+pub(crate) async fn look(
+    environment: &Environment,
+    target: &Target,
+    execution: &str,
+) -> Result<(Aws, Inventory), Problem> {
     let failed = |error: CallError| error.problem(&target.cluster);
     environment.hub.iter().try_for_each(|hub| hub.admit(&target.account))?;
     let aws = environment.connect(target, MemberRole::Read, execution).await.map_err(failed)?;

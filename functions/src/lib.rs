@@ -5,6 +5,7 @@
 mod error;
 mod finish;
 mod health;
+mod import;
 mod intake;
 mod inventory;
 mod lambda;

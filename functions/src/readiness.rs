@@ -1,8 +1,6 @@
 //! What Plan waits for before it can look: the account, the cluster, and an update of its control plane.
 
-use fitout_model::kinds::vpc::Layout;
-use fitout_model::kinds::{relay, vpc};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fitout_access::{Aws, Environment};
 use fitout_model::{
@@ -20,9 +18,11 @@ use fitout_model::{
     kinds::{
         cluster::SubnetQuery,
         network::Subnet,
+        relay,
         relay::FunctionState,
         spec::Spec,
-        vpc::{NewVpc, OwnVpc},
+        vpc,
+        vpc::{Layout, NewVpc, OwnVpc},
     },
 };
 
@@ -97,10 +97,14 @@ pub(crate) async fn find_cluster(
     }
     let absent = Cluster::absent(name, region, account);
     let new_vpc = spec.control_plane.as_ref().and_then(|it| it.new_vpc.as_ref());
-    let may_have_a_vpc = cluster.as_ref().map_or(new_vpc.is_some() || options.delete_cluster, vpc::is_marked);
+    let may_have_a_vpc = cluster.as_ref().map_or(new_vpc.is_some() || options.destroy, vpc::is_marked);
     let mut vpc = OwnVpc::default();
     if may_have_a_vpc {
-        vpc.stack = Box::pin(aws.stack(&vpc::stack_name(&absent))).await?;
+        vpc.stack = match Box::pin(aws.stack(&vpc::stack_name(&absent))).await {
+            // Such a destroy only reports a VPC, so it can do without the right to look.
+            Err(error) if error.fault == Fault::Denied && options.destroy && !options.delete_cluster => None,
+            other => other?,
+        };
     }
     let mut cluster = match (cluster, &spec.control_plane) {
         (Some(cluster), _) => usable(cluster, options)?,
@@ -113,7 +117,9 @@ pub(crate) async fn find_cluster(
                 };
             match new_vpc {
                 Some(wanted) => {
-                    let subnets = Box::pin(subnets_of_its_own(aws, &mut vpc, wanted, spec)).await?;
+                    let mut subnets = Box::pin(subnets_of_its_own(aws, &mut vpc, wanted, spec)).await?;
+                    // Auto Mode starts its nodes in the control plane's subnets.
+                    subnets.retain(|it| !it.is_public() || settings.auto_mode.as_ref().is_none_or(|it| !it.enabled));
                     SubnetQuery::default().foresee(absent, version, settings, &subnets)?
                 }
                 None => {
@@ -142,21 +148,25 @@ async fn subnets_of_its_own(aws: &Aws, vpc: &mut OwnVpc, wanted: &NewVpc, spec: 
         let (mut found, count) = (aws.subnets(stack.vpc_id().unwrap_or_default()).await?, stack.subnets().count());
         found.retain(|it| stack.subnets().any(|id| *id == it.id));
         return match found.len() {
-            seen if seen == count && seen > 0 => Ok(found),
+            seen if seen == count && seen > 0 => Ok(stack.check_fit(wanted, &found).map(|()| found)?),
             _ => Err(Halt::WaitFor(Wait::Iam, format!("EC2 to show the subnets of the stack {}", stack.id))),
         };
     }
-    let types = BTreeSet::from_iter(spec.managed_node_groups.iter().flat_map(|it| &it.instance_types));
+    let mut types = Vec::new();
+    for group in &spec.managed_node_groups {
+        types.push(match group.instance_selector.as_ref().filter(|_| group.instance_types.is_empty()) {
+            Some(selector) => selector.sample(&aws.instance_types_with(&selector.hardware()).await?),
+            None => group.instance_types.clone(),
+        });
+    }
+    let mut offering = BTreeMap::new();
+    for name in BTreeSet::from_iter(types.iter().flatten()) {
+        offering.insert(name, aws.zones_offering(name).await?);
+    }
     let offers =
-        types.into_iter().map(async |name| Ok::<_, CallError>((name.clone(), aws.zones_offering(name).await?)));
-    let (zones, offers) = futures::try_join!(aws.zones(), futures::future::try_join_all(offers))?;
-    let layout = Layout::choose(
-        wanted,
-        &spec.metadata.region,
-        &zones,
-        &spec.managed_node_groups,
-        &offers.into_iter().collect(),
-    )?;
+        Vec::from_iter(types.iter().map(|all| all.iter().filter_map(|it| offering.get(it).cloned()).collect()));
+    let layout =
+        Layout::choose(wanted, &spec.metadata.region, &aws.zones().await?, &spec.managed_node_groups, &offers)?;
     Ok(vpc.layout.insert(layout).subnets())
 }
 

@@ -71,6 +71,9 @@ pub async fn whole_rollout(
     if let Err(problem) = fetch_spec(environment, &mut request.run).await? {
         return Ok(Err(problem));
     }
+    if let Err(problem) = fetch_own_files(environment, &mut request).await? {
+        return Ok(Err(problem));
+    }
     let uris = request.targets.iter_mut().filter_map(|target| Some((target.approval_uri.take()?, target)));
     let (uris, targets): (Vec<_>, Vec<_>) = uris.unzip();
     let keys = uris.iter().map(|uri| uri.trim_start_matches(&store.uri_of("")).to_owned()).collect();
@@ -78,6 +81,21 @@ pub async fn whole_rollout(
         target.approval = Some(approval.unwrap_or_default());
     }
     Ok(Ok(request))
+}
+
+/// Puts each file that a target gives by its URI into the target.
+pub(crate) async fn fetch_own_files(
+    environment: &Environment,
+    request: &mut RolloutRequest,
+) -> Result<Result<(), Problem>, FunctionError> {
+    for target in request.targets.iter_mut().filter(|it| it.spec.is_none() && it.spec_uri.is_some()) {
+        let mut own = Request { spec_uri: target.spec_uri.take(), ..Request::default() };
+        if let Err(problem) = Box::pin(fetch_spec(environment, &mut own)).await? {
+            return Ok(Err(problem));
+        }
+        target.spec = own.spec;
+    }
+    Ok(Ok(()))
 }
 
 /// Puts an approval that was given by its URI into the request.

@@ -92,7 +92,7 @@ pub fn main() -> ExitCode {
             Command::Vending(command) => unless_refused(blueprints::vending(&command, cli.output).await, cli.output),
             Command::Trigger(args) => trigger::trigger(&args, cli.output).await,
             Command::Init(args) => unless_refused(init::init(&args, cli.output), cli.output),
-            Command::Import(args) => import::import(&args, cli.output),
+            Command::Import(args) => import::import(&args, cli.output).await,
             Command::Schema => {
                 json::print(&file_schema());
                 ExitCode::SUCCESS

@@ -29,6 +29,7 @@ pub fn check(command: &Command) -> Result<(), Problem> {
         }
         Command::Rollout(args) => (of_a_fleet(&args.fleet), Some(&args.how.simulation), None),
         Command::Inventory(args) => (of_a_fleet(&args.fleet), Some(&args.simulation), None),
+        Command::Import(args) => (vec![("--targets", args.targets.as_ref())], Some(&args.simulation), None),
         Command::Trigger(args) => {
             (vec![("the event", Some(&args.event)), ("--vending", args.vending.as_ref())], Some(&args.simulation), None)
         }

@@ -16,7 +16,7 @@ use fitout_model::{
     fleet::{
         layout::{AWAITED_WAVE, answer_key, run_key, run_name},
         request::Request,
-        rollout::{DEFAULT_BAKE_SECONDS, RolloutRequest},
+        rollout::{DEFAULT_BAKE_SECONDS, RolloutRequest, RolloutTarget},
         saved::SavedJob,
     },
 };
@@ -53,6 +53,10 @@ pub async fn rollout(args: &RolloutArgs, output: Output) -> ExitCode {
             bake_seconds: args.bake.unwrap_or(DEFAULT_BAKE_SECONDS),
             ..args.fleet.request(run, file.as_ref())?
         };
+        if !request.run.has_a_file() && !request.targets.iter().any(RolloutTarget::has_its_own_file) {
+            let fix = "Give a file or --blueprint NAME, or give each target a `file`.";
+            return Err(Problem::new(Code::InvalidInput, "rollout", "there is nothing to roll out", fix));
+        }
         in_chosen_mode(request, &args.how, consent, &mut screen).await
     };
     let report =

@@ -11,7 +11,7 @@ use fitout_model::{
         request::Request,
         rollout::{MAX_CLUSTERS, RolloutRequest, RolloutTarget, read_targets},
     },
-    kinds::{release::LocalCharts, spec::Spec},
+    kinds::spec::Spec,
 };
 use fitout_sim::World;
 
@@ -55,12 +55,30 @@ impl FleetArgs {
         let targets = self.targets.as_deref().map(targets_in).transpose()?.unwrap_or_default();
         let mut request =
             RolloutRequest { run, targets, tags: self.tags.iter().cloned().collect(), ..Default::default() };
-        let sample = sample_of(&request);
-        request.run.public_keys = public_keys_of(sample.as_ref());
-        request.run.charts =
-            self.file.iter().try_fold(LocalCharts::new(), |_, file| local_charts(sample.as_ref(), file))?;
+        let common = request.targets.iter().find(|it| it.file.is_none());
+        let sample = common.map_or(request.run.clone(), |target| request.request_for(target)).read_spec().spec;
+        add_local_files(&mut request.run, sample.as_ref(), self.file.as_deref())?;
+        let folder = self.targets.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        for index in 0..request.targets.len().min(MAX_CLUSTERS) {
+            let Some(path) = request.targets[index].file.take().map(|it| folder.join(it)) else { continue };
+            request.targets[index].spec = Some(SourceFile::read(&path)?.text.into());
+            let spec = request.request_for(&request.targets[index]).read_spec().spec;
+            add_local_files(&mut request.run, spec.as_ref(), Some(&path))?;
+        }
         Ok(request)
     }
+}
+
+/// The keys and charts that the file at `path` names. A rollout carries one set for all of its files.
+fn add_local_files(run: &mut Request, spec: Option<&Spec>, path: Option<&Path>) -> Result<(), Problem> {
+    run.public_keys.extend(public_keys_of(spec));
+    for (name, chart) in path.map(|path| local_charts(spec, path)).transpose()?.unwrap_or_default() {
+        if *run.charts.entry(name.clone()).or_insert_with(|| chart.clone()) != chart {
+            let message = "two of the rollout's files have different charts under this path";
+            return Err(Problem::new(Code::InvalidInput, name, message, "Rename one of the two folders."));
+        }
+    }
+    Ok(())
 }
 
 /// The file as the first target reads it.
@@ -68,7 +86,7 @@ fn sample_of(request: &RolloutRequest) -> Option<Spec> {
     request.targets.first().map_or(request.run.clone(), |target| request.request_for(target)).read_spec().spec
 }
 
-fn targets_in(path: &Path) -> Result<Vec<RolloutTarget>, Problem> {
+pub fn targets_in(path: &Path) -> Result<Vec<RolloutTarget>, Problem> {
     let file = SourceFile::read(path)?;
     // A line and column would be taken for the spec's.
     let in_this_file = |problem: Problem| {
@@ -105,7 +123,7 @@ impl Scene {
             });
         }
         let first = request.targets.iter().find_map(|it| it.region.clone());
-        let region = sample_of(request).map(|spec| spec.metadata.region).or(first);
+        let region = sample_of(request).map(|spec| spec.metadata.region).or(first).or(request.run.region.clone());
         Ok(Self { engine: Engine::real(mode.local, aws, region).await?, worlds: None, assumed: Assumed::default() })
     }
 
@@ -129,7 +147,7 @@ fn worlds_for(request: &mut RolloutRequest, args: &SimulationArgs, assumed: &mut
     }
     let for_all = given.get("*").cloned().unwrap_or_default();
     request.run.account.get_or_insert(for_all.account);
-    if !request.run.has_a_file() {
+    if request.inventory && !request.run.has_a_file() {
         request.run.region.get_or_insert(for_all.cluster.region.unwrap_or("us-east-1".into()));
     }
     let cluster = |target: &RolloutTarget| {

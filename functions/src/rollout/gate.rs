@@ -15,6 +15,7 @@ use super::{Gate, lanes, load_rollout, nested, read_all};
 use crate::{
     FunctionError, Next,
     health::health_of,
+    import::import_each,
     inventory::survey,
     run::{REPORT, read, save},
 };
@@ -98,8 +99,11 @@ async fn read_reports(
     let reports = read_all::<Report>(&environment.store, keys).await?;
     if request.inventory {
         let targets: Vec<_> = batch.targets.iter().filter_map(|it| Some(request.targets.get(*it)?.target())).collect();
-        result.inventory =
-            batch.targets.iter().copied().zip(survey(environment, &targets, &gate.execution).await).collect();
+        let facts = match request.import {
+            true => Box::pin(import_each(environment, &targets, &gate.execution)).await,
+            false => survey(environment, &targets, &gate.execution).await,
+        };
+        result.inventory = batch.targets.iter().copied().zip(facts).collect();
     }
     for ((index, name), report) in runs.iter().zip(reports) {
         match result.inventory.get_mut(index) {

@@ -9,22 +9,23 @@ use fitout_model::{
     fleet::{
         layout::{ROLLOUT, run_name},
         request::{Request, invalid_input, not_valid},
-        rollout::{Rollout, RolloutRequest},
+        rollout::{Rollout, RolloutRequest, RolloutTarget},
         trigger::Enrolment,
     },
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Gate, NOTICES, read_all};
 use crate::{
     FunctionError, Next,
+    import::find_clusters,
     intake::{fetch_spec, version_of},
     inventory::recall_what_was_applied,
     pins::agree_on_blueprint,
     run::{REPORT, load, save, seconds_since},
-    saved::planned_rollout,
+    saved::{fetch_own_files, planned_rollout},
 };
 
 pub(super) async fn prepare(environment: &Environment, gate: Gate, input: Value) -> Result<Gate, FunctionError> {
@@ -46,9 +47,16 @@ pub(super) async fn prepare(environment: &Environment, gate: Gate, input: Value)
             run.spec_uri = Some(store.uri_of(&gate.key("spec.yaml")));
             run.copy_of = run.blueprint.take().or(run.copy_of.take());
         }
+        None if rollout.request.import || !rollout.request.inventory => {}
         None => recall_what_was_applied(environment, &gate.execution, &mut rollout.request).await?,
     }
     // Every gate reads the rollout, and needs none of these.
+    for (index, target) in rollout.request.targets.iter_mut().enumerate() {
+        let Some(spec) = target.spec.take() else { continue };
+        let key = gate.key(&format!("specs/{index}.yaml"));
+        store.put(&key, spec.as_str().map_or(spec.to_string(), str::to_owned).into()).await?;
+        target.spec_uri = Some(store.uri_of(&key));
+    }
     let approved = rollout.request.targets.iter_mut().enumerate();
     let approved = approved.filter_map(|(index, target)| Some((index, target.approval.take()?, target)));
     let put_aside = stream::iter(approved).map(async |(index, approval, target)| {
@@ -75,6 +83,10 @@ async fn request_in(
             let region = request.run.region.clone().or(environment.config.region().map(ToString::to_string));
             Ok(RolloutRequest { run: Request { region, ..request.run }, ..request })
         }
+        Ok(request) if !request.run.has_a_file() && request.targets.iter().any(RolloutTarget::has_its_own_file) => {
+            // Only the options are checked here. Each target's file is read later.
+            Request::parse(&json!(Request { spec: Some("".into()), ..request.run.clone() })).map(|_| request)
+        }
         Ok(request) => Request::parse(&input["run"]).and_then(|run| match run.plan {
             Some(_) => Err(invalid_input("a rollout's `plan` stands beside `run`, not in it")),
             None => Ok(RolloutRequest { run, ..request }),
@@ -98,6 +110,16 @@ async fn accept(
     if let Err(problem) = fetch_spec(environment, &mut request.run).await? {
         return Ok(Err(problem.into()));
     }
+    if let Err(problem) = fetch_own_files(environment, &mut request).await? {
+        return Ok(Err(problem.into()));
+    }
+    let mut notices = Vec::new();
+    if request.import && request.targets.is_empty() && request.tags.is_empty() {
+        match Box::pin(find_clusters(environment, &gate.execution, &mut request)).await {
+            Ok(found) => notices = found,
+            Err(problem) => return Ok(Err(problem.into())),
+        }
+    }
     request.run.options.rollout.get_or_insert(run_name(&gate.execution).into());
     agree_on_blueprint(&environment.store, &mut request.run).await?;
     let blueprint = version_of(&request.run);
@@ -107,6 +129,7 @@ async fn accept(
     }
     request.run.account = request.run.account.or(environment.hub.as_ref().map(|hub| hub.account.clone()));
     let mut findings = request.settle();
+    findings.notices.extend(notices);
     // An inventory lists a cluster of such an account as one that it cannot read.
     let accounts = request.targets.iter().filter(|_| !request.inventory);
     let accounts: BTreeSet<String> = accounts.map(|it| it.target().account).collect();

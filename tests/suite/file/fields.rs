@@ -95,9 +95,10 @@ fn each_field_is_read_or_is_documented_as_refused() {
 
 #[test]
 fn validate_accepts_a_refused_field_with_a_notice() {
-    let verdict = validate(file("managedNodeGroups: [{name: a, efaEnabled: true, propagateASGTags: false}]"), "");
+    let verdict =
+        validate(file("managedNodeGroups: [{name: a, outpostARN: x, securityGroups: {withLocal: false}}]"), "");
     assert_eq!((&verdict["status"], verdict["notices"].as_array().unwrap().len()), (&json!("Succeeded"), 1));
-    assert_eq!(verdict["notices"][0]["resource"], "managedNodeGroups[0].efaEnabled");
+    assert_eq!(verdict["notices"][0]["resource"], "managedNodeGroups[0].outpostARN");
 }
 
 #[test]

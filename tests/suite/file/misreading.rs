@@ -50,8 +50,7 @@ fn no_other_cluster_is_created_than_the_file_describes() {
         file(&format!("{base}\n{section}"))
     };
     let lab = Lab::new("cluster: {status: absent}");
-    for section in
-        ["autoModeConfig: {enabled: true}", "outpost: {controlPlaneOutpostARN: a}", "nodeGroups: [{name: a}]"]
+    for section in ["localZones: [us-east-1-bos-1a]", "outpost: {controlPlaneOutpostARN: a}", "nodeGroups: [{name: a}]"]
     {
         let said = lab.run("apply --create-cluster", &spec(section)).refused("unsupported-field");
         assert_says(&said, &[section.split(':').next().unwrap()]);

@@ -139,7 +139,7 @@ fn a_file_that_could_not_work_is_refused_before_the_cluster_is_created() {
     for (from, to, code) in [
         ("AmazonEKSClusterAdminPolicy", "AmazonEKSViewPolicy", "no-admin"),
         ("internal-elb", "nothing", "no-subnet"),
-        ("  subnetTags: {kubernetes.io/role/internal-elb: \"1\"}\n", "", "missing-field"),
+        ("subnetTags: {kubernetes.io/role/internal-elb: \"1\"}", "id: vpc-1", "missing-field"),
         ("aws-ebs-csi-driver", "aws-ebs-driver", "unknown-addon"),
         ("audit", "audits", "invalid-value"),
         ("authenticationMode: API", "authenticationMode: CONFIG_MAP", "access-entry-unusable"),

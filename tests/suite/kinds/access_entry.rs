@@ -122,6 +122,22 @@ fn ssh_is_opened_to_the_world_only_when_allowed() {
 }
 
 #[test]
+fn the_last_mapping_of_a_principal_wins_as_in_aws_auth() {
+    let windows =
+        "[eks:kube-proxy-windows, system:bootstrappers, system:nodes], username: 'system:node:{{EC2PrivateDNSName}}'";
+    for (last, expected) in
+        [("[second]", Some("second")), ("[system:node-proxier]", None), (windows, Some("EC2_WINDOWS"))]
+    {
+        let spec = format!(
+            "iamIdentityMappings: [{{arn: '{ACCOUNT}:role/ops', groups: [first]}}, {{arn: '{ACCOUNT}:role/ops', groups: {last}}}]"
+        );
+        let run = Lab::new("roles: [{name: ops}]").converge(&bare(&spec));
+        assert_eq!(run.calls("CreateAccessEntry", "").len(), usize::from(expected.is_some()));
+        expected.into_iter().for_each(|text| assert_eq!(run.calls("CreateAccessEntry", text).len(), 1));
+    }
+}
+
+#[test]
 fn identity_mappings_become_entries_where_they_mean_the_same() {
     let spec = bare(&format!(
         "iamIdentityMappings:

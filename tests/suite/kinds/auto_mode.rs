@@ -1,5 +1,7 @@
 //! Auto Mode, on a new cluster and on one that exists.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::vpc::{EMPTY_ACCOUNT, assert_nothing_is_left, new_cluster};
@@ -17,8 +19,13 @@ fn a_new_cluster_gets_it_with_its_roles_and_none_of_the_default_add_ons() {
     assert_eq!(compute["nodePools"], json!(["general-purpose", "system"]));
     assert_says(&lab.find("roles", "auto-node")["policies"].to_string(), &["WorkerNodeMinimalPolicy", "PullOnly"]);
     assert!(lab.names("addons").is_empty());
+    let subnets = lab.world()["vpcStack"]["subnets"].clone();
+    let private =
+        subnets.as_array().unwrap().iter().filter(|it| it["route"] == "nat").map(|it| it["id"].as_str().unwrap());
+    let given = run.request("CreateCluster", "")["resourcesVpcConfig"]["subnetIds"].as_array().unwrap();
+    assert_eq!(BTreeSet::from_iter(given.iter().map(|it| it.as_str().unwrap())), private.collect());
     // Its nodes still need their role.
-    lab.run("apply --prune", &new_cluster("")).succeeded().wrote_nothing();
+    assert!(lab.run("apply --prune", &new_cluster("")).succeeded().calls("DeleteRole", "").is_empty());
     lab.run("destroy --delete-cluster", &spec).succeeded();
     assert_nothing_is_left(&lab.world());
 }

@@ -137,6 +137,19 @@ fn ubuntu_joins_by_itself_and_keeps_its_image_until_an_upgrade() {
 }
 
 #[test]
+fn a_custom_windows_image_gets_a_windows_entry_first() {
+    let lab = Lab::new("");
+    let spec = group(
+        "amiFamily: WindowsServer2022CoreContainer, ami: ami-0123456789abcdef0, overrideBootstrapCommand: Start-EKSBootstrap",
+    );
+    let run = lab.converge(&spec);
+    assert!(run.first_call("CreateAccessEntry", "EC2_WINDOWS") < run.first_call("CreateNodegroup", "special"));
+    lab.run("apply --prune", &spec).succeeded().wrote_nothing();
+    lab.run("destroy", &spec).succeeded();
+    assert!(!lab.world()["accessEntries"].to_string().contains("EC2_WINDOWS"));
+}
+
+#[test]
 fn windows_gets_its_image_powershell_and_addresses_for_pods() {
     let lab = Lab::new("");
     let run = lab.converge(&group("amiFamily: WindowsServer2022CoreContainer, preBootstrapCommands: [Write-Host hi]"));

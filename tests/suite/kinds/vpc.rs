@@ -110,12 +110,28 @@ fn zones_are_those_that_eks_takes_and_that_offer_the_instance_types() {
 }
 
 #[test]
+fn every_group_gets_a_zone_that_offers_its_types() {
+    let lab = Lab::new(&format!(
+        "{EMPTY_ACCOUNT}zonesLacking: {{g5.xlarge: [eu-west-1a, eu-west-1b, eu-west-1c], m7g.large: [eu-west-1d]}}"
+    ));
+    for gpus in ["instanceType: g5.xlarge", r"instanceSelector: {vCPUs: 4, gpus: 1, allow: '^g5\.'}"] {
+        let spec =
+            new_cluster(&format!("managedNodeGroups: [{{name: a, instanceType: m7g.large}}, {{name: b, {gpus}}}]"));
+        assert_says(
+            &vpc_of(&lab.run("plan --create-cluster", &spec).succeeded()).to_string(),
+            &["EuWest1a", "EuWest1d"],
+        );
+    }
+}
+
+#[test]
 fn a_private_cluster_gets_the_endpoints_that_its_file_needs() {
     let body = format!(
         "privateCluster: {{enabled: true, additionalEndpointServices: [logs]}}\naddons: [{{name: vpc-cni, useDefaultPodIdentityAssociations: true}}]\n{NODES}"
     );
     let lab = Lab::new(EMPTY_ACCOUNT);
-    let run = lab.converge_with(CREATE, &new_cluster(&body));
+    let run = lab.run("plan --create-cluster", &new_cluster(&body));
+    lab.converge_with(CREATE, &new_cluster(&body));
     assert_eq!(
         lab.world()["vpcStack"]["endpoints"],
         json!(["ec2", "ecr.api", "ecr.dkr", "eks-auth", "logs", "s3", "sts"])
@@ -153,6 +169,12 @@ fn what_could_never_work_is_refused_before_anything_is_paid_for() {
             "subnet-1",
         ),
         (format!("vpc: {{nat: {{gateway: Disable}}}}\n{NODES}"), "no-way-out", "no default route"),
+        ("vpc: {nat: {gateway: Disable}}\nautoModeConfig: {enabled: true}".into(), "no-way-out", "Auto Mode"),
+        (
+            format!("{private}\n---\n{}", pod.replace("nginx", "111122223333.dkr.ecr.us-west-2.amazonaws.com/a")),
+            "public-image",
+            "us-west-2",
+        ),
         ("vpc: {cidr: 10.0.0.0/8}".into(), "invalid-value", "/16 to /24"),
         (
             "vpc: {cidr: 10.100.0.0/16}\nkubernetesNetworkConfig: {serviceIPv4CIDR: 10.100.0.0/20}".into(),
@@ -193,8 +215,8 @@ fn a_saved_plan_still_fits_once_the_subnets_have_ids() {
     lab.simulate("apply plan.json --world world").succeeded();
     assert_eq!(
         lab.world()["ec2Tags"].as_object().unwrap().len(),
-        4,
-        "the private subnets and the cluster's security group"
+        3,
+        "the private subnets; EKS copies the cluster's tags to its security group"
     );
 }
 
@@ -212,17 +234,33 @@ fn a_destroy_clears_what_the_cluster_left_and_names_what_is_foreign() {
             {"id": "sg-1", "name": "k8s-traffic", "tags": {"elbv2.k8s.aws/cluster": "demo"}},
             {"id": "sg-2", "name": "k8s-elb", "openFrom": ["sg-1"], "tags": {"kubernetes.io/cluster/demo": "owned"}},
         ]);
-        push(&mut world["networkInterfaces"], json!({"id": "eni-db", "description": "RDSNetworkInterface"}));
+        push(
+            &mut world["networkInterfaces"],
+            json!({"id": "eni-db", "description": "RDSNetworkInterface", "groups": ["sg-1"]}),
+        );
         push(&mut world["loadBalancers"], json!({"name": "app/theirs/2f", "tags": {"elbv2.k8s.aws/cluster": "other"}}));
     });
     let run = lab.run(DESTROY, &spec);
-    assert_says(&run.failed("delete-failed"), &["eni-db (RDSNetworkInterface)", "load balancer app/theirs/2f"]);
+    assert_says(
+        &run.failed("delete-failed"),
+        &["eni-db (RDSNetworkInterface)", "load balancer app/theirs/2f", "bills for the cluster's load balancer a1b2"],
+    );
     assert_eq!((run.calls("DeleteStack", "").len(), &lab.world()["cluster"]["status"]), (0, &json!("absent")));
 
     lab.edit_world(|world| {
         world["networkInterfaces"] = json!([]);
         world["loadBalancers"].as_array_mut().unwrap().pop();
+        world["securityGroups"][0]["openFrom"] = json!(["sg-2"]);
     });
+    assert_says(&lab.run("destroy", &spec).succeeded().wrote_nothing().notice("spared"), &["still billed"]);
+    assert_says(&lab.run(DESTROY, &spec).failed("delete-failed"), &["sg-1 (another's rule names it)"]);
+    // The VPC that is left is not one for a file that asks for another.
+    for body in
+        ["privateCluster: {enabled: true}", "availabilityZones: [eu-west-1c, eu-west-1d]", "vpc: {cidr: 10.1.0.0/16}"]
+    {
+        assert_says(&lab.run(CREATE, &new_cluster(body)).refused("conflicting-fields"), &["an earlier run left"]);
+    }
+    lab.edit_world(|world| world["securityGroups"][0]["openFrom"] = json!([]));
     lab.run(DESTROY, &spec).succeeded();
     assert_nothing_is_left(&lab.world());
 }

@@ -95,9 +95,9 @@ fn a_foreign_group_and_a_control_plane_are_compared_where_the_file_speaks() {
         ),
         ("upgradePolicy: {supportType: STANDARD}", &["demo upgradePolicy.supportType EXTENDED STANDARD"]),
         ("autoModeConfig: {enabled: false}", &[]),
-        ("autoModeConfig: {enabled: true}", &["demo autoModeConfig false true"]),
+        ("autoModeConfig: {enabled: true}", &["demo autoModeConfig.enabled false true"]),
         ("vpc: {cidr: 10.9.0.0/16, clusterEndpoints: {publicAccess: perhaps}}", &[]),
-        ("iamIdentityMappings: [{arn: x}]", &["iamIdentityMappings iamIdentityMappings null as in the file"]),
+        ("iamIdentityMappings: [{arn: x}]", &["iamIdentityMappings[0] iamIdentityMappings[0] null as in the file"]),
     ];
     for (body, expected) in rows {
         assert_eq!(differences(&lab, "", &file(body)), expected, "{body}");

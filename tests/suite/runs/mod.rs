@@ -16,6 +16,7 @@ mod saved_plans;
 mod scale;
 mod secrets;
 mod sequences;
+mod taking_over;
 pub mod teardown;
 mod unknowns;
 mod unstated;

@@ -61,8 +61,9 @@ impl Driver for ClusterRemoval {
 }
 
 impl Perform for ClusterStep {
-    async fn perform(&self, token: &str, aws: &Aws, _: &Cluster) -> Answer<String> {
+    async fn perform(&self, token: &str, aws: &Aws, cluster: &Cluster) -> Answer<String> {
         match self {
+            Self::TagCluster(retag) => aws.tag_eks_resource(&cluster.arn, retag).await?,
             Self::CreateCluster(cluster) => aws.create_cluster(cluster, token).await?,
             Self::UpdateCluster { setting, .. } => return aws.update_cluster(setting, token).await.map(Some),
             Self::DeleteCluster => aws.delete_cluster().await?,

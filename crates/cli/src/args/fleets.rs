@@ -20,7 +20,7 @@ pub struct FleetArgs {
     /// Take the blueprint from DIR/NAME.yaml rather than from the installation
     #[arg(long, value_name = "DIR", requires = "blueprint")]
     pub blueprints: Option<PathBuf>,
-    /// `targets: [{name, account, region, wave, variables}]`, in YAML or JSON
+    /// `targets: [{name, account, region, wave, variables, file}]`, in YAML or JSON
     #[arg(long, value_name = "FILE")]
     pub targets: Option<PathBuf>,
     /// Instead, the enrolled clusters that have this tag. Their `fitout:wave` tags give the waves
@@ -50,7 +50,6 @@ pub struct InventoryArgs {
 
 #[derive(Debug, Args)]
 #[command(
-    mut_group("what", |it| it.required(true)),
     mut_arg("exit_code", |it| it.requires("plan")),
     mut_arg("out", |it| it.requires("plan"))
 )]

@@ -31,7 +31,10 @@ const EXAMPLES: [(&str, &str); 24] = [
     ("vending get", "fitout vending get"),
     ("trigger", "fitout trigger event.json --simulate --blueprints blueprints"),
     ("init", "fitout init cluster.yaml --name demo --region eu-west-1"),
-    ("import", "fitout import main.tf variables.tf"),
+    (
+        "import",
+        "fitout import --live --name shop --region eu-west-1 --local > cluster.yaml\nfitout import main.tf variables.tf",
+    ),
     ("schema", "fitout schema"),
     ("status", "fitout status demo --limit 5"),
     ("watch", "fitout watch demo-apply-20260101T120000-3f9c"),
@@ -50,6 +53,7 @@ const HIDDEN: [(&str, &[&str]); 4] = [
         "destroy",
         &[
             "adopt",
+            "adopt_all",
             "cni",
             "create_cluster",
             "force",
@@ -58,6 +62,7 @@ const HIDDEN: [(&str, &[&str]); 4] = [
             "prune",
             "replace",
             "rollback",
+            "take_ownership",
             "until",
             "upgrade",
             "versions",

@@ -114,7 +114,7 @@ pub struct ReadingArgs {
     /// Turn the check with this code into a notice
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = checks(), hide_possible_values = true)]
     pub allow: Vec<Code>,
-    /// Create the control plane, in existing subnets, if it does not exist
+    /// Create the control plane if it does not exist, and a VPC if the file names no subnets
     #[arg(long)]
     pub create_cluster: bool,
 }
@@ -161,16 +161,22 @@ pub struct ChangeArgs {
     /// Replace this node group if EKS cannot change it: the new one comes up before the old one goes
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub replace: Vec<String>,
-    /// Take over a role or node group that fitout did not create, which is never deleted. `cluster` is the control plane's settings, for one run
+    /// Take over something that fitout did not create, and never delete it. `cluster` is the control plane's settings, for one run
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub adopt: Vec<String>,
+    /// Take over everything that the file describes, and the control plane, for good
+    #[arg(long)]
+    pub adopt_all: bool,
+    /// Let later runs replace and delete what this one adopts
+    #[arg(long)]
+    pub take_ownership: bool,
     /// Replace and delete nodes even where a disruption budget forbids evicting their pods
     #[arg(long)]
     pub force: bool,
     /// How many node groups may lose their nodes at once [default: 1]
     #[arg(long, value_name = "N")]
     pub parallel_groups: Option<std::num::NonZeroUsize>,
-    /// With destroy, delete the control plane too, if fitout created it
+    /// With destroy, delete the control plane and its VPC too, if they are fitout's
     #[arg(long)]
     pub delete_cluster: bool,
     /// Stop rather than make any destructive change but these, from a plan's `destructive`
@@ -283,15 +289,43 @@ pub struct InitArgs {
 
 #[derive(Debug, Args)]
 pub struct ImportArgs {
-    /// YAML manifests, or .tf files with their variables and locals; - reads standard input
-    #[arg(required = true)]
+    /// Cluster API manifests, or .tf and .tfvars files; - reads standard input
+    #[arg(required_unless_present = "live", conflicts_with_all = ["live", "local", "simulate", "account", "targets", "out"])]
     pub files: Vec<PathBuf>,
+    /// Read a cluster that runs. Nothing is written to it
+    #[arg(long)]
+    pub live: bool,
     /// The cluster's name, where the files do not tell it
     #[arg(long)]
     pub name: Option<String>,
     /// The cluster's region, where the files do not tell it
     #[arg(long)]
     pub region: Option<String>,
+    /// Instead of the file, print the `removed` blocks that make Terraform let go of the cluster
+    #[arg(long, conflicts_with = "live")]
+    pub removed: bool,
+    /// With --live, the cluster's account
+    #[arg(long, value_name = "ID", value_parser = account)]
+    pub account: Option<String>,
+    /// With --live, write a file for each cluster and a targets.yaml. With no --name or --targets, take all in the region
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// With --out, the clusters to import
+    #[arg(long, value_name = "FILE", requires = "out", conflicts_with = "name")]
+    pub targets: Option<PathBuf>,
+    #[command(flatten)]
+    pub mode: ModeArgs,
+    /// A profile of the AWS CLI, SSO ones included
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// The name of the installation's stack
+    #[arg(long, value_name = "NAME", default_value = "fitout", env = "FITOUT_INSTALLATION")]
+    pub installation: String,
+    /// The installation's region [default: the profile's, or else the cluster's]
+    #[arg(long, value_name = "REGION")]
+    pub hub_region: Option<String>,
+    #[command(flatten)]
+    pub simulation: SimulationArgs,
 }
 
 #[derive(Debug, Args)]
@@ -395,6 +429,8 @@ impl HowArgs {
             wait_for_account: self.wait_for_account,
             replace: names(&self.changes.replace),
             adopt: names(&self.changes.adopt),
+            adopt_all: self.changes.adopt_all,
+            take_ownership: self.changes.take_ownership,
             confirmed: self.changes.confirmed.as_deref().map(names),
             versions: self.changes.versions.unwrap_or_default(),
             ..self.reading.request().options

@@ -1,7 +1,9 @@
 //! `fitout import`: other tools' descriptions of a cluster, as a ClusterConfig.
 
 mod cluster_api;
+mod live;
 mod terraform;
+mod yaml;
 
 use std::process::ExitCode;
 
@@ -23,20 +25,46 @@ use crate::{
     json::{self, without_empty_values},
 };
 
-pub fn import(args: &ImportArgs, output: Output) -> ExitCode {
-    let mut findings = Findings::default();
-    let spec = convert(args, &mut findings).map_err(|problem| findings.problem(problem)).ok();
-    let status = if spec.is_some() { Status::Succeeded } else { Status::Refused };
+/// What an import prints.
+struct Imported {
+    status: Status,
+    text: Option<String>,
+    /// The members that `--output json` has instead.
+    json: Value,
+}
+
+pub async fn import(args: &ImportArgs, output: Output) -> ExitCode {
     // Standard output is the file, so everything else goes to standard error.
-    let screen = Screen::new(Output::Json);
+    let (mut screen, mut findings) = (Screen::aside(output), Findings::default());
+    let imported = match args.live {
+        true => live::import(args, &mut screen, &mut findings).await,
+        false => from_files(args, &mut findings),
+    };
+    let Imported { status, text, json } = imported.unwrap_or_else(|problem| {
+        findings.problem(problem);
+        Imported { status: Status::Refused, text: None, json: json!({"spec": null}) }
+    });
     if output == Output::Json {
-        json::print_outcome(status, &findings, json!({"spec": spec}));
+        json::print_outcome(status, &findings, json);
     } else {
-        screen.notices(&findings.notices);
+        screen.new_notices(&findings.notices);
         screen.problems(&findings.problems, None);
-        spec.iter().for_each(|spec| print_line(&as_yaml(spec)));
+        text.iter().for_each(|text| print_line(text));
     }
     exit_code(status)
+}
+
+fn from_files(args: &ImportArgs, findings: &mut Findings) -> Result<Imported, Problem> {
+    let (spec, removed): (_, Option<String>) = (convert(args, findings)?, None);
+    let (text, json) = match (args.removed, removed) {
+        (false, _) => (yaml::as_yaml(&spec), json!({"spec": spec})),
+        (true, Some(blocks)) => (blocks.trim_end().into(), json!({"spec": spec, "removed": blocks})),
+        (true, None) => {
+            let message = "only Terraform has `removed` blocks, and these files are not Terraform's";
+            return Err(Problem::new(Code::InvalidInput, "--removed", message, "Leave it out."));
+        }
+    };
+    Ok(Imported { status: Status::Succeeded, text: Some(text), json })
 }
 
 fn convert(args: &ImportArgs, findings: &mut Findings) -> Result<Value, Problem> {
@@ -65,26 +93,6 @@ fn convert(args: &ImportArgs, findings: &mut Findings) -> Result<Value, Problem>
     }
     (spec["apiVersion"], spec["kind"]) = (json!("eksctl.io/v1alpha5"), json!("ClusterConfig"));
     Ok(without_empty_values(spec))
-}
-
-/// With the sections, and each entry's name, where a reader expects them.
-fn as_yaml(spec: &Value) -> String {
-    struct Ordered<'a>(&'a Value);
-    impl serde::Serialize for Ordered<'_> {
-        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            const FIRST: [&str; 7] = ["apiVersion", "kind", "metadata", "name", "iam", "addonsConfig", "addons"];
-            match self.0 {
-                Value::Array(items) => serializer.collect_seq(items.iter().map(Ordered)),
-                Value::Object(members) => {
-                    let mut members: Vec<_> = members.iter().map(|(key, member)| (key, Ordered(member))).collect();
-                    members.sort_by_key(|(key, _)| FIRST.iter().position(|first| first == key).unwrap_or(FIRST.len()));
-                    serializer.collect_map(members)
-                }
-                other => other.serialize(serializer),
-            }
-        }
-    }
-    serde_saphyr::to_string(&Ordered(spec)).unwrap_or_default().trim_end().to_owned()
 }
 
 /// One object of the source. Whatever is not taken from it is reported, so nothing is dropped in silence.

@@ -77,20 +77,37 @@ impl Owner {
 /// What existed before fitout took charge of it.
 #[derive(Clone, Copy, Debug)]
 pub enum Adopted {
-    /// A role or node group, through `--adopt`.
+    /// Through `--adopt`. It is never deleted.
     Resource,
+    /// Through `--take-ownership`. It is treated as if fitout had created it.
+    Owned,
     /// The self-managed software that an add-on replaced.
     Software,
 }
 
 impl Adopted {
     pub fn tag(self) -> (String, String) {
-        (ADOPTED_KEY.into(), if matches!(self, Self::Resource) { "resource" } else { "software" }.into())
+        let value = match self {
+            Self::Resource => "resource",
+            Self::Owned => "owned",
+            Self::Software => "software",
+        };
+        (ADOPTED_KEY.into(), value.into())
+    }
+
+    /// Whether someone else created the resource, however fully fitout has it now.
+    pub fn is_marked(tags: &TextMap) -> bool {
+        Self::Resource.is_on(tags) || Self::Owned.is_on(tags)
     }
 
     pub fn is_on(self, tags: &TextMap) -> bool {
         tags.get(ADOPTED_KEY) == Some(&self.tag().1)
     }
+}
+
+/// The name in the file of what a resource was made for.
+pub fn entry_of(tags: &TextMap) -> Option<&String> {
+    tags.get(NAME_KEY)
 }
 
 /// Whether two resources were made for the same entry of the file.
@@ -232,7 +249,7 @@ impl<'a> Ledger<'a> {
     pub fn new(wanted: &TextMap, live: Option<&'a TextMap>) -> Self {
         static NO_TAGS: TextMap = TextMap::new();
         let live = live.unwrap_or(&NO_TAGS);
-        let is_adopting = Adopted::Resource.is_on(wanted) && !Adopted::Resource.is_on(live);
+        let is_adopting = Adopted::is_marked(wanted) && !Adopted::is_marked(live);
         let mut ledger = Self { live, wanted: wanted.clone(), dropped_tags: Vec::new(), is_adopting };
         ledger.dropped_tags = ledger.track(Record::Tags, &users_own(wanted), live);
         ledger
@@ -264,7 +281,8 @@ impl<'a> Ledger<'a> {
         let mut before = users_own(self.live);
         before.retain(|key, _| is_touched(key));
         let adoption = Change::added("adoptedBy", self.is_adopting.then_some("fitout"));
-        let changes = [adoption, Change::between("tags", before, users_own(&set))].concat();
+        let ownership = Change::added("deletableBy", Adopted::Owned.is_on(&set).then_some("fitout"));
+        let changes = [adoption, ownership, Change::between("tags", before, users_own(&set))].concat();
         let kept = self.live.keys().filter(|key| !is_touched(key) && !key.starts_with("aws:")).count();
         (!set.is_empty() || !self.dropped_tags.is_empty()).then(|| Retag {
             total: kept + set.len(),

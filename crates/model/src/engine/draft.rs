@@ -239,7 +239,7 @@ impl<'a> Draft<'a> {
 
     /// Whether this run may change something that exists.
     pub fn is_in_charge_of(&self, name: &str, tags: &TextMap) -> bool {
-        self.owner.owns(tags) || (self.options.adopt.contains(name) && !tags.contains_key(CLUSTER_KEY))
+        self.owner.owns(tags) || (self.options.adopts(name) && !tags.contains_key(CLUSTER_KEY))
     }
 
     /// As `is_in_charge_of`, for something that the file describes, and so can be adopted.
@@ -258,9 +258,17 @@ impl<'a> Draft<'a> {
         is_in_charge
     }
 
-    /// The tag that keeps something from ever being deleted, if it existed before fitout had charge of it.
-    pub fn adoption_tag(&self, live: Option<&TextMap>) -> Option<(String, String)> {
-        live.filter(|tags| !self.owner.created(tags)).map(|_| Adopted::Resource.tag())
+    /// The tag that says whether something may be deleted, if it existed before fitout had charge of it.
+    pub fn adoption_tag(&self, name: &str, live: Option<&TextMap>) -> Option<(String, String)> {
+        let tags = live.filter(|tags| !self.owner.owns(tags) || Adopted::is_marked(tags))?;
+        let is_owned = Adopted::Owned.is_on(tags) || (self.options.take_ownership && self.options.adopts(name));
+        Some(if is_owned { Adopted::Owned } else { Adopted::Resource }.tag())
+    }
+
+    /// The tags of something that the file calls `name`, or `None` if it exists and the run has no charge of it.
+    pub fn tags_if_in_charge(&mut self, name: &str, own: &TextMap, live: Option<&TextMap>) -> Option<TextMap> {
+        let is_in_charge = live.is_none_or(|tags| self.takes_charge_of(name, tags));
+        is_in_charge.then(|| self.tags_for(name, own).into_iter().chain(self.adoption_tag(name, live)).collect())
     }
 
     /// The tags of something that fitout creates for `entry` of the file.

@@ -66,9 +66,15 @@ pub struct Options {
     /// Node groups, by their names in the file, that may be replaced.
     #[serde(skip_serializing_if = "is_default")]
     pub replace: BTreeSet<String>,
-    /// Roles and node groups to take over.
+    /// What to take over, by name.
     #[serde(skip_serializing_if = "is_default")]
     pub adopt: BTreeSet<String>,
+    /// Take over everything that the file describes, and the control plane, for good.
+    #[serde(skip_serializing_if = "is_default")]
+    pub adopt_all: bool,
+    /// What this run adopts may later be replaced and deleted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub take_ownership: bool,
     /// With the action `plan`, shows what `destroy` would do.
     #[serde(skip_serializing_if = "is_default")]
     pub destroy: bool,
@@ -113,6 +119,14 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn adopts(&self, name: &str) -> bool {
+        self.adopt_all || self.adopt.contains(name)
+    }
+
+    pub fn adopts_anything(&self) -> bool {
+        self.adopt_all || !self.adopt.is_empty()
+    }
+
     /// Those that say how the cluster is built. The others are consent to one run.
     pub fn lasting(&self) -> Self {
         let Self { timeouts, kubernetes, cni, until, skip_workloads, .. } = *self;

@@ -67,6 +67,16 @@ pub fn rewrite<'t>(text: &'t str, mut replacement: impl FnMut(Reference<'t>) -> 
     rewritten + &text[done..]
 }
 
+/// The text that `fill` turns into `text`.
+pub fn escape(text: &str) -> String {
+    let (mut escaped, mut done) = (String::new(), 0);
+    for reference in references(text).filter(Reference::is_a_variable) {
+        escaped.extend([&text[done..reference.start], "$"]);
+        done = reference.start;
+    }
+    escaped + &text[done..]
+}
+
 /// Returns the text with its variables filled, and those that cannot be.
 pub fn fill<'t>(text: &'t str, variables: &'t TextMap) -> (String, Vec<Reference<'t>>) {
     let mut unfilled = Vec::new();

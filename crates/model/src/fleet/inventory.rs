@@ -6,10 +6,11 @@ use super::layout::Target;
 use crate::{
     base::{
         call::CallError,
+        cluster::Cluster,
         code::Code,
         difference::Unchecked,
         kind::Kind,
-        problem::Problem,
+        problem::{Notice, Problem},
         status::{Status as Phase, describe_issues, health_issue},
         text::comma_list,
         version::Version,
@@ -44,6 +45,13 @@ impl ClusterFacts {
 
     pub fn unreadable(target: Target, problem: Problem) -> Self {
         Self { status: Self::UNREADABLE.into(), problems: vec![problem], ..Self::named(target) }
+    }
+
+    pub fn imported(cluster: &Cluster, (spec, notices): (serde_json::Value, Vec<Notice>)) -> Self {
+        let target =
+            Target { cluster: cluster.name.clone(), account: cluster.account.clone(), region: cluster.region.clone() };
+        let (status, version) = (cluster.status.to_string(), Some(cluster.version.clone()));
+        Self { status, version, spec: Some(spec), notices, ..Self::named(target) }
     }
 
     pub fn of(target: Target, live: &Inventory, offers: &Offers) -> Self {

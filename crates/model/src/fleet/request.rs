@@ -159,6 +159,13 @@ impl Request {
             return Err(invalid_input("`deleteCluster` is only for a destroy"));
         }
         request.check_moves()?;
+        if request.options.take_ownership && !request.options.adopts_anything() {
+            let (message, fix) = (
+                "`takeOwnership` applies to what the run adopts, and it adopts nothing",
+                "Add --adopt NAME or --adopt-all.",
+            );
+            return Err(Problem::new(Code::InvalidInput, "input", message, fix));
+        }
         if request.options.destroy && request.action == Command::Apply {
             return Err(invalid_input(
                 "`options.destroy` is for the action `plan`; to tear down, use the action `destroy`",

@@ -41,6 +41,8 @@ pub mod cluster;
 pub mod upgrade;
 
 pub mod inventory;
+
+pub mod import;
 pub mod spec;
 
 pub mod reading;
@@ -146,7 +148,16 @@ impl<'a> Inputs<'a> {
     fn residents(self, credential_services: Vec<&'static str>) -> Residents<'a> {
         let Spec { addons, managed_node_groups: groups, apps, karpenter, .. } = self.spec;
         let scales_groups = self.spec.permissions().any(|it| it.presets.contains(&Preset::AutoScaler));
-        Residents { addons, groups, apps, karpenter: karpenter.as_ref(), credential_services, scales_groups }
+        let has_auto_mode = self.spec.settings.plane.auto_mode.as_ref().is_some_and(|it| it.enabled);
+        Residents {
+            has_auto_mode,
+            addons,
+            groups,
+            apps,
+            karpenter: karpenter.as_ref(),
+            credential_services,
+            scales_groups,
+        }
     }
 
     fn for_apps(self) -> AppInputs<'a> {
@@ -362,6 +373,7 @@ fn plan_the_file<'a>(
     });
     entries.plan(draft, &iam.roles, &planned.groups.role_names());
     entries.plan_for_nodes(draft, &iam.roles, &planned.apps.node_roles);
+    entries.plan_for_windows(draft, &iam.roles, &planned.groups);
     entries.plan_for_compute(draft, &iam.roles, &new_compute);
     planned.apps.order(draft, iam, &room, minor(&inputs.inventory.cluster.version) < minor(&draft.cluster.version));
 
@@ -372,7 +384,7 @@ fn plan_the_file<'a>(
         "--adopt",
         &options.adopt,
         &draft.notes.adoptable.clone(),
-        "`cluster`, or an existing role, node group, capability, release or object that the file describes",
+        "`cluster`, or something that exists and that the file describes",
     );
     planned
 }

@@ -44,7 +44,8 @@ impl Call {
     }
 
     pub fn is_write(&self) -> bool {
-        let is_read = ["Get", "List", "Describe", "AssumeRole"].iter().any(|verb| self.operation.starts_with(verb));
+        let is_read =
+            ["GET ", "Get", "List", "Describe", "AssumeRole"].iter().any(|verb| self.operation.starts_with(verb));
         // What an invocation carries has a line of its own.
         !is_read
             && !["s3", "ssm", "states"].contains(&self.service.as_str())

@@ -6,8 +6,6 @@ mod query;
 mod tags;
 mod vpc;
 
-use crate::clients::xml::Element;
-use fitout_model::kinds::node_group::OfferedType;
 use fitout_model::{
     base::{
         call::CallError,
@@ -15,14 +13,15 @@ use fitout_model::{
     },
     engine::questions::Answer,
     kinds::node_group::{
-        self, Accelerator, Hardware, InstanceKind, LiveInstances, LiveTemplate, TemplateVersion, tag_specification,
+        self, Accelerator, Hardware, InstanceKind, LiveInstances, LiveTemplate, OfferedType, TemplateVersion,
+        tag_specification,
     },
 };
 pub(super) use query::parameters;
 use serde::Deserialize;
 
 use self::query::{Items, filters};
-use crate::{environment::Aws, error::if_found};
+use crate::{clients::xml::Element, environment::Aws, error::if_found};
 
 // A member with no default must be in the reply.
 #[derive(Deserialize)]
@@ -184,7 +183,7 @@ impl Aws {
         Ok(types.iter().find(|found| found.instance_type == name).map(|it| OfferedType::from(it).kind))
     }
 
-    pub(crate) async fn instance_types_with(&self, hardware: &Hardware) -> Result<Vec<OfferedType>, CallError> {
+    pub async fn instance_types_with(&self, hardware: &Hardware) -> Result<Vec<OfferedType>, CallError> {
         let wanted = [
             ("processor-info.supported-architecture", Some(hardware.architecture.to_owned())),
             ("vcpu-info.default-vcpus", hardware.cpus.map(|it| it.to_string())),

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{difference::Unchecked, problem::Problem};
+use crate::base::{
+    difference::Unchecked,
+    problem::{Notice, Problem},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +28,11 @@ pub struct ClusterFacts {
     /// Why it cannot be read.
     pub problems: Vec<Problem>,
     pub unchecked: Vec<Unchecked>,
+    /// Of an import: the cluster's file, and what that could not express.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec: Option<serde_json::Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<Notice>,
 }
 
 /// Of a Kubernetes version. The dates are as `2026-07-29`.

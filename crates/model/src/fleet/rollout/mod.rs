@@ -19,7 +19,7 @@ use crate::{
     base::{
         arn::is_account_id,
         code::Code,
-        problem::{Findings, Problem},
+        problem::{Findings, Place, Problem},
         text::{TextMap, is_default},
     },
     engine::{approval::Approval, options::Command, report::Blueprint},
@@ -65,6 +65,9 @@ pub struct RolloutRequest {
     /// Lists what runs on each cluster. Its runs only plan, to find drift, and `run` need not have a file.
     #[serde(skip_serializing_if = "is_default")]
     pub inventory: bool,
+    /// In an inventory, also gives each cluster's file. With no targets, it takes every cluster of the hub's accounts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub import: bool,
 }
 
 impl Default for RolloutRequest {
@@ -79,6 +82,7 @@ impl Default for RolloutRequest {
             approve_waves: false,
             plan: None,
             inventory: false,
+            import: false,
         }
     }
 }
@@ -98,6 +102,14 @@ pub struct RolloutTarget {
     pub wave: Option<i64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, Text>,
+    /// In a targets file, the path of this cluster's own file. The CLI puts its text in `spec`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// Either takes the place of the rollout's file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<Value>,
+    #[serde(rename = "specUri", skip_serializing_if = "Option::is_none")]
+    pub spec_uri: Option<String>,
     /// As `options.confirmed`, for this cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confirmed: Option<BTreeSet<String>>,
@@ -137,7 +149,7 @@ pub fn invalid(resource: &str, message: impl Into<String>) -> Problem {
         Code::InvalidInput,
         resource,
         message,
-        "Write `targets: [{name, account, region, wave, variables}]`, with each cluster once.",
+        "Write `targets: [{name, account, region, wave, variables, file}]`, with each cluster once.",
     )
 }
 
@@ -154,7 +166,7 @@ pub fn read_targets(text: &str) -> Result<Vec<RolloutTarget>, Problem> {
     let read = |(index, target): (usize, Value)| {
         let refuse = |message: String| invalid(&format!("targets[{index}]"), message);
         let is_internal = |key: &&str| target.get(*key).is_some();
-        match ["approval", "approvalUri", "applied"].into_iter().find(is_internal) {
+        match ["approval", "approvalUri", "applied", "spec", "specUri"].into_iter().find(is_internal) {
             Some(key) => Err(refuse(format!("unknown field `{key}`"))),
             None => serde_json::from_value(target).map_err(|error| refuse(error.to_string())),
         }
@@ -163,6 +175,10 @@ pub fn read_targets(text: &str) -> Result<Vec<RolloutTarget>, Problem> {
 }
 
 impl RolloutTarget {
+    pub fn has_its_own_file(&self) -> bool {
+        self.spec.is_some() || self.spec_uri.is_some()
+    }
+
     pub fn target(&self) -> Target {
         Target {
             cluster: self.name.0.clone(),
@@ -197,6 +213,10 @@ impl RolloutRequest {
             approval_uri: target.approval_uri.clone(),
             ..target.applied.as_deref().unwrap_or(&self.run).clone()
         };
+        if target.has_its_own_file() {
+            (request.spec, request.spec_uri) = (target.spec.clone(), target.spec_uri.clone());
+            (request.blueprint, request.copy_of) = (None, None);
+        }
         if self.inventory {
             // A cluster that is being updated is listed as it is, and not waited for.
             (request.action, request.options.timeouts.cluster) = (Command::Plan, 1);
@@ -240,14 +260,21 @@ impl RolloutRequest {
                 (!syntax::is_cluster_name(&target.name.0), "its `name` is missing or is not a cluster's"),
                 (request.account.as_deref().is_some_and(|id| !is_account_id(id)), "its `account` is not 12 digits"),
                 (request.region.as_deref().is_some_and(|it| !syntax::is_region(it)), "its `region` is not one"),
-                (target.region.is_none() && !request.has_a_file(), "it has no `region`"),
+                (target.file.is_some(), "only the CLI reads a `file`; give its text as `spec`"),
+                (!self.inventory && !request.has_a_file(), "it has no `file`, and the rollout has none for all"),
+                (self.inventory && target.region.is_none() && !request.has_a_file(), "it has no `region`"),
                 (!seen.insert(target.target()), "it repeats an earlier target"),
                 (size > MAX_INPUT, "its variables, keys and options come to more than 5 KiB"),
             ];
             findings
                 .problems
                 .extend(faults.into_iter().filter(|(is_so, _)| *is_so).map(|(_, what)| invalid(&place, what)));
-            for problem in reading.findings.problems {
+            for mut problem in reading.findings.problems {
+                // A line and column would be taken for the common file's.
+                if let Some(line) = problem.place.line.filter(|_| target.has_its_own_file()) {
+                    problem.message = format!("at line {line} of its own file, {}", problem.message);
+                    *problem.place = Place { path: Some(format!("{place}.{}", problem.resource)), ..Place::default() };
+                }
                 // The same slip in the file would otherwise be listed once for each cluster.
                 let is_new =
                     findings.problems.iter().all(|other| other.place != problem.place || other.code != problem.code);
@@ -288,6 +315,7 @@ impl RolloutRequest {
             () if !(1..=MAX_CONCURRENT).contains(&self.concurrency) => {
                 Some(option("the concurrency must be from 1 to 40"))
             }
+            () if self.import && !self.inventory => Some(option("`import` is only for an inventory")),
             () if self.inventory && !self.is_a_plan() => Some(option("an inventory's action must be `plan`")),
             () if self.targets.len() > MAX_CLUSTERS => self.check_size(),
             () => None,

@@ -58,7 +58,7 @@ pub fn check_sender(hub: &Hub, sender: &str, input: &Value) -> Result<(), String
     }
     let request = Request::parse(input).map_err(|problem| problem.message)?;
     let overrules = !request.options.allow.is_empty()
-        || !request.options.adopt.is_empty()
+        || request.options.adopts_anything()
         || request.options.force
         || request.options.rollback
         || request.options.rollout.is_some()
@@ -69,7 +69,7 @@ pub fn check_sender(hub: &Hub, sender: &str, input: &Value) -> Result<(), String
     match request.blueprint.is_some() && request.account.as_deref() == Some(sender) && !overrules {
         true => Ok(()),
         false => Err(format!(
-            "account {sender} may only ask for a blueprint, in its own account, and without `allow`, `adopt`, `force`, `rollback`, `rollout`, `charts`, `approvalUri` or `variablesUri`"
+            "account {sender} may only ask for a blueprint, in its own account, and without `allow`, `adopt`, `adoptAll`, `force`, `rollback`, `rollout`, `charts`, `approvalUri` or `variablesUri`"
         )),
     }
 }

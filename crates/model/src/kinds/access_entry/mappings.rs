@@ -26,20 +26,24 @@ const NODE_GROUPS: [&str; 2] = ["system:bootstrappers", "system:nodes"];
 
 /// Adds to the file's own `entries`, which win. Each of the rest gets a notice, and so becomes a difference.
 pub fn read_mappings(fields: &Fields, entries: &mut Vec<AccessEntry>) {
-    let mut seen: BTreeSet<String> = entries.iter().map(|it| it.principal.clone()).collect();
-    for (path, outcome) in fields.sections(SECTION, |it| Some((it.path.clone(), read_mapping(it)))).unwrap_or_default()
-    {
-        match outcome {
-            Ok(entry) if seen.insert(entry.principal.clone()) => entries.push(entry),
-            Ok(entry) => fields.reader.notice(
-                Code::SectionIgnored,
-                &path,
-                format!("not applied: the file has another entry for {}", entry.principal),
-            ),
-            Err(why) => {
-                fields.reader.notice(Code::SectionIgnored, &path, format!("not applied: no access entry can {why}"))
+    // aws-auth knows a principal without its path.
+    let bare = |arn: &str| {
+        arn.split_once('/').zip(arn.rsplit_once('/')).map(|((start, _), (_, name))| format!("{start}/{name}"))
+    };
+    let mut seen: BTreeSet<String> = entries.iter().filter_map(|it| bare(&it.principal)).collect();
+    let read = |it: &Fields| Some((it.path.clone(), it.filled("arn").unwrap_or_default(), read_mapping(it)));
+    // In aws-auth the last mapping of a principal wins, whether or not an entry can express it.
+    for (path, arn, outcome) in fields.sections(SECTION, read).unwrap_or_default().into_iter().rev() {
+        let why = match (bare(&arn).is_none_or(|it| seen.insert(it)), outcome) {
+            (true, Ok(entry)) => {
+                entries.push(entry);
+                continue;
             }
-        }
+            (true, Err(why)) => format!("no access entry can {why}"),
+            (false, _) => "an access entry or a later mapping names the same principal".into(),
+        };
+        let subject = if arn.is_empty() { String::new() } else { format!(" to {arn}") };
+        fields.reader.notice(Code::SectionIgnored, &path, format!("not applied{subject}: {why}"));
     }
 }
 
@@ -62,11 +66,15 @@ fn read_mapping(fields: &Fields) -> Result<AccessEntry, String> {
     };
     groups.sort();
     let entry = |kind| AccessEntry { path: fields.path.clone(), ..AccessEntry::bare(&principal, kind) };
-    if groups == NODE_GROUPS
+    let (kind, of_nodes) = match groups.split_first() {
+        Some((first, rest)) if first == "eks:kube-proxy-windows" => ("EC2_WINDOWS", rest),
+        _ => ("EC2_LINUX", &groups[..]),
+    };
+    if of_nodes == NODE_GROUPS
         && username.as_deref() == Some("system:node:{{EC2PrivateDNSName}}")
         && principal.contains(":role/")
     {
-        return Ok(entry("EC2_LINUX"));
+        return Ok(entry(kind));
     }
     let is_an_admin = groups.extract_if(.., |it| it == "system:masters").count() > 0;
     if let Some(group) = groups.iter().find(|it| is_reserved(it)) {
@@ -103,10 +111,8 @@ pub fn sort_mappings<'e>(
                 others.push((entry, "not applied: the role does not exist, and an access entry needs it to"))
             }
             // aws-auth names a role without its path, and an entry with it.
-            Some(Seen::Present(live)) if usable.iter().all(|it| it.principal != live.arn.to_string()) => {
-                usable.push(AccessEntry { principal: live.arn.to_string(), ..entry.clone() })
-            }
-            Some(Seen::Present(_)) => others.push((entry, "not applied: the file has another entry for this role")),
+            Some(Seen::Present(live)) => usable.push(AccessEntry { principal: live.arn.to_string(), ..entry.clone() }),
+
             Some(Seen::Unknown(_)) | None => usable.push(entry.clone()),
         }
     }

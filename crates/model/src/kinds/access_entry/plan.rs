@@ -26,7 +26,7 @@ use crate::{
         questions::{Questions, reads},
         stage::Stage,
     },
-    kinds::role::Roles,
+    kinds::{node_group::Groups, role::Roles},
 };
 
 pub const HOW_TO_ACCEPT_ENTRIES: &str =
@@ -69,6 +69,25 @@ impl<'a> Entries<'a> {
         self.plan_each(draft, roles, &BTreeSet::new(), &entries);
     }
 
+    /// EKS cannot tell that a custom image is Windows, and would make an entry through which kube-proxy cannot work.
+    pub fn plan_for_windows(&mut self, draft: &mut Draft, roles: &Roles, groups: &Groups) {
+        for group in groups.chosen.iter().filter(|it| it.entry.ami_family.is_windows()) {
+            let Some(desired) = group.desired.as_ref().filter(|it| it.ami_type.is_none()) else { continue };
+            let entry = AccessEntry {
+                path: group.entry.path.clone(),
+                ..AccessEntry::bare(&desired.role.to_string(), "EC2_WINDOWS")
+            };
+            let has_it =
+                || self.seen.by_principal.ask(&entry.principal).present().is_some_and(|it| it.kind == entry.kind);
+            if draft.cluster.accepts_access_entries
+                && !self.planned.contains_key(&entry.principal)
+                && (group.live.is_none() || has_it())
+            {
+                self.plan_each(draft, roles, &BTreeSet::new(), &[entry]);
+            }
+        }
+    }
+
     fn plan_each(&mut self, draft: &mut Draft, roles: &Roles, node_roles: &BTreeSet<&str>, entries: &[AccessEntry]) {
         for entry in entries {
             let (principal, id) = (&entry.principal, Kind::AccessEntry.named(&entry.principal));
@@ -96,7 +115,8 @@ impl<'a> Entries<'a> {
             }
             let role = principal.parse::<RoleArn>().ok().filter(|role| draft.cluster.is_home_of(role));
             let is_a_node_role = |role: &RoleArn| node_roles.contains(role.name());
-            if entry.kind != "EC2_LINUX" && role.as_ref().is_some_and(is_a_node_role) {
+            if !["EC2_LINUX", "EC2_WINDOWS"].contains(&entry.kind.as_str()) && role.as_ref().is_some_and(is_a_node_role)
+            {
                 let message =
                     format!("it is a node role, and nodes cannot join through an entry of type {}", entry.kind);
                 draft.findings.problem(refusal(
@@ -136,8 +156,9 @@ impl<'a> Entries<'a> {
                     why,
                 );
             }
-            let is_ours = stale.is_some() || live.is_none_or(|live| draft.owner.owns(&live.tags));
-            if let Some(live) = live.filter(|_| is_ours) {
+            let staying = live.filter(|_| stale.is_none()).map(|live| &live.tags);
+            let tags = draft.tags_if_in_charge(principal, &TextMap::new(), staying);
+            if let Some(live) = live.filter(|_| tags.is_some()) {
                 report_additions(draft, &entry, live);
             }
             let mut desired = DesiredAccessEntry {
@@ -146,7 +167,7 @@ impl<'a> Entries<'a> {
                 is_from_the_file: true,
                 // The role may not exist yet. Any moment after this entry's will do.
                 role_created_at: stale.and_then(|live| Some(live.created_at? + 1)),
-                tags: if is_ours { draft.tags_for(principal, &TextMap::new()) } else { TextMap::new() },
+                tags: tags.unwrap_or_default(),
             };
             let view = EntryView { live: live.cloned(), is_admitted: true, left_to_aws_auth: None };
             let decision = draft.forecast(&id, &desired, &view, Outlook::CLEAR);

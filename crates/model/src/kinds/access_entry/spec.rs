@@ -134,11 +134,11 @@ fn read_access_policy(it: &Fields) -> Option<AccessPolicy> {
     Some(AccessPolicy { access_scope: it.required("accessScope", scope)?, arn: arn? })
 }
 
-pub(super) fn is_reserved(name: &str) -> bool {
+pub fn is_reserved(name: &str) -> bool {
     RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
-pub(super) fn is_a_usable_name(user: &str) -> bool {
+pub fn is_a_usable_name(user: &str) -> bool {
     !is_reserved(user) && user.split_once("{{SessionName").is_none_or(|(before, _)| before.contains(':'))
 }
 

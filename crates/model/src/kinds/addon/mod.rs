@@ -40,3 +40,4 @@ pub use planner::AddonInputs;
 pub use remove::AddonRemoval;
 pub use spec::{Addon, AddonsConfig, Origin, ResolveConflicts, read_addon, read_addons_config};
 pub use step::{AddonCreation, AddonStep, AddonUpdate};
+pub use update::configuration_of;

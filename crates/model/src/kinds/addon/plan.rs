@@ -204,13 +204,18 @@ impl<'a> AddonPlanner<'_, 'a> {
 
         let default_namespace = addon.catalogue.and_then(|catalogue| catalogue.namespace.as_deref());
 
-        let is_ours = addon.live.is_none_or(|live| self.draft.owner.owns(&live.tags));
+        let live_tags = addon.live.map(|live| &live.tags);
+        let is_ours = live_tags.is_none_or(|tags| match entry.origin {
+            Origin::Listed => self.draft.takes_charge_of(addon.name(), tags),
+            Origin::Default | Origin::Implied => self.draft.owner.owns(tags),
+        });
         let mut tags = if is_ours { self.draft.tags_for(addon.name(), &entry.tags) } else { entry.tags.clone() };
         // A copy that cannot be read may be there, if anything else is.
         let took_over = addon.copy.present().is_some()
             || (addon.copy.error().is_some() && self.inputs.compute.may_be_foreign())
             || addon.live.is_some_and(|live| Adopted::Software.is_on(&live.tags));
         tags.extend((is_ours && took_over).then(|| Adopted::Software.tag()));
+        tags.extend(self.draft.adoption_tag(addon.name(), live_tags).filter(|_| is_ours));
         if is_ours && !took_over {
             self.report_added_credentials(addon);
         }

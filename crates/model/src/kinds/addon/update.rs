@@ -35,7 +35,7 @@ pub const ASSOCIATIONS: &str = "podIdentityAssociations";
 pub const DISCARDS_EDITS: &str = "overwrite, which discards edits made in the cluster";
 
 /// Text that cannot be parsed stays text, and so differs from any map.
-fn configuration_of(live: &LiveAddon) -> Value {
+pub fn configuration_of(live: &LiveAddon) -> Value {
     let text = live.configuration.as_deref().unwrap_or_default();
     parse_configuration(text).unwrap_or(text.into())
 }

@@ -157,7 +157,7 @@ impl<'a> Apps<'a> {
                 }
                 is_foreign |= !is_fitouts;
                 adopts |= Releases::is_being_adopted(draft, &running)
-                    || (release.purpose != Purpose::LoadBalancers && draft.options.adopt.contains("karpenter"));
+                    || (release.purpose != Purpose::LoadBalancers && draft.options.adopts("karpenter"));
                 if is_foreign && !adopts && release.purpose == Purpose::KarpenterDefinitions {
                     continue;
                 }
@@ -189,7 +189,7 @@ impl<'a> Apps<'a> {
         let is_newer =
             |tag: &&String| Version((*tag).clone()).release() > Version(release.chart.version.clone()).release();
         if release.purpose == Purpose::Karpenter
-            && draft.options.adopt.contains("karpenter")
+            && draft.options.adopts("karpenter")
             && let Some(tag) = live.image_tag.as_ref().filter(is_newer)
         {
             let message = format!("the file's {} is older than the {tag} that runs", release.chart.version);

@@ -121,8 +121,8 @@ impl<'a> Associations<'a> {
         }
         let (trustee, path) = (Some(self.trustee_of(entry)), format!("{}.roleARN", entry.path));
         roles.use_role(RoleUse { arn: role.clone(), trustee, user: id.clone(), is_new, path });
-        let is_ours = live.is_none_or(|live| draft.owner.owns(&live.tags));
-        if let Some(live) = live.filter(|_| is_ours) {
+        let tags = draft.tags_if_in_charge(&id.name, &entry.tags, live.map(|live| &live.tags));
+        if let Some(live) = live.filter(|_| tags.is_some()) {
             let target = live.target_role.as_ref().filter(|_| entry.target_role_arn.is_none()).map(ToString::to_string);
             let policy = live.policy.clone().filter(|_| entry.policy.is_none());
             for (field, value) in [("targetRoleArn", target), ("policy", policy)] {
@@ -130,7 +130,7 @@ impl<'a> Associations<'a> {
             }
         }
         let desired = DesiredAssociation {
-            tags: if is_ours { draft.tags_for(&id.name, &entry.tags) } else { entry.tags.clone() },
+            tags: tags.unwrap_or_else(|| entry.tags.clone()),
             account,
             role,
             target_role: entry.target_role_arn.clone(),

@@ -106,7 +106,7 @@ fn next_move(
         }
         (status, _) => return Decision::wait_out(status, &live.issues),
     }
-    if desired.is_some_and(|it| !owner.owns(&live.tags) && !Adopted::Resource.is_on(&it.tags)) {
+    if desired.is_some_and(|it| !owner.owns(&live.tags) && !Adopted::is_marked(&it.tags)) {
         let message = "someone else has created a capability of this name since the plan was made";
         return Decision::Fail(Problem::new(
             Code::NameTaken,

@@ -39,6 +39,12 @@ pub fn grant_keys(role: &RoleArn, policies: &[AccessPolicy]) -> TextMap {
 }
 
 impl LiveCapability {
+    /// Without the policies that EKS gives every capability of its type.
+    pub fn stated_policies(&self) -> impl Iterator<Item = &AccessPolicy> {
+        let own = format!("AMAZONEKS{}", self.kind);
+        self.policies().iter().filter(move |it| !it.name().to_uppercase().starts_with(&own))
+    }
+
     fn policies(&self) -> &[AccessPolicy] {
         self.access_policies.as_deref().unwrap_or_default()
     }
@@ -71,7 +77,7 @@ impl LiveCapability {
 
     /// The file's policies that EKS or someone else gave the role first, in another scope. They stay as they are.
     pub(super) fn policies_of_others<'p>(&self, desired: &'p DesiredCapability) -> Vec<&'p AccessPolicy> {
-        let is_adopting = Adopted::Resource.is_on(&desired.tags) && !Adopted::Resource.is_on(&self.tags);
+        let is_adopting = Adopted::is_marked(&desired.tags) && !Adopted::is_marked(&self.tags);
         let is_ours = |policy| {
             let key = grant_key(&self.role, policy);
             is_adopting || [&self.tags, &desired.tags].iter().any(|tags| Record::Policies.contains(tags, &key))

@@ -113,7 +113,7 @@ fn desire(
         path: format!("{}.roleArn", entry.path),
     });
     let mut tags = draft.tags_for(&entry.name, &entry.tags);
-    tags.extend(draft.adoption_tag(live.map(|live| &live.tags)));
+    tags.extend(draft.adoption_tag(&entry.name, live.map(|live| &live.tags)));
     let in_partition = |it: &AccessPolicy| it.in_partition(&draft.cluster.partition);
     let mut access_policies: Vec<AccessPolicy> = entry.access_policies.iter().map(in_partition).collect();
     // What a role brings with it is someone else's, and must not go on fitout's record.

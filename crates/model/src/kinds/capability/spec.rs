@@ -161,15 +161,18 @@ fn read_argo_cd(fields: &Fields) -> Option<ArgoCd> {
     })
 }
 
+impl ArgoCd {
+    pub fn as_in_a_file(&self) -> Value {
+        let mapping = |(role, members): (&str, Vec<&RoleMapping>)| json!({"role": role, "identities": Value::from_iter(members.iter().map(|it| json!({"id": it.id, "type": it.kind})))});
+        json!({
+            "namespace": self.namespace,
+            "awsIdc": {"idcInstanceArn": self.idc_instance, "idcRegion": self.idc_region},
+            "networkAccess": {"vpceIds": self.endpoints},
+            "rbacRoleMappings": Value::from_iter(RoleMapping::by_role(&self.mappings).into_iter().map(mapping)),
+        })
+    }
+}
+
 fn as_eksctl_has_it<S: Serializer>(argo_cd: &Option<ArgoCd>, serializer: S) -> Result<S::Ok, S::Error> {
-    let mapping = |(role, members): (&str, Vec<&RoleMapping>)| json!({"role": role, "identities": Value::from_iter(members.iter().map(|it| json!({"id": it.id, "type": it.kind})))});
-    let configuration = argo_cd.as_ref().map(|it| {
-        json!({"argocd": {
-            "namespace": it.namespace,
-            "awsIdc": {"idcInstanceArn": it.idc_instance, "idcRegion": it.idc_region},
-            "networkAccess": {"vpceIds": it.endpoints},
-            "rbacRoleMappings": Value::from_iter(RoleMapping::by_role(&it.mappings).into_iter().map(mapping)),
-        }})
-    });
-    configuration.serialize(serializer)
+    argo_cd.as_ref().map(|it| json!({"argocd": it.as_in_a_file()})).serialize(serializer)
 }

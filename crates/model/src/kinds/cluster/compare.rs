@@ -20,7 +20,7 @@ use crate::{
         difference::Difference,
         problem::{Notice, Problem},
         status::describe_issues,
-        text::comma_list,
+        text::{TextMap, comma_list},
     },
     engine::{draft::Draft, options::Options},
     file::{fields::Fields, tree::Content, variables},
@@ -149,6 +149,7 @@ pub fn read_settings(fields: &Fields, creates_cluster: bool) -> (Option<ControlP
         zonal_shift: plane.zonal_shift,
         deletion_protection: plane.deletion_protection,
         auto_mode: None,
+        tags: TextMap::new(),
     };
     let is_a_slip = |it: &&Problem| it.code != Code::UnsupportedField;
     let mistakes = own.problems.iter().filter(is_a_slip).cloned().collect();

@@ -1,7 +1,8 @@
 //! When a plan changes a control plane's settings, and which changes need more than a yes.
 
-use ipnet::IpNet;
 use std::collections::BTreeSet;
+
+use ipnet::IpNet;
 
 use super::{
     decide::{AwaitedCluster, ClusterView},
@@ -13,7 +14,7 @@ use crate::{
         code::Code,
         kind::Kind,
         problem::Problem,
-        text::comma_list,
+        text::{TextMap, comma_list},
     },
     engine::{draft::Draft, options::Options, stage::Stage},
     kinds::cluster::settings::{AUTO_MODE, NODE_POOLS},
@@ -23,16 +24,23 @@ use crate::{
 const NAME: &str = "cluster";
 pub const ADOPT_IT: &str = "fitout did not create the control plane; --adopt cluster changes its settings";
 
-/// Adoption lasts for one run, so that a cluster of someone else's never gets the tag that lets it be deleted.
 pub fn is_configurable(cluster: &Cluster, options: &Options) -> bool {
-    cluster.exists() && !options.destroy && (cluster.owner().created(&cluster.tags) || options.adopt.contains(NAME))
+    cluster.exists() && !options.destroy && (cluster.owner().owns(&cluster.tags) || options.adopts(NAME))
+}
+
+/// `--adopt cluster` alone lasts for one run, and leaves no mark.
+fn adoption_tags(draft: &Draft) -> TextMap {
+    let is_for_good = draft.options.adopt_all || (draft.options.take_ownership && draft.options.adopts(NAME));
+    let mark = draft.adoption_tag(NAME, Some(&draft.cluster.tags)).filter(|_| is_for_good);
+    mark.map(|mark| draft.owner.tags(NAME).into_iter().chain([mark]).collect()).unwrap_or_default()
 }
 
 /// Returns the fields that the run changes, or would if it were in charge.
 pub fn configure(draft: &mut Draft, desired: &DesiredSettings) -> BTreeSet<String> {
     let (cluster, updates) = (draft.cluster, desired.updates(draft.cluster));
 
-    if is_configurable(cluster, draft.options) && !updates.is_empty() {
+    let desired = &DesiredSettings { tags: adoption_tags(draft), ..desired.clone() };
+    if is_configurable(cluster, draft.options) && (!updates.is_empty() || desired.retag(cluster).is_some()) {
         for (code, field, message, fix) in updates.iter().flat_map(|(setting, _)| risks(setting, cluster)) {
             draft.findings.problem(Problem::new(code, &cluster.name, message, fix).at(field));
         }
@@ -46,7 +54,7 @@ pub fn configure(draft: &mut Draft, desired: &DesiredSettings) -> BTreeSet<Strin
 /// Follows every other kind, one of which may have something of that name.
 pub fn check_adoption(draft: &mut Draft) {
     let (cluster, is_taken) = (draft.cluster, !draft.notes.adoptable.insert(NAME.into()));
-    let is_foreign = cluster.exists() && !draft.owner.created(&cluster.tags);
+    let is_foreign = cluster.exists() && !draft.owner.owns(&cluster.tags) && !draft.options.adopt_all;
     if is_taken && is_foreign && draft.graph.contains(&Kind::Cluster.named(&cluster.name)) {
         let message = "`cluster` names both the control plane and an entry of the file";
         let fix = "Leave one of the two out of the file for this run.";

@@ -15,7 +15,7 @@ use crate::{
         change::{Change, Impact},
         cluster::{AutoMode, Cluster, ControlPlaneStatus},
         code::Code,
-        ownership::users_own,
+        ownership::{Retag, users_own},
         problem::Problem,
         status::{LiveUpdate, Status, describe_issues},
         text::TextMap,
@@ -59,6 +59,7 @@ pub struct ClusterView {
 pub enum ClusterStep {
     CreateCluster(Box<DesiredCluster>),
     UpdateCluster { setting: Setting, changes: Vec<Change> },
+    TagCluster(Retag),
     DeleteCluster,
 }
 
@@ -96,6 +97,7 @@ impl Step for ClusterStep {
                 ])
                 .granting_by(&["creatorIsAdministrator"])
             },
+            Self::TagCluster(retag) => Effects::eks_retag(retag),
             Self::UpdateCluster { setting, changes } => Effects {
                 leads_to: Some(Status::Updating),
                 passed_roles: if let Setting::AutoMode(it) = setting {
@@ -139,6 +141,7 @@ impl Resource for AwaitedCluster {
             ClusterStep::UpdateCluster { setting: Setting::AutoMode(_), .. } if error.says(&["role"]) => {
                 Diagnosis::of_a_services_role(error)
             }
+            ClusterStep::TagCluster(_) => None,
             // The read before it was stale.
             ClusterStep::UpdateCluster { .. } => error
                 .says(&["already", "no changes needed"])

@@ -10,8 +10,10 @@ use crate::{
         change::{Change, Impact, granting, marked},
         cluster::{ANYWHERE, AutoMode, Cluster, ControlPlaneStatus},
         code::Code,
+        ownership::{Ledger, Retag},
         problem::Problem,
         status::{LiveUpdate, describe_issues},
+        text::TextMap,
     },
     engine::decision::{Decision, Situation},
     kinds::cluster::auto_mode,
@@ -49,6 +51,9 @@ pub struct DesiredSettings {
     pub deletion_protection: Option<bool>,
     #[serde(default)]
     pub auto_mode: Option<AutoMode>,
+    /// Those that mark it as adopted.
+    #[serde(default, skip_serializing_if = "TextMap::is_empty")]
+    pub tags: TextMap,
 }
 
 /// One type of update.
@@ -105,6 +110,10 @@ impl DesiredSettings {
         updates.push(self.endpoints(live));
         updates.retain(|(_, changes)| !changes.is_empty());
         updates
+    }
+
+    pub fn retag(&self, live: &Cluster) -> Option<Retag> {
+        (!self.tags.is_empty()).then(|| Ledger::new(&self.tags, Some(&live.tags)).retag()).flatten()
     }
 
     /// The cluster as these settings will leave its endpoints and its compute.
@@ -165,11 +174,9 @@ impl DesiredSettings {
                 "Correct what the message names, then run again.",
             );
         }
-        let steps: Vec<_> = self
-            .updates(live)
-            .into_iter()
-            .map(|(setting, changes)| ClusterStep::UpdateCluster { setting, changes })
-            .collect();
+        let updates =
+            self.updates(live).into_iter().map(|(setting, changes)| ClusterStep::UpdateCluster { setting, changes });
+        let steps: Vec<_> = self.retag(live).map(ClusterStep::TagCluster).into_iter().chain(updates).collect();
         match situation.awaiting_update(view.update.as_ref(), steps.first()) {
             Some(wait) => wait,
             None if live.status != ControlPlaneStatus::Active => Decision::Wait(live.status.to_string()),

@@ -12,6 +12,7 @@ use crate::{
         change::Change,
         code::Code,
         kind::{Kind, TaskId},
+        ownership::Adopted,
         policy::trust::Trustee,
         problem::Problem,
         status::Status,
@@ -38,8 +39,10 @@ pub fn plan(
         let (id, all) = (Kind::FargateProfile.named(&profile.name), seen.all.ask(()));
         draft.must_be_readable(&profile.name, all.error());
         let live = all.present().and_then(|all| all.get(&profile.name)).filter(|live| live.status != Status::Deleting);
-        let desired = live.is_none_or(|live| draft.owner.owns(&live.tags)).then(|| {
-            let role = profile.role.clone().unwrap_or_else(|| default_role.resolve(draft, roles));
+        let desired = draft.tags_if_in_charge(&profile.name, &profile.tags, live.map(|live| &live.tags)).map(|tags| {
+            // EKS cannot give an adopted profile another role.
+            let kept = live.filter(|_| Adopted::is_marked(&tags)).and_then(|live| live.role.clone());
+            let role = profile.role.clone().or(kept).unwrap_or_else(|| default_role.resolve(draft, roles));
             let (trustee, path) = (Some(Trustee::FargatePods), format!("{}.podExecutionRoleARN", profile.path));
             roles.use_role(RoleUse { arn: role.clone(), trustee, user: id.clone(), is_new: live.is_none(), path });
             DesiredProfile {
@@ -47,7 +50,7 @@ pub fn plan(
                 role,
                 subnets: subnets_of(draft, network, profile, live),
                 selectors: profile.selectors.clone(),
-                tags: draft.tags_for(&profile.name, &profile.tags),
+                tags,
             }
         });
         if let Some(live) = live {

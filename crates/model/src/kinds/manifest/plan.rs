@@ -110,7 +110,7 @@ impl<'a> Manifests<'a> {
             object: object.clone(),
             body: body.clone(),
             is_on_record: record.present().is_some_and(|it| it.contains_key(&object.key())),
-            adopts: draft.options.adopt.contains(&object.to_string()),
+            adopts: draft.options.adopts(&object.to_string()),
             has_nowhere_to_run,
         };
         let is_unread = error.is_none() && matches!(seen, Seen::Unknown(_));

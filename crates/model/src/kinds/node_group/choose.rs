@@ -133,7 +133,7 @@ impl<'a> GroupChooser<'_, 'a> {
             );
         }
         desired.name.clone_from(name);
-        desired.tags.extend(self.draft.adoption_tag(Some(&live.tags)));
+        desired.tags.extend(self.draft.adoption_tag(&entry.name, Some(&live.tags)));
         self.keep_running(entry, &mut desired, live, checks, !changed.is_empty());
         ChosenGroup {
             entry,

@@ -9,7 +9,14 @@ use super::{
     spec::{Launch, NodeGroup},
 };
 use crate::{
-    base::{change::Change, code::Code, ownership::Record, problem::Findings, status::Status, text::comma_list},
+    base::{
+        change::Change,
+        code::Code,
+        ownership::{Adopted, Record},
+        problem::Findings,
+        status::Status,
+        text::comma_list,
+    },
     engine::options::Versions,
     kinds::node_group::spec::AmiFamily,
 };
@@ -65,7 +72,7 @@ impl GroupChooser<'_, '_> {
             changes.extend(Change::between("zones", "several", "one, for EFA"));
         }
         let template = desired.template.name();
-        let keeps_its_own = !self.draft.owner.created(&live.tags)
+        let keeps_its_own = (!self.draft.owner.owns(&live.tags) || Adopted::is_marked(&live.tags))
             && !self.draft.options.replace.contains(&entry.name)
             && entry.instances().is_some();
         if !live.uses(template) && !keeps_its_own {

@@ -42,16 +42,6 @@ const MEMBERS: [(&str, &str); 13] = [
 /// Where a template leaves one of the others out, the image or the account decides.
 const OFF_UNLESS_SET: [&str; 3] = ["ami", "instanceMarketOptions", "placement"];
 
-fn is_of_family(ami_type: &str, family: AmiFamily) -> bool {
-    match family {
-        AmiFamily::AmazonLinux2023 => ami_type.starts_with("AL2023_"),
-        AmiFamily::AmazonLinux2 => ami_type.starts_with("AL2_"),
-        AmiFamily::Bottlerocket | AmiFamily::BottlerocketFips => ami_type.starts_with("BOTTLEROCKET"),
-        AmiFamily::Windows(_) => ami_type.starts_with("WINDOWS"),
-        AmiFamily::Ubuntu(_) => false,
-    }
-}
-
 /// Without those that eksctl would add by itself.
 fn stated(entries: &TextMap) -> TextMap {
     entries.clone().into_iter().filter(|(key, _)| !key.starts_with("alpha.eksctl.io/")).collect()
@@ -65,7 +55,7 @@ impl GroupChooser<'_, '_> {
         let has_ids = !entry.subnets.is_empty() && entry.subnets.iter().all(|it| it.starts_with("subnet-"));
         let has_another_family = entry.stated.contains(&"amiFamily")
             && !live.has_custom_image()
-            && !is_of_family(&live.ami_type, entry.ami_family);
+            && AmiFamily::of_ami_type(&live.ami_type) != Some(entry.ami_family);
         let role = entry.iam.instance_role_arn.as_ref().map(|it| it.name()).or(entry.iam.instance_role_name.as_deref());
         let repairs = entry.node_repair_config.as_ref().and_then(|it| it.enabled);
         // The live value, and the file's if it has one.

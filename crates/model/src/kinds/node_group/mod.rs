@@ -51,7 +51,7 @@ pub use nodes::Nodes;
 pub use plan::plan;
 pub use remove::{GroupRemains, GroupRemoval, sweep};
 pub use remove_ec2::{Ec2Removal, sweep_ec2};
-pub use scaling_group::{DesiredScalingGroup, LiveScalingGroup, ScalingStep};
+pub use scaling_group::{DesiredScalingGroup, LiveScalingGroup, ScalingStep, has_scaling_settings};
 pub use selection::{Hardware, OfferedType};
 pub use spec::{
     AmiFamily, Effect, Instances, Launch, NodeGroup, Repair, RepairOverride, Sizes, Taint, UpdateConfig, is_public_key,

@@ -66,7 +66,11 @@ pub fn sweep_ec2<'a>(draft: &mut Draft<'a>, groups: &Groups<'a>) {
 fn wanted_by<'g>(draft: &Draft, groups: &'g Groups, item: &Ec2Item) -> Option<&'g DesiredGroup> {
     let group = groups.chosen.iter().find(|group| {
         let Some(desired) = &group.desired else { return false };
-        let is_frozen = desired.running.as_ref().is_some_and(|running| running.keeps_template)
+        // An imported file names the generated template by its id.
+        let generated =
+            names::generated(&draft.cluster.name, &draft.cluster.region, &format!("template/{}", group.entry.name));
+        let is_imported = group.entry.instances().is_none() && group.live.is_some_and(|live| live.uses(&generated));
+        let is_frozen = (is_imported || desired.running.as_ref().is_some_and(|running| running.keeps_template))
             && draft.owner.made_for(&item.tags, &group.entry.name);
         let names_it = match &desired.template {
             Template::Generated(it) => it

@@ -98,6 +98,10 @@ pub fn mark(entry: &NodeGroup) -> Option<(String, String)> {
     (entry.tags_its_scaling_group || !entry.suspended_processes.is_empty()).then(|| (MARK.into(), "1".into()))
 }
 
+pub fn has_scaling_settings(tags: &TextMap) -> bool {
+    tags.contains_key(MARK)
+}
+
 pub fn plan(draft: &mut Draft, seen: &GroupReads, group: &ChosenGroup) {
     if mark(group.entry).is_none()
         && !(group.desired.is_some() && group.live.is_some_and(|it| it.tags.contains_key(MARK)))

@@ -41,9 +41,8 @@ impl GroupChooser<'_, '_> {
     /// and EKS can change them only by replacing the group.
     pub fn instance_types(&mut self, group: &NodeGroup, live: Option<&LiveGroup>) -> Vec<String> {
         let Some(selector) = &group.instance_selector else { return group.instance_types.clone() };
-        let hardware =
-            Hardware { architecture: selector.cpu_architecture, cpus: selector.cpus, memory_mib: selector.memory_mib };
-        let Some(offered) = self.nodes.seen.offered.ask(hardware).present() else {
+
+        let Some(offered) = self.nodes.seen.offered.ask(selector.hardware()).present() else {
             return group.instance_types.clone();
         };
         let mut fitting = fitting(selector, offered);
@@ -91,6 +90,19 @@ impl GroupChooser<'_, '_> {
             self.draft.findings.notice(Code::TypesSelected, &group.name, message);
         }
         names
+    }
+}
+
+impl Selector {
+    pub fn hardware(&self) -> Hardware {
+        Hardware { architecture: self.cpu_architecture, cpus: self.cpus, memory_mib: self.memory_mib }
+    }
+
+    /// Some of the types that it matches, from which to tell the zones that suit it.
+    pub fn sample(&self, offered: &[OfferedType]) -> Vec<String> {
+        let mut all = fitting(self, offered);
+        all.sort_by_key(|it| (Reverse(generation(&it.name)), &it.name));
+        all.into_iter().take(MAX_TYPES).map(|it| it.name.clone()).collect()
     }
 }
 

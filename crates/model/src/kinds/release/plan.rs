@@ -59,7 +59,7 @@ impl<'a> Releases<'a> {
     pub fn is_being_adopted(draft: &mut Draft, name: &ObjectName) -> bool {
         let names = [name.name.clone(), name.to_string()];
         draft.notes.adoptable.extend(names.clone());
-        names.iter().any(|it| draft.options.adopt.contains(it))
+        names.iter().any(|it| draft.options.adopts(it))
     }
 
     /// Whether someone else has installed a release of this name.

@@ -87,7 +87,7 @@ fn next_move(desired: &DesiredRole, live: Option<&LiveRole>, situation: &Situati
                 tags: ledger.into_tags(),
             });
         }
-        Some(live) if !situation.cluster.owner().owns(&live.tags) && !Adopted::Resource.is_on(&desired.tags) => {
+        Some(live) if !situation.cluster.owner().owns(&live.tags) && !Adopted::is_marked(&desired.tags) => {
             let message = "someone else has created a role of this name since the plan was made";
             return Decision::Fail(Problem::new(
                 Code::NameTaken,
@@ -168,13 +168,14 @@ pub fn taking(has: &Grants, kept: &Grants) -> Vec<RoleStep> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::{
         base::{cluster::Cluster, kind::Kind, policy},
         engine::testing::{Scene, our_tags, role_named},
         kinds::role::remove::RoleRemoval,
     };
-    use serde_json::json;
 
     fn grants(names: &[&str]) -> Grants {
         Grants {

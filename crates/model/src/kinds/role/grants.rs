@@ -15,7 +15,7 @@ use crate::base::{
     text::TextMap,
 };
 
-const INLINE_NAME: &str = "fitout";
+pub const INLINE_NAME: &str = "fitout";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Grants {
@@ -65,6 +65,19 @@ impl Grants {
     pub fn add_inline(&mut self, name: &str, document: &Value) {
         let is_taken = self.inline.get(name).is_some_and(|other| !policy::same_meaning(other, document));
         self.inline.insert(if is_taken { format!("{name}-2") } else { name.to_owned() }, document.clone());
+    }
+
+    /// A role that has the file's inline policy under a name of its own is not given a second copy.
+    pub fn keep_the_name_in(&mut self, live: &Self) {
+        let Some(wanted) = self.inline.get(INLINE_NAME).filter(|_| !live.inline.contains_key(INLINE_NAME)) else {
+            return;
+        };
+        let is_it =
+            |(name, has): &(&String, &Value)| !self.inline.contains_key(*name) && policy::same_meaning(has, wanted);
+        if let Some((name, document)) = live.inline.iter().find(is_it) {
+            self.inline.remove(INLINE_NAME);
+            self.inline.insert(name.clone(), document.clone());
+        }
     }
 
     /// By the names in the ownership record. An inline policy's value is its meaning.

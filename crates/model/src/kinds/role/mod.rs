@@ -16,12 +16,12 @@ mod trust;
 mod uses;
 
 pub use decide::DesiredRole;
-pub use grants::{Grants, lacking};
+pub use grants::{Grants, INLINE_NAME, lacking};
 pub use live::{ListedRole, LiveRole, RoleReads};
 pub use policies::Allowed;
 pub use remove::RoleRemoval;
 pub use requests::{NamedRoles, RoleRequest, Roles};
-pub use spec::{IRSA, NODE, POD_IDENTITY, Permissions, policy_document};
+pub use spec::{IRSA, NODE, POD_IDENTITY, Permissions, Spelling, policy_document};
 pub use step::{RoleStep, RoleWrite};
 pub use trust::DroppedTrust;
 pub use uses::RoleUse;

@@ -138,9 +138,11 @@ impl<'a> Roles<'a> {
         arn
     }
 
-    fn declare(&mut self, draft: &mut Draft, arn: RoleArn, request: RoleRequest) {
+    fn declare(&mut self, draft: &mut Draft, arn: RoleArn, mut request: RoleRequest) {
+        let live = self.live(&arn).present();
+        live.into_iter().for_each(|live| request.grants.keep_the_name_in(&live.grants));
         let mut tags = draft.tags_for(&request.entry, &request.tags);
-        tags.extend(draft.adoption_tag(self.live(&arn).present().map(|live| &live.tags)));
+        tags.extend(draft.adoption_tag(arn.name(), live.map(|live| &live.tags)));
         let fresh = DesiredRole {
             arn: arn.clone(),
             trustees: Default::default(),

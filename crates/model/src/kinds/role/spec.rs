@@ -43,7 +43,7 @@ impl Default for Spelling {
 }
 
 impl Spelling {
-    fn flags(self) -> Vec<(&'static str, Preset)> {
+    pub fn flags(self) -> Vec<(&'static str, Preset)> {
         match self == NODE {
             true => Preset::FOR_NODES.to_vec(),
             false => Preset::FOR_PODS.map(|preset| (preset.flag(), preset)).to_vec(),

@@ -3,6 +3,7 @@
 use crate::{
     base::{
         cluster::Cluster,
+        names,
         text::{TextMap, shorten},
     },
     kinds::vpc::{decide::VpcStep, stack::LiveStack},
@@ -102,9 +103,12 @@ impl Contents {
                 is_of(cluster, &it.tags) || (has_our_group && it.description.to_lowercase().starts_with("aws-k8s-"));
             let is_of_a_service =
                 it.load_balancer().is_some() || it.description == format!("Amazon EKS {}", cluster.name);
+            // A database or a file system may have been given one of the cluster's groups, and will not let go.
+            let is_of_compute =
+                it.instance.is_some() || it.description.contains(&format!("{}-relay-", names::prefix(&cluster.name)));
             match () {
                 () if is_tagged && !it.is_attached => found.steps.push(VpcStep::DeleteInterface(it.id.clone())),
-                () if is_tagged || is_of_a_service || (has_our_group && it.is_attached) => {
+                () if is_tagged || is_of_a_service || (has_our_group && is_of_compute) => {
                     found.leaving.push(it.words())
                 }
                 () => found.foreign.push(it.words()),
@@ -116,7 +120,8 @@ impl Contents {
             let is_named = |id: &String| own.iter().any(|other| other.id != *id && other.admits.contains(id));
             let (later, now): (Vec<&&LiveSecurityRules>, Vec<_>) = own.iter().partition(|it| is_named(&it.id));
             found.steps.extend(now.iter().map(|it| VpcStep::DeleteGroup(it.id.clone())));
-            found.leaving.extend(later.iter().map(|it| format!("security group {}", it.id)));
+            let in_a_circle = later.iter().filter(|_| now.is_empty());
+            found.foreign.extend(in_a_circle.map(|it| format!("security group {} (another's rule names it)", it.id)));
         }
         found
     }

@@ -16,7 +16,10 @@ use crate::{
         decision::{Decision, Situation, Verdict},
         resource::{Effects, Removal, Resource, Step},
     },
-    kinds::vpc::{contents::Contents, stack::LiveStack},
+    kinds::vpc::{
+        contents::{Contents, Obstacles},
+        stack::LiveStack,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,13 +101,22 @@ impl Resource for DesiredVpc {
     }
 }
 
-pub fn blocked(name: &str, foreign: &[String]) -> Problem {
+pub fn blocked(name: &str, Obstacles { foreign, steps, .. }: &Obstacles) -> Problem {
+    let own = steps.iter().filter_map(|it| if let VpcStep::DeleteLoadBalancer(path) = it { Some(path) } else { None });
+    let own = comma_list(
+        own.map(|path| format!("the cluster's load balancer {path}")).chain(["any NAT gateways and endpoints".into()]),
+    );
     let more = foreign.len().checked_sub(10).filter(|it| *it > 0).map(|it| format!("{it} more"));
     let message = format!(
-        "the VPC stays, since it holds what is not the cluster's: {}",
+        "the VPC stays, since it holds what fitout cannot delete: {}",
         comma_list(foreign.iter().take(10).chain(&more))
     );
-    Problem::new(Code::DeleteFailed, name, message, "Delete those, then run the destroy again.")
+    Problem::new(
+        Code::DeleteFailed,
+        name,
+        message,
+        format!("Delete those, then run the destroy again with --delete-cluster. Until then AWS bills for {own}."),
+    )
 }
 
 impl Resource for VpcRemoval {
@@ -119,7 +131,7 @@ impl Resource for VpcRemoval {
         let decision = situation.delete_if_ours(&stack.tags, || match () {
             () if stack.is_busy() || situation.may_be_stale() => Decision::Wait(stack.status.clone()),
             // To start would take the NAT gateways from whatever still runs there.
-            () if !obstacles.foreign.is_empty() => Decision::Fail(blocked(&self.0, &obstacles.foreign)),
+            () if !obstacles.foreign.is_empty() => Decision::Fail(blocked(&self.0, &obstacles)),
             () if stack.status == "DELETE_FAILED" && situation.progress.attempts > 0 => {
                 let message = format!("CloudFormation could not delete it. {}", stack.failure);
                 Decision::Fail(Problem::new(

@@ -37,10 +37,12 @@ pub struct Residents<'a> {
     /// Those from which its pods get their credentials.
     pub credential_services: Vec<&'static str>,
     pub scales_groups: bool,
+    pub has_auto_mode: bool,
 }
 
-fn is_in_ecr(image: &str) -> bool {
-    image.split('/').next().is_some_and(|host| host.contains(".dkr.ecr"))
+/// The endpoints serve only their own region's registries.
+fn is_in_ecr(image: &str, region: &str) -> bool {
+    image.split('/').next().is_some_and(|host| host.contains(".dkr.ecr") && host.contains(&format!(".{region}.")))
 }
 
 fn texts<'v>(value: &'v Value, key: &'v str, found: &mut Vec<(&'v str, &'v str)>) {
@@ -67,7 +69,9 @@ impl Residents<'_> {
             .flat_map(|(_, all)| *all);
         let has_load_balancers = self.apps.releases.iter().any(|it| it.purpose == Purpose::LoadBalancers);
         let uses_sessions = self.groups.iter().filter_map(NodeGroup::instances).any(|it| it.ssh.enable_ssm);
-        let wants: [(bool, &[&str]); 6] = [
+        let wants: [(bool, &[&str]); 7] = [
+            // It has Pod Identity and load balancing built in.
+            (self.has_auto_mode, &["eks-auth", "elasticloadbalancing"]),
             (self.karpenter.is_some(), &["eks", "ssm"]),
             (self.karpenter.is_some_and(|it| it.with_spot_interruption_queue), &["sqs"]),
             (has_load_balancers, &["elasticloadbalancing"]),
@@ -82,6 +86,8 @@ impl Residents<'_> {
 
     pub fn check_images(&self, draft: &mut Draft) {
         const FIX: &str = "Copy the image to this account's ECR, or use a pull-through cache, and name that copy. For a registry of your own, pass --allow public-image.";
+        let region = &draft.cluster.region;
+        let is_in_ecr = |image: &str| is_in_ecr(image, region);
         let mut refuse = |resource: String, what: String, path: &str| {
             let message = format!("{what}, and the VPC has no way to the internet");
             draft.findings.problem(Problem::new(Code::PublicImage, resource, message, FIX).at(path));
@@ -90,7 +96,11 @@ impl Residents<'_> {
             for (_, image) in
                 texts_in(&manifest.body).into_iter().filter(|(key, image)| *key == "image" && !is_in_ecr(image))
             {
-                refuse(manifest.object.to_string(), format!("its image {image} is not in ECR"), &manifest.path);
+                refuse(
+                    manifest.object.to_string(),
+                    format!("its image {image} is not in this region's ECR"),
+                    &manifest.path,
+                );
             }
         }
         // A chart of your own may name ECR by itself.

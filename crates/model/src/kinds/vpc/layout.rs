@@ -1,7 +1,6 @@
 //! A new VPC's zones and subnets, cut as eksctl cuts them.
 
 use ipnet::Ipv4Net;
-use std::collections::BTreeMap;
 
 use super::spec::Nat;
 use crate::{
@@ -37,13 +36,13 @@ fn refusal(message: String, fix: &str) -> Problem {
 }
 
 impl Layout {
-    /// The same file in the same account always gets the same zones. `offers` has the zones of each instance type.
+    /// The same file in the same account always gets the same zones. `offers` has, for each group, the zones of each of its instance types.
     pub fn choose(
         settings: &NewVpc,
         region: &str,
         all: &[Zone],
         groups: &[NodeGroup],
-        offers: &BTreeMap<String, Vec<String>>,
+        offers: &[Vec<Vec<String>>],
     ) -> Result<Self, Problem> {
         let mut usable: Vec<&Zone> = all.iter().filter(|it| !REFUSED_ZONE_IDS.contains(&it.id.as_str())).collect();
         usable.sort();
@@ -60,20 +59,21 @@ impl Layout {
             zones.extend((!zones.contains(zone)).then_some(zone));
         }
         if settings.zones.is_empty() {
-            let lacks = |zone: &Zone, name: &String| offers.get(name).is_some_and(|it| !it.contains(&zone.name));
-            let stranded = |zone: &Zone| {
-                groups
-                    .iter()
-                    .filter(|it| {
-                        !it.instance_types.is_empty() && it.instance_types.iter().all(|name| lacks(zone, name))
-                    })
-                    .count()
-            };
-            usable.retain(|it| !zones.contains(it));
-            usable.sort_by_key(|zone| (stranded(zone), offers.keys().filter(|name| lacks(zone, name)).count()));
+            let lacking =
+                |zone: &Zone, types: &[Vec<String>]| types.iter().filter(|it| !it.contains(&zone.name)).count();
+            let serves = |zone: &Zone, types: &[Vec<String>]| types.is_empty() || lacking(zone, types) < types.len();
             // As in eksctl.
-            let count: usize = if region == "us-east-1" { 2 } else { 3 };
-            zones.extend(usable.into_iter().take(count.saturating_sub(zones.len())).collect::<Vec<_>>());
+            let count = if region == "us-east-1" { 2 } else { 3 };
+            while zones.len() < count {
+                // A group with no zone yet comes first, then groups with none here, then single types.
+                let faults = |zone: &&&Zone| {
+                    let unserved = offers.iter().filter(|it| !serves(zone, it));
+                    let homeless = unserved.clone().filter(|it| zones.iter().all(|other| !serves(other, it)));
+                    (homeless.count(), unserved.count(), offers.iter().map(|it| lacking(zone, it)).sum::<usize>())
+                };
+                let Some(best) = usable.iter().filter(|it| !zones.contains(it)).min_by_key(faults) else { break };
+                zones.push(best);
+            }
             zones.sort();
         }
         match zones.len() {

@@ -32,7 +32,7 @@ use crate::{
         network::NetworkReads,
         node_group::Instances,
         vpc::{
-            contents::Contents,
+            contents::{Contents, Obstacles},
             decide::{DesiredVpc, VpcRemoval},
             isolation::Residents,
             layout::Layout,
@@ -125,6 +125,14 @@ impl VpcPlanner<'_, '_> {
 
     fn create(&mut self, layout: &Layout) {
         let (cluster, endpoints, settings) = (self.draft.cluster, self.endpoints(layout), &layout.settings);
+        if self.residents.has_auto_mode
+            && settings.nat == Nat::Disable
+            && (!settings.is_isolated || settings.skips_endpoints)
+        {
+            let message = "Auto Mode's nodes go in the private subnets, which would have no NAT and no endpoints";
+            let fix = "Remove `vpc.nat`, or use `privateCluster` with its endpoints.";
+            self.draft.findings.problem(Problem::new(Code::NoWayOut, "vpc", message, fix).at("autoModeConfig"));
+        }
         for group in self.residents.groups {
             let names_groups = |it: &Instances| {
                 !it.security_groups.attach_ids.is_empty() || !it.ssh.source_security_group_ids.is_empty()
@@ -188,11 +196,7 @@ impl VpcPlanner<'_, '_> {
 
     fn compare(&mut self, settings: &NewVpc, stack: &LiveStack) {
         let name = stack_name(self.draft.cluster);
-        let nat = match stack.nat_gateways() {
-            0 => Nat::Disable,
-            1 => Nat::Single,
-            _ => Nat::HighlyAvailable,
-        };
+        let nat = stack.nat();
         let mut changes = Vec::new();
         if settings.stated.contains(&"nat") || settings.is_isolated {
             changes.extend(Change::between("vpc.nat.gateway", nat.to_string(), settings.nat.to_string()));
@@ -201,7 +205,7 @@ impl VpcPlanner<'_, '_> {
             changes.extend(Change::between("vpc.cidr", range, settings.range.to_string()));
         }
         if settings.has_ipv6 {
-            changes.extend(Change::between("vpc.autoAllocateIPv6", stack.resources.contains_key("Ipv6Block"), true));
+            changes.extend(Change::between("vpc.autoAllocateIPv6", stack.has_ipv6(), true));
         }
         self.draft.differs(Code::NotChangeable, &name, changes, "fitout never changes a VPC once it has created it");
         let wanted = if nat == Nat::Disable { self.wanted_services(settings) } else { BTreeSet::new() };
@@ -226,13 +230,17 @@ pub fn sweep(draft: &mut Draft, own: &OwnVpc, seen: &VpcReads, aftermath: &After
         return;
     };
     let (cluster, name) = (draft.cluster, stack_name(draft.cluster));
-    let mut needed_because =
-        (cluster.exists() && !aftermath.deletes_cluster).then(|| "the cluster is in it".to_owned());
+    let mut needed_because = match cluster.exists() {
+        true => (!aftermath.deletes_cluster).then(|| "the cluster is in it".to_owned()),
+        false => {
+            (!draft.options.delete_cluster).then(|| "only --delete-cluster deletes it, and it is still billed".into())
+        }
+    };
     if let Some(contents) =
         stack.vpc_id().filter(|_| needed_because.is_none()).and_then(|id| seen.contents.ask(id).present())
     {
-        let foreign = contents.obstacles(stack, cluster).foreign;
-        draft.notes.shortfalls.extend((!foreign.is_empty()).then(|| blocked(&name, &foreign)));
+        let obstacles @ Obstacles { foreign, .. } = &contents.obstacles(stack, cluster);
+        draft.notes.shortfalls.extend((!foreign.is_empty()).then(|| blocked(&name, obstacles)));
         needed_because = (!foreign.is_empty()).then(|| format!("it holds {}", comma_list(foreign.iter().take(10))));
     }
     let id = Kind::Vpc.named(&name);

@@ -1,7 +1,21 @@
 //! The stack as CloudFormation shows it, and how a cluster is known to have one.
 
+use ipnet::Ipv4Net;
+
 use super::layout::VPC;
-use crate::base::{cluster::Cluster, names, text::TextMap};
+use crate::{
+    base::{
+        cluster::Cluster,
+        code::Code,
+        names,
+        problem::Problem,
+        text::{TextMap, comma_list},
+    },
+    kinds::{
+        network::Subnet,
+        vpc::spec::{Nat, NewVpc},
+    },
+};
 
 pub const ENTRY: &str = "vpc";
 /// On a cluster, the name of its stack.
@@ -62,7 +76,40 @@ impl LiveStack {
         self.resources.values().any(|it| it == id)
     }
 
-    pub fn nat_gateways(&self) -> usize {
+    /// For a stack that an earlier run left without a cluster: it was made for another file, and is never changed.
+    pub fn check_fit(&self, wanted: &NewVpc, subnets: &[Subnet]) -> Result<(), Problem> {
+        let has_zone = |zone: &String| subnets.iter().any(|it| it.zone == *zone || it.zone_id == *zone);
+        let is_inside = |it: &Subnet| it.cidr.parse::<Ipv4Net>().is_ok_and(|it| wanted.range.contains(&it));
+        let fits = [
+            ("privateCluster", wanted.is_isolated != self.resources.keys().any(|it| it.starts_with("PublicSubnet"))),
+            ("vpc.nat", wanted.nat == self.nat()),
+            ("vpc.cidr", subnets.iter().all(is_inside)),
+            ("IPv6", !wanted.has_ipv6 || self.has_ipv6()),
+            ("availabilityZones", wanted.zones.iter().all(has_zone)),
+        ];
+        let others = comma_list(fits.into_iter().filter(|(_, fits)| !fits).map(|(field, _)| field));
+        let message = format!("an earlier run left the stack {}, whose VPC differs from the file in {others}", self.id);
+        let fix = "Run `fitout destroy --delete-cluster` to remove it, or undo the change.";
+        if others.is_empty() {
+            Ok(())
+        } else {
+            Err(Problem::new(Code::ConflictingFields, "vpc", message, fix).at("vpc"))
+        }
+    }
+
+    pub fn has_ipv6(&self) -> bool {
+        self.resources.contains_key("Ipv6Block")
+    }
+
+    pub fn nat(&self) -> Nat {
+        match self.nat_gateways() {
+            0 => Nat::Disable,
+            1 => Nat::Single,
+            _ => Nat::HighlyAvailable,
+        }
+    }
+
+    fn nat_gateways(&self) -> usize {
         self.resources.keys().filter(|it| it.starts_with("NatGateway")).count()
     }
 }

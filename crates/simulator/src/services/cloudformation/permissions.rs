@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::installation::Permission;
+use crate::core::principal::Permission;
 
 /// A type, and what creating and deleting one take.
 const HANDLERS: [(&str, &str, &str); 13] = [

@@ -48,7 +48,31 @@ pub enum AmiFamily {
     Windows(&'static str),
 }
 
+const WINDOWS: [&str; 6] = [
+    "WindowsServer2019CoreContainer",
+    "WindowsServer2019FullContainer",
+    "WindowsServer2022CoreContainer",
+    "WindowsServer2022FullContainer",
+    "WindowsServer2025CoreContainer",
+    "WindowsServer2025FullContainer",
+];
+
 impl AmiFamily {
+    /// `None` for a custom image.
+    pub fn of_ami_type(ami_type: &str) -> Option<Self> {
+        match ami_type.split('_').collect::<Vec<_>>()[..] {
+            ["AL2023", ..] => Some(Self::AmazonLinux2023),
+            ["AL2", ..] => Some(Self::AmazonLinux2),
+            ["BOTTLEROCKET", .., "FIPS"] => Some(Self::BottlerocketFips),
+            ["BOTTLEROCKET", ..] => Some(Self::Bottlerocket),
+            ["WINDOWS", edition, year, ..] => {
+                let name = format!("WindowsServer{year}{edition}Container");
+                WINDOWS.into_iter().find(|it| it.eq_ignore_ascii_case(&name)).map(Self::Windows)
+            }
+            _ => None,
+        }
+    }
+
     pub fn is_windows(self) -> bool {
         matches!(self, Self::Windows(_))
     }
@@ -170,14 +194,7 @@ pub fn read_family(fields: &Fields) -> AmiFamily {
         "UbuntuPro2404",
         "UbuntuPro2604",
     ];
-    let windows = [
-        "WindowsServer2019CoreContainer",
-        "WindowsServer2019FullContainer",
-        "WindowsServer2022CoreContainer",
-        "WindowsServer2022FullContainer",
-        "WindowsServer2025CoreContainer",
-        "WindowsServer2025FullContainer",
-    ];
+
     let mut choices = vec![
         ("AmazonLinux2023", AmazonLinux2023),
         ("AmazonLinux2", AmazonLinux2),
@@ -185,7 +202,7 @@ pub fn read_family(fields: &Fields) -> AmiFamily {
         ("BottlerocketFips", BottlerocketFips),
     ];
     choices.extend(ubuntu.map(|name| (name, Ubuntu(name))));
-    choices.extend(windows.map(|name| (name, Windows(name))));
+    choices.extend(WINDOWS.map(|name| (name, Windows(name))));
     fields.choice("amiFamily", &choices).unwrap_or(AmazonLinux2023)
 }
 
