@@ -1,5 +1,7 @@
 //! Cluster API's AWSManagedControlPlane, AWSManagedMachinePool and MachinePool.
 
+use std::collections::BTreeMap;
+
 use fitout_model::{
     base::{
         code::Code,
@@ -9,14 +11,14 @@ use fitout_model::{
 };
 use serde_json::{Value, json};
 
-use super::{Source, default_instance_type, family_of, node_policies, or, raise_to_minimum, taint};
+use super::source::{Image, Source, add_bootstrapped, minor_of, node_policies, or, raise_to_minimum, taint};
 use crate::file::SourceFile;
 
 /// Imported, or there only to tie those together.
 const KNOWN_KINDS: [&str; 5] =
     ["Cluster", "AWSManagedCluster", "MachinePool", "AWSManagedMachinePool", "AWSManagedControlPlane"];
 
-pub(super) fn convert(files: &[SourceFile], findings: &mut Findings) -> Result<Value, Problem> {
+pub(super) fn convert(files: &[SourceFile], region: Option<&str>, findings: &mut Findings) -> Result<Value, Problem> {
     let mut objects = Vec::new();
     for file in files {
         let documents = manifests(&file.text).map_err(|problem| Problem { resource: file.name.clone(), ..problem })?;
@@ -54,41 +56,55 @@ pub(super) fn convert(files: &[SourceFile], findings: &mut Findings) -> Result<V
         let message = "has no eksClusterName, so the object's name is used; Cluster API puts the namespace before it, so check, or pass --name";
         findings.notice(Code::NotImported, &source.path, message);
     }
-    let version = source.take("version").as_str().map(minor_version);
-    let addons: Vec<Value> =
-        source.entries("addons").into_iter().map(|(_, addon)| convert_addon(addon, findings)).collect();
+    let own_region = source.take("region");
+    let cluster = Cluster {
+        version: source.take("version").as_str().map(minor_version).into(),
+        region: region.or(own_region.as_str()).unwrap_or_default(),
+        ssh_key: &control_plane["spec"]["sshKeyName"],
+    };
+    let addons = convert_addons(&mut source, findings);
+    let machines: BTreeMap<&str, &Value> = of_kind("MachinePool")
+        .filter_map(|it| Some((it["spec"]["template"]["spec"]["infrastructureRef"]["name"].as_str()?, &it["spec"])))
+        .collect();
     let pool = |object: &Value| {
-        let is_its =
-            |pool: &&Value| pool["spec"]["template"]["spec"]["infrastructureRef"]["name"] == object["metadata"]["name"];
-        let machines = of_kind("MachinePool").find(is_its).map_or(&Value::Null, |pool| &pool["spec"]);
-        let replicas = machines["replicas"].clone();
-        if let Some(own) = machines["template"]["spec"]["version"]
-            .as_str()
-            .map(minor_version)
-            .filter(|own| Some(own) != version.as_ref())
-        {
-            findings.notice(
-                Code::NotImported,
-                label(object),
-                format!("its version {own} is not carried over; new nodes get the cluster's"),
-            );
-        }
-        convert_pool(
-            Source::new(label(object), object["spec"].clone()),
-            &object["metadata"]["name"],
-            replicas,
-            findings,
-        )
+        let name = &object["metadata"]["name"];
+        let machines = name.as_str().and_then(|name| machines.get(name).copied()).unwrap_or(&Value::Null);
+        convert_pool(Source::new(label(object), object["spec"].clone()), name, machines, &cluster, findings)
     };
     let groups: Vec<Value> = of_kind("AWSManagedMachinePool").map(pool).collect();
     let spec = json!({
-        "metadata": {"name": or(name, control_plane["metadata"]["name"].clone()), "region": source.take("region"), "version": version, "tags": source.take("additionalTags")},
+        "metadata": {
+            "name": or(name, control_plane["metadata"]["name"].clone()), "region": own_region,
+            "version": cluster.version, "tags": source.take("additionalTags"),
+        },
         "iam": {"withOIDC": source.take("associateOIDCProvider")},
         "addons": addons,
         "managedNodeGroups": groups,
     });
     source.finish(findings);
     Ok(spec)
+}
+
+/// What a pool takes from the control plane.
+struct Cluster<'a> {
+    version: Value,
+    region: &'a str,
+    ssh_key: &'a Value,
+}
+
+fn convert_addons(source: &mut Source, findings: &mut Findings) -> Vec<Value> {
+    let mut addons: Vec<Value> =
+        source.entries("addons").into_iter().map(|(_, addon)| convert_addon(addon, findings)).collect();
+    let mut turned_off = Vec::new();
+    for (key, name) in [("vpcCni", "vpc-cni"), ("kubeProxy", "kube-proxy")] {
+        let mut section = source.section(key);
+        turned_off.extend((section.take("disable") == true).then_some(name));
+        section.finish(findings);
+    }
+    if source.take("bootstrapSelfManagedAddons") != false {
+        add_bootstrapped(&mut addons, &turned_off, &source.path, findings);
+    }
+    addons
 }
 
 fn minor_version(text: &str) -> String {
@@ -104,34 +120,104 @@ fn convert_addon(mut source: Source, findings: &mut Findings) -> Value {
     addon
 }
 
-fn convert_pool(mut source: Source, object_name: &Value, replicas: Value, findings: &mut Findings) -> Value {
+fn convert_pool(
+    mut source: Source,
+    object_name: &Value,
+    machines: &Value,
+    cluster: &Cluster,
+    findings: &mut Findings,
+) -> Value {
+    let path = source.path.clone();
+    let mut notice = |message: &str| findings.notice(Code::NotImported, &path, message);
+    let version = machines["template"]["spec"]["version"].as_str().map(minor_version);
+    if let Some(own) = version.filter(|own| cluster.version != **own) {
+        notice(&format!("its version {own} is not carried over; new nodes get the cluster's"));
+    }
+    let name = source.take("eksNodegroupName");
+    if name.is_null() {
+        notice(
+            "has no eksNodegroupName, so the object's name is used; Cluster API puts the namespace before it, so check",
+        );
+    }
+    let image = Image::new(match source.take("amiType").as_str() {
+        Some(ami_type) => ami_type,
+        None if minor_of(&cluster.version).is_some_and(|minor| minor <= 32) => "AL2_x86_64",
+        None => {
+            notice("has no amiType; Cluster API's default, Amazon Linux 2, ends at 1.32, so it gets Amazon Linux 2023");
+            "AL2023_x86_64_STANDARD"
+        }
+    });
+    let (subnets, subnet_type) = (source.take("subnetIDs"), source.take("availabilityZoneSubnetType"));
+    if subnet_type == "all" && subnets.is_null() {
+        notice("uses public and private subnets, and gets the private ones; list `subnets` for both");
+    }
+    let role = source.take("roleName");
+    if role.is_string() {
+        notice(
+            "its roleName names a role for fitout to create; if the role exists, give `iam.instanceRoleARN` instead",
+        );
+    }
     let (mut scaling, mut access, mut template) =
         (source.section("scaling"), source.section("remoteAccess"), source.section("awsLaunchTemplate"));
-    let (mut volume, mut image) = (template.section("rootVolume"), template.section("ami"));
-    let min = or(scaling.take("minSize"), or(replicas.clone(), 1));
-    let (ami_type, subnets) = (source.take("amiType"), source.take("subnetIDs"));
-    // Cluster API puts nodes in private subnets unless told otherwise.
-    let is_private = source.take("availabilityZoneSubnetType") != "public" && subnets.is_null();
+    let replicas = or(machines["replicas"].clone(), 1);
+    let policies = source.take("roleAdditionalPolicies").as_array().cloned().unwrap_or_default();
     let mut group = json!({
-        "name": or(source.take("eksNodegroupName"), object_name.clone()),
-        "minSize": min, "maxSize": scaling.take("maxSize"), "desiredCapacity": replicas,
-        "instanceType": or(source.take("instanceType"), or(template.take("instanceType"), default_instance_type(&ami_type))),
+        "name": or(name, object_name.clone()),
+        "minSize": or(scaling.take("minSize"), replicas.clone()), "maxSize": scaling.take("maxSize"), "desiredCapacity": replicas,
+        "instanceType": source.take("instanceType"),
         "spot": (source.take("capacityType") == "spot").then_some(true),
-        "amiFamily": family_of(&ami_type), "releaseVersion": source.take("amiVersion"), "ami": image.take("id"),
-        "volumeSize": or(source.take("diskSize"), volume.take("size")), "volumeType": volume.take("type"), "volumeIOPS": volume.take("iops"),
-        "volumeThroughput": volume.take("throughput"), "volumeEncrypted": volume.take("encrypted"), "volumeKmsKeyID": volume.take("encryptionKey"),
+        "amiFamily": image.family(), "releaseVersion": source.take("amiVersion"),
         "labels": source.take("labels"), "tags": source.take("additionalTags"),
         "taints": source.converted("taints", findings, taint),
+        // Cluster API puts nodes in private subnets unless told otherwise.
+        "privateNetworking": subnet_type != "public" && subnets.is_null(),
         "subnets": subnets, "availabilityZones": source.take("availabilityZones"),
-        "privateNetworking": is_private,
-        "ssh": {"publicKeyName": or(access.take("sshKeyName"), template.take("sshKeyName")), "sourceSecurityGroupIds": access.take("sourceSecurityGroups")},
         "updateConfig": source.take("updateConfig"), "nodeRepairConfig": source.take("nodeRepairConfig"),
         "iam": {
-            "instanceRoleName": source.take("roleName"), "instanceRolePermissionsBoundary": source.take("rolePermissionsBoundary"),
-            "attachPolicyARNs": node_policies(source.take("roleAdditionalPolicies").as_array().cloned().unwrap_or_default()),
+            "instanceRoleName": role, "instanceRolePermissionsBoundary": source.take("rolePermissionsBoundary"),
+            "attachPolicyARNs": node_policies(policies, true, cluster.region),
         },
     });
+    let id = template.take("id");
+    if id.is_null() {
+        let inherited = (!access.members.is_empty()).then(|| cluster.ssh_key.clone());
+        let key = or(access.take("sshKeyName"), or(template.take("sshKeyName"), inherited));
+        // An empty name means no key.
+        let key = Some(key).filter(|key| key != "");
+        group["ssh"] = json!({"publicKeyName": key, "sourceSecurityGroupIds": access.take("sourceSecurityGroups")});
+        group["volumeSize"] = source.take("diskSize");
+        describe_instances(&mut group, &mut template, &image, &path, findings);
+    } else {
+        group["launchTemplate"] = json!({"id": id, "version": template.take("versionNumber")});
+    }
     raise_to_minimum(&mut group);
-    [scaling, access, volume, image, template, source].into_iter().for_each(|rest| rest.finish(findings));
+    [scaling, access, template, source].into_iter().for_each(|rest| rest.finish(findings));
     group
+}
+
+fn describe_instances(group: &mut Value, template: &mut Source, image: &Image, path: &str, findings: &mut Findings) {
+    let (mut volume, mut ami) = (template.section("rootVolume"), template.section("ami"));
+    let instance_type = or(template.take("instanceType"), image.default_instance_type());
+    group["instanceType"] = or(group["instanceType"].take(), instance_type);
+    group["ami"] = ami.take("id");
+    group["volumeSize"] = or(group["volumeSize"].take(), volume.take("size"));
+    for (field, key) in [
+        ("volumeType", "type"),
+        ("volumeIOPS", "iops"),
+        ("volumeThroughput", "throughput"),
+        ("volumeEncrypted", "encrypted"),
+        ("volumeKmsKeyID", "encryptionKey"),
+    ] {
+        group[field] = volume.take(key);
+    }
+    image.fill_defaults(group, path, findings);
+    // Cluster API has defaults for these only once the section is there.
+    let has_options = template.members.get("instanceMetadataOptions").is_some_and(Value::is_object);
+    let mut options = template.section("instanceMetadataOptions");
+    let hops = or(options.take("httpPutResponseHopLimit"), has_options.then_some(1));
+    let tokens = or(options.take("httpTokens"), has_options.then_some("optional"));
+    image.set_metadata_access(group, hops, tokens, path, findings);
+    options.ignore("httpEndpoint", "enabled");
+    options.ignore("instanceMetadataTags", "disabled");
+    [volume, ami, options].into_iter().for_each(|rest| rest.finish(findings));
 }
