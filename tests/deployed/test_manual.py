@@ -88,7 +88,7 @@ def parse_commands(block, folder):
     """These need AWS or a build. With --help last, fitout reads their arguments and does nothing."""
     succeed(f"bash -n -c {shlex.quote(block.text)}", folder)
     for line in block.text.replace("\\\n", "").splitlines():
-        words = shlex.split(line, comments=True)
+        words = shlex.split(line.split(" > ")[0], comments=True)
         for path in (word for word in words if word.startswith(("examples/", "infra/", "tests/"))):
             assert (ROOT / path).exists(), line
         if words[:1] == ["fitout"]:
