@@ -120,7 +120,7 @@ async fn observe_and_plan(
     let (mut cluster, vpc, caller_arn) = find_cluster(&aws, target, spec, &options, approval).await?;
     approval.and_then(|it| it.mismatch(&request.digest(), &cluster)).map_or(Ok(()), Err)?;
     let note = Box::pin(take_turn(environment, run, request, &aws, &cluster, &caller_arn)).await?;
-    if is_configurable(&cluster, &options) {
+    if options.destroy || is_configurable(&cluster, &options) {
         // The file was read before anyone knew whose cluster this is.
         findings.notices.retain(|it| it.code != Code::SectionIgnored || !is_a_setting(&it.resource));
     }

@@ -2,7 +2,7 @@
 apiVersion: eksctl.io/v1alpha5
 kind: ClusterConfig
 
-# The control plane must exist already.
+# The control plane must exist already, unless you pass --create-cluster.
 metadata:
   name: "${CLUSTER_NAME}"
   region: ${AWS_REGION}
@@ -26,6 +26,14 @@ managedNodeGroups:
     maxSize: 6
     privateNetworking: true
     volumeEncrypted: true
+
+# An administrator, which --create-cluster requires:
+# accessConfig:
+#   accessEntries:
+#     - principalARN: arn:aws:iam::111122223333:role/admin
+#       accessPolicies:
+#         - policyARN: arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy
+#           accessScope: {type: cluster}
 
 # A role for one of your own workloads:
 # iam:

@@ -134,6 +134,11 @@ impl Scene {
         report.notices.extend(self.assumed.notice());
         unless_unsaved(report, fleet.save(simulation))
     }
+
+    /// For a command about one cluster, whose world and trace are saved as that of any other such command.
+    pub fn leave_one(&self, report: Report, simulation: &SimulationArgs) -> Report {
+        unless_unsaved(report, self.worlds.as_ref().map_or(Ok(()), |fleet| fleet.first().save(simulation)))
+    }
 }
 
 fn worlds_for(request: &mut RolloutRequest, args: &SimulationArgs, assumed: &mut Assumed) -> Result<Fleet, Problem> {

@@ -110,6 +110,8 @@ impl State {
             },
         ]);
         let mut roles = std::mem::take(&mut self.world.roles);
+        self.built_in_roles
+            .retain(|it| it.name != DEFAULT_NODE_ROLE || roles.iter().all(|listed| listed.name != it.name));
         for role in &mut roles {
             let is_current = |policy: &&Value| role.trusts.is_empty() || self.trusts_of(policy) == role.trusts;
             role.trust_policy =

@@ -238,7 +238,20 @@ fn an_argument_counts_only_where_the_module_uses_it() {
             "launchTemplate/id volumeSize",
             json!(["lt-1", null]),
         ),
-        ("iam_role_arn = \"arn\"", "iam", json!([null])),
+        ("iam_role_arn = \"arn\"", "iam/instanceRoleARN", json!([null])),
+        (
+            "",
+            "iam/attachPolicyARNs/1 iam/attachPolicyARNs/3",
+            json!([format!("{MANAGED}/AmazonEC2ContainerRegistryReadOnly"), null]),
+        ),
+        ("create_iam_role = \"false\", iam_role_arn = \"arn\"", "iam", json!([{"instanceRoleARN": "arn"}])),
+        ("create = \"false\"", "name", json!([null])),
+        (
+            "min_size = \"2\", labels = { use_it = \"true\" }",
+            "minSize desiredCapacity labels/use_it",
+            json!([2, 2, "true"]),
+        ),
+        ("subnet_ids = data.aws_subnets.nodes.ids", "privateNetworking", json!([true])),
         ("create_iam_role = false, iam_role_arn = \"arn\"", "iam", json!([{"instanceRoleARN": "arn"}])),
         ("metadata_options = { http_put_response_hop_limit = 2 }", "disablePodIMDS disableIMDSv1", json!([null, null])),
         ("metadata_options = { http_tokens = \"optional\" }", "disablePodIMDS disableIMDSv1", json!([true, false])),
@@ -277,6 +290,36 @@ fn an_unknown_value_costs_only_itself() {
         assert_eq!(it["spec"]["addons"], expected, "{addons}");
         assert_says(&it["notices"].to_string(), &["addons.adot.addon_version", "could not evaluate data.x.pin"]);
     }
+}
+
+#[test]
+fn an_unknown_size_or_type_is_asked_for_and_never_guessed() {
+    for groups in [
+        "eks_managed_node_groups = { web = { min_size = var.a, max_size = var.b, instance_types = [var.c] } }",
+        "eks_managed_node_groups = { web = merge(module.other.settings, {}) }",
+        "eks_managed_node_group_defaults = module.other.settings\neks_managed_node_groups = { web = {} }",
+    ] {
+        let it = from_terraform(&module(20, groups));
+        assert_eq!(
+            pick(&it["spec"]["managedNodeGroups"][0], "minSize maxSize desiredCapacity instanceTypes"),
+            json!(["${MIN_SIZE_WEB}", "${MAX_SIZE_WEB}", null, ["${INSTANCE_TYPES_WEB}"]]),
+            "{groups}"
+        );
+    }
+}
+
+#[test]
+fn a_folder_is_read_whole_and_its_secrets_stay_out() {
+    let main = module(21, "tags = { a = var.token, b = var.team }");
+    let variables = "variable \"token\" {}\nvariable \"team\" { default = \"web\" }";
+    let files =
+        [("a/main.tf", main.as_str()), ("a/variables.tf", variables), ("a/terraform.tfvars", "token = \"hunter2\"")];
+    let it = imported(&files, "a");
+    assert_eq!(it["spec"]["metadata"]["tags"], json!({"b": "web"}));
+    assert!(!it.to_string().contains("hunter2"));
+    let it = imported(&files, "a/main.tf");
+    assert_says(&it["notices"].to_string(), &["not read: a/variables.tf"]);
+    assert!(!it.to_string().contains("hunter2"));
 }
 
 #[test]

@@ -140,7 +140,7 @@ fn ubuntu_joins_by_itself_and_keeps_its_image_until_an_upgrade() {
 fn a_custom_windows_image_gets_a_windows_entry_first() {
     let lab = Lab::new("");
     let spec = group(
-        "amiFamily: WindowsServer2022CoreContainer, ami: ami-0123456789abcdef0, overrideBootstrapCommand: Start-EKSBootstrap",
+        "amiFamily: WindowsServer2022CoreContainer, ami: ami-0123456789abcdef0, overrideBootstrapCommand: Start-EKSBootstrap.ps1",
     );
     let run = lab.converge(&spec);
     assert!(run.first_call("CreateAccessEntry", "EC2_WINDOWS") < run.first_call("CreateNodegroup", "special"));

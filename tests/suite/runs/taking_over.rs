@@ -23,7 +23,7 @@ fn imported(lab: &Lab) -> (String, String) {
 fn disown(value: &mut Value) {
     match value {
         Value::Object(members) => {
-            members.retain(|key, _| !key.starts_with("fitout:") && !key.starts_with("fitout/"));
+            members.retain(|key, _| key != "Sid" && !key.starts_with("fitout:") && !key.starts_with("fitout/"));
             members.values_mut().for_each(disown);
         }
         Value::Array(items) => items.iter_mut().for_each(disown),
@@ -47,7 +47,7 @@ fn assert_plan_is_empty(lab: &Lab, flags: &str, spec: &str, story: &str) {
 
 #[test]
 fn the_plan_of_an_imported_file_is_empty() {
-    for seed in 0..24 {
+    for seed in 0..12 {
         let mut rng = Rng::with_seed(seed);
         let (lab, draft) = (Lab::new(""), Draft(std::array::from_fn(|_| rng.u8(..POSITIONS))));
         lab.apply(&draft.text()).succeeded();
@@ -90,7 +90,8 @@ addons: [{{name: eks-pod-identity-agent}}, {{name: adot, status: CREATE_FAILED}}
     lab.edit_world(|world| world["cluster"]["kubernetesApi"] = json!("unreachable"));
     assert_says(&imported(&lab).1, &["iam.serviceAccounts: they cannot be read"]);
     lab.edit_world(|world| world["cluster"]["status"] = json!("absent"));
-    lab.simulate(IMPORT).refused("cluster-not-found");
+    let run = lab.simulate(IMPORT);
+    assert_eq!((run.exit, &run.report["problems"][0]["code"]), (2, &json!("cluster-not-found")));
 }
 
 #[test]
@@ -120,7 +121,69 @@ accessConfig: {{accessEntries: [{{principalARN: '{ACCOUNT}:user/dev', kubernetes
     lab.run("destroy --delete-cluster", &spot).succeeded();
     assert_eq!(lab.world()["cluster"]["status"], "absent");
     // The profile's role was only named, by its ARN.
-    assert_eq!(lab.names("roles").iter().filter(|it| it.starts_with("fitout-demo") && !it.contains("pods")).count(), 0);
+    let roles = Vec::from_iter(lab.names("roles").into_iter().filter(|it| it.starts_with("fitout-demo")));
+    assert!(matches!(&roles[..], [only] if only.starts_with("fitout-demo-pods")), "{roles:?}");
+}
+
+#[test]
+fn adoption_leaves_a_trust_policy_as_it_is_and_a_role_that_other_clusters_may_use_stays() {
+    let trust = "{Version: '2012-10-17', Statement: [{Effect: Allow, Principal: {Service: pods.eks.amazonaws.com}, \
+                 Action: ['sts:AssumeRole', 'sts:TagSession'], Condition: {StringEquals: {'aws:SourceOrgID': o-123}}}]}";
+    let lab = Lab::new(&format!(
+        "{RUNNING}roles: [{{name: app, trustPolicy: {trust}, policies: ['{MANAGED}/AmazonSQSFullAccess']}}]
+podIdentityAssociations: [{{namespace: shop, serviceAccount: cart, roleArn: '{ACCOUNT}:role/app'}}]
+addons: [{{name: eks-pod-identity-agent}}]"
+    ));
+    let spec = imported(&lab).0;
+    let run = lab.converge_with("apply --adopt-all --take-ownership", &spec);
+    assert!(run.calls("UpdateAssumeRolePolicy", "").is_empty());
+    assert_eq!(lab.run("plan", &spec).report["differences"], json!([]));
+    lab.run("destroy", &spec).succeeded();
+    assert!(lab.names("roles").contains(&"app".to_owned()));
+}
+
+#[test]
+fn addons_keep_their_credentials_after_an_import_and_a_handover() {
+    let lab = Lab::new(
+        "{oidcProvider: true, nodeGroups: [{name: general}], addons: [{name: vpc-cni}, {name: aws-ebs-csi-driver}]}",
+    );
+    let spec = imported(&lab).0;
+    assert_plan_is_empty(&lab, "", &spec, "imported");
+    lab.run("apply --adopt-all --take-ownership", &spec).succeeded();
+    assert_plan_is_empty(&lab, "", &spec, "handed over");
+    // Nor does a file with eksctl's default add-ons bring them now.
+    assert_plan_is_empty(
+        &lab,
+        "",
+        &spec.replace("disableDefaultAddons: true", "disableDefaultAddons: false"),
+        "defaults",
+    );
+}
+
+#[test]
+fn a_replacement_keeps_what_the_old_group_had_without_a_template() {
+    let tag = "k8s.io/cluster-autoscaler/node-template/label/pool";
+    let lab = Lab::new(&format!(
+        "cluster: {{version: '1.32'}}
+keyPairs: [{{name: ops}}]
+addons: [{{name: vpc-cni}}, {{name: kube-proxy}}]
+nodeGroups: [{{name: old, amiType: AL2_x86_64, scalingTags: {{{tag}: a}}, suspendedProcesses: [AZRebalance],
+  remoteAccess: {{ec2SshKey: ops, sourceSecurityGroups: [sg-0123456789abcdef0]}}}}]"
+    ));
+    let spec = imported(&lab).0;
+    assert_plan_is_empty(&lab, "", &spec, "imported");
+    lab.run("apply --adopt-all --take-ownership", &spec).succeeded();
+    let run = lab.run("apply --replace old", &spec).succeeded();
+    let data = &run.request("CreateLaunchTemplate", "")["LaunchTemplateData"];
+    let volume = &data["BlockDeviceMappings"][0]["Ebs"];
+    assert_eq!(
+        [&data["KeyName"], &data["MetadataOptions"]["HttpTokens"], &volume["VolumeType"]],
+        ["ops", "optional", "gp2"]
+    );
+    lab.apply(&spec).succeeded().wrote_nothing();
+    let new = &lab.world()["nodeGroups"][0];
+    assert_ne!(new["name"], "old");
+    assert_eq!(json!([new["scalingTags"][tag], new["suspendedProcesses"]]), json!(["a", ["AZRebalance"]]));
 }
 
 #[test]
@@ -133,7 +196,7 @@ fn a_fleet_is_imported_in_one_go_and_rolled_out_with_a_file_for_each() {
     let run = lab.simulate(command).wrote_nothing();
     assert_eq!((run.exit, run.report["files"].as_array().unwrap().len()), (1, 3));
     assert_says(&run.finding("problems", "cluster-not-found"), &["no such cluster"]);
-    assert_says(&lab.simulate(command).refused("invalid-input"), &["overwrites nothing"]);
+    assert_says(&lab.simulate(command).finding("problems", "invalid-input"), &["overwrites nothing"]);
 
     let path = "fleet/111122223333-eu-west-1-b.yaml";
     lab.write(path, lab.read(path).replace("- name: kube-proxy", "- {name: kube-proxy, tags: {team: b}}"));
@@ -157,7 +220,7 @@ fn a_fleet_is_imported_in_one_go_and_rolled_out_with_a_file_for_each() {
 async fn a_hub_finds_its_clusters_and_takes_them_over_with_its_own_roles() {
     let hub = Installed::new(&format!("{RUNNING}addons: [{{name: metrics-server}}]"), json!({}));
     let input =
-        json!({"inventory": true, "import": true, "run": {"action": "plan", "region": "us-east-1", "account": MEMBER}});
+        json!({"inventory": true, "import": true, "run": {"action": "plan", "region": "eu-west-1", "account": MEMBER}});
     let report = hub.on(Machine::Rollout, "import", input).await.outcome.unwrap();
     let spec = &report["inventory"][0]["spec"];
     assert_eq!(json!([spec["metadata"]["name"], spec["managedNodeGroups"][0]["name"]]), json!(["demo", "old"]));

@@ -8,7 +8,6 @@ use fitout_model::base::{
     call::{CallError, Fault},
     text::TextMap,
 };
-use http_body_util::BodyExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 

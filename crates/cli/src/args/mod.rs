@@ -1,12 +1,15 @@
 //! The command line.
 
+mod files;
 mod fleets;
 pub mod help;
+mod history;
 mod values;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+pub use files::{ImportArgs, InitArgs};
 use fitout_model::{
     base::{
         code::Code,
@@ -22,6 +25,7 @@ use fitout_model::{
 pub use fleets::{
     ApproveArgs, BlueprintCommand, FleetArgs, InventoryArgs, Keeping, RolloutArgs, TriggerArgs, VendingCommand,
 };
+pub use history::{RetryArgs, StatusArgs, WatchArgs};
 use strum::VariantArray;
 
 use self::values::{Offering, Variable, account, checks, named, timeout};
@@ -74,7 +78,7 @@ pub enum Command {
     Trigger(TriggerArgs),
     /// Write a good starting file
     Init(InitArgs),
-    /// Print a ClusterConfig made from Cluster API manifests or a terraform-aws-eks module block
+    /// Print the file of a cluster that runs, or one made from Terraform or Cluster API
     Import(ImportArgs),
     /// Print a JSON Schema of the file, for editors
     Schema,
@@ -87,7 +91,6 @@ pub enum Command {
     /// Print a script that completes commands and flags in a shell
     Completions { shell: clap_complete::Shell },
     /// The AWS simulator
-
     #[command(subcommand)]
     Sim(SimCommand),
 }
@@ -234,7 +237,7 @@ pub struct HowArgs {
     pub reading: ReadingArgs,
     #[command(flatten)]
     pub mode: ModeArgs,
-    /// The deadline of every wait, such as 20m, or of one: account, cluster, lock, iam, kubernetes, addon, node-group or drain
+    /// The deadline of every wait, such as 20m, or of one: account, cluster, lock, iam, kubernetes, addon, node-group, drain or workload
     #[arg(long = "timeout", value_name = "[WAIT=]DURATION", value_parser = timeout)]
     pub timeouts: Vec<(Option<Wait>, u32)>,
     /// Wait for the member roles, the subnets and the cluster, as a new account needs
@@ -248,7 +251,7 @@ pub struct HowArgs {
     #[arg(long, value_name = "vpc-cni|external", default_value = "vpc-cni", hide_possible_values = true)]
     #[arg(value_parser = Offering(named::<Cni>, vec!["vpc-cni", "external"]))]
     pub cni: Cni,
-    /// Stop after roles, service-accounts, addons-before-nodes, node-networking, node-groups or addons-after-nodes
+    /// Stop after roles, service-accounts, addons-before-nodes, node-networking, node-groups, addons-after-nodes or workloads
     #[arg(long, value_name = "STAGE", hide_possible_values = true)]
     #[arg(value_parser = Offering(parse_stage, Stage::all().filter_map(|stage| stage.row().until).collect()))]
     pub until: Option<Stage>,
@@ -272,93 +275,6 @@ pub struct AwsArgs {
     /// The name of the installation's stack
     #[arg(long, value_name = "NAME", default_value = "fitout", env = "FITOUT_INSTALLATION")]
     pub installation: String,
-}
-
-#[derive(Debug, Args)]
-pub struct InitArgs {
-    /// It must not exist yet; - prints it
-    #[arg(default_value = "cluster.yaml")]
-    pub file: PathBuf,
-    /// The cluster's name
-    #[arg(long, default_value = "my-cluster")]
-    pub name: String,
-    /// The cluster's region
-    #[arg(long, default_value = "us-east-1", env = "AWS_REGION")]
-    pub region: String,
-}
-
-#[derive(Debug, Args)]
-pub struct ImportArgs {
-    /// Cluster API manifests, or .tf and .tfvars files; - reads standard input
-    #[arg(required_unless_present = "live", conflicts_with_all = ["live", "local", "simulate", "account", "targets", "out"])]
-    pub files: Vec<PathBuf>,
-    /// Read a cluster that runs. Nothing is written to it
-    #[arg(long)]
-    pub live: bool,
-    /// The cluster's name, where the files do not tell it
-    #[arg(long)]
-    pub name: Option<String>,
-    /// The cluster's region, where the files do not tell it
-    #[arg(long)]
-    pub region: Option<String>,
-    /// Instead of the file, print the `removed` blocks that make Terraform let go of the cluster
-    #[arg(long, conflicts_with = "live")]
-    pub removed: bool,
-    /// With --live, the cluster's account
-    #[arg(long, value_name = "ID", value_parser = account)]
-    pub account: Option<String>,
-    /// With --live, write a file for each cluster and a targets.yaml. With no --name or --targets, take all in the region
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// With --out, the clusters to import
-    #[arg(long, value_name = "FILE", requires = "out", conflicts_with = "name")]
-    pub targets: Option<PathBuf>,
-    #[command(flatten)]
-    pub mode: ModeArgs,
-    /// A profile of the AWS CLI, SSO ones included
-    #[arg(long, value_name = "NAME")]
-    pub profile: Option<String>,
-    /// The name of the installation's stack
-    #[arg(long, value_name = "NAME", default_value = "fitout", env = "FITOUT_INSTALLATION")]
-    pub installation: String,
-    /// The installation's region [default: the profile's, or else the cluster's]
-    #[arg(long, value_name = "REGION")]
-    pub hub_region: Option<String>,
-    #[command(flatten)]
-    pub simulation: SimulationArgs,
-}
-
-#[derive(Debug, Args)]
-pub struct StatusArgs {
-    /// The cluster's name
-    pub cluster: String,
-    /// Only runs in this account
-    #[arg(long, value_name = "ID", value_parser = account)]
-    pub account: Option<String>,
-    /// How many runs to list
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    pub limit: usize,
-    #[command(flatten)]
-    pub aws: AwsArgs,
-}
-
-#[derive(Debug, Args)]
-pub struct WatchArgs {
-    /// The run's name, or its execution's ARN
-    pub run: String,
-    #[command(flatten)]
-    pub page: PageArgs,
-    #[command(flatten)]
-    pub aws: AwsArgs,
-}
-
-#[derive(Debug, Args)]
-pub struct RetryArgs {
-    /// Do not ask before changing anything
-    #[arg(long, short)]
-    pub yes: bool,
-    #[command(flatten)]
-    pub earlier: WatchArgs,
 }
 
 #[derive(Debug, Default, PartialEq, Args)]

@@ -161,6 +161,7 @@ pub fn difference_lines(differences: &[Difference]) -> Vec<String> {
     let group = |same: &[Difference]| {
         let each = same.iter().map(|it| match it.field.as_str() {
             "health" => format!("! {}: {}", it.resource, words(&it.live)),
+            section if section == it.resource => format!("! {section} is only in the file"),
             field => {
                 format!("! {}: {field} is {}, and the file says {}", it.resource, words(&it.live), words(&it.wanted))
             }

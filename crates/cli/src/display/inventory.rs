@@ -10,7 +10,7 @@ use maud::{DOCTYPE, PreEscaped, html};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{Screen, count, markdown::escaped, print_line, printable};
+use super::{Screen, count, markdown::escaped, page::head, print_line, printable};
 use crate::{
     args::Output,
     file::{unless_unsaved, write},
@@ -118,20 +118,11 @@ fn markdown_table(rows: &[Row]) -> String {
 
 /// The template engine escapes every value, and the page may run no script but its own.
 fn page(report: &Report, rows: &[Row], is_simulated: bool) -> String {
-    let policy = format!(
-        "default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{}'",
-        STANDARD.encode(Sha256::digest(SCRIPT))
-    );
+    let scripts = format!("; script-src 'sha256-{}'", STANDARD.encode(Sha256::digest(SCRIPT)));
     let page = html! {
         (DOCTYPE)
         html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content=(policy);
-                title { "fitout inventory" }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
+            (head("fitout inventory", &scripts))
             body.inventory {
                 h1 { "fitout inventory" }
                 p { (summary(&report.inventory)) @if is_simulated { " From a simulated AWS." } }

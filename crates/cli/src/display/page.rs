@@ -12,19 +12,26 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::ending::outcome;
 
+/// A page may load nothing, and run only what `scripts` adds to its policy.
+pub(super) fn head(title: &str, scripts: &str) -> Markup {
+    html! {
+        head {
+            meta charset="utf-8";
+            meta name="viewport" content="width=device-width, initial-scale=1";
+            meta http-equiv="Content-Security-Policy" content={ "default-src 'none'; style-src 'unsafe-inline'" (scripts) };
+            title { (title) }
+            style { (PreEscaped(include_str!("page.css"))) }
+        }
+    }
+}
+
 pub fn page(report: &Report, command: Command, is_simulated: bool) -> String {
     let title =
         format!("fitout {} {}", command.name(), report.cluster).trim_end().to_owned() + &format!(": {}", report.status);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (title) }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
+            (head(&title, ""))
             body {
                 h1 { (title) }
                 p .quiet {

@@ -23,6 +23,7 @@ pub fn convert(
     region: Option<&str>,
     findings: &mut Findings,
 ) -> Result<Converted, Problem> {
+    let files = &terraform::with_folders_opened(files, findings)?;
     let read = files.iter().map(|path| SourceFile::read(path)).collect::<Result<Vec<_>, _>>()?;
     let Converted { mut spec, removed } = match read.iter().any(terraform::is_terraform) {
         true => terraform::convert(files.iter().map(PathBuf::as_path).zip(&read).collect(), region, findings)?,

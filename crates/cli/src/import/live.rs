@@ -1,6 +1,5 @@
 //! `fitout import --live`: the files of clusters that run.
 
-use fitout_model::file::document::Text;
 use std::{fs, io::Write, path::Path};
 
 use fitout_model::{
@@ -12,6 +11,7 @@ use fitout_model::{
         options::Command,
         report::{ClusterFacts, Report, Status},
     },
+    file::document::Text,
     fleet::{
         request::Request,
         rollout::{RolloutRequest, RolloutTarget},
@@ -37,7 +37,8 @@ pub async fn import(args: &ImportArgs, screen: &mut Screen, findings: &mut Findi
     };
     let scene = Scene::set(&mut request, &args.mode, &aws, &args.simulation, screen).await?;
     let report = scene.engine.execute(Job::Rollout(&request), screen).await;
-    let Report { status, problems, notices, inventory: clusters, .. } = scene.leave(report, &args.simulation);
+    let leave = if args.name.is_some() { Scene::leave_one } else { Scene::leave };
+    let Report { status, problems, notices, inventory: clusters, .. } = leave(&scene, report, &args.simulation);
     findings.notices.extend(notices);
     // The report's own only counts the clusters that could not be read.
     findings.problems.extend(problems.into_iter().filter(|it| it.code != Code::ClusterUnreadable));

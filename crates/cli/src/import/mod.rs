@@ -22,8 +22,7 @@ use self::convert::{Converted, convert};
 use crate::{
     args::{ImportArgs, Output},
     display::{Screen, print_line},
-    exit_code,
-    json,
+    exit_code, json,
 };
 
 /// What an import prints.

@@ -95,11 +95,8 @@ pub fn taint(source: &mut Source) -> Value {
     json!({"key": source.take("key"), "value": source.take("value"), "effect": effect})
 }
 
-/// Both tools add to the node's default policies, where eksctl's list replaces them.
+/// Both tools add to the node's default policies, which are not eksctl's.
 pub fn node_policies(additional: Vec<Value>, has_cni_policy: bool, region: &str) -> Value {
-    if additional.is_empty() && has_cni_policy {
-        return Value::Null;
-    }
     let partition = Partition::of_region(region);
     let names = ["AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryReadOnly"];
     let names = names.into_iter().chain(has_cni_policy.then_some(CNI_POLICY));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    base::{call::CallError, kind::TaskId, text::comma_list},
+    base::{call::CallError, kind::TaskId, ownership::Adopted, text::comma_list},
     kinds::{fargate::Coverage, node_group::Nodes},
 };
 
@@ -21,9 +21,10 @@ impl<'a> Compute<'a> {
         self.nodes.instances.error().or(self.fargate.error)
     }
 
-    /// What foreign compute there is, in words.
+    /// What foreign compute there is, in words. A group that was handed over still runs what others put on it.
     pub fn foreign(&self) -> Option<String> {
-        self.foreign_besides(&BTreeSet::new())
+        let adopted = self.nodes.groups.iter().find(|(_, it)| Adopted::is_marked(&it.tags));
+        self.foreign_besides(&BTreeSet::new()).or(adopted.map(|(name, _)| format!("node group {name}")))
     }
 
     fn foreign_besides(&self, pools: &BTreeSet<String>) -> Option<String> {

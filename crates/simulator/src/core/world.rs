@@ -331,6 +331,8 @@ records! {
         /// Of its Auto Scaling group.
         scaling_tags: TextMap,
         suspended_processes: Vec<String>,
+        /// As EKS's API has it, for a group with no launch template.
+        remote_access: Option<Value>,
         /// The nodes that take no pods, each with its annotations.
         cordoned: BTreeMap<String, TextMap>,
         /// Each node runs one pod of an application. By node, when that pod is gone, if it has been evicted.

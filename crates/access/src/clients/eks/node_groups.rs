@@ -10,8 +10,8 @@ use fitout_model::{
     base::{call::CallError, status::LiveUpdate},
     engine::questions::Answer,
     kinds::node_group::{
-        DesiredGroup, Effect, GroupRoll, GroupUpdate, LiveGroup, Repair, RepairOverride, Sizes, Taint, TemplateVersion,
-        UpdateConfig,
+        DesiredGroup, Effect, GroupRoll, GroupUpdate, LiveGroup, RemoteAccess, Repair, RepairOverride, Sizes, Taint,
+        TemplateVersion, UpdateConfig,
     },
 };
 
@@ -74,6 +74,9 @@ impl Aws {
             repair: live.node_repair_config().map(repair_from_api),
             template_id: live.launch_template().and_then(|it| it.id.clone()),
             disk_size: live.disk_size(),
+            ssh: live.remote_access().and_then(|it| {
+                Some(RemoteAccess { key: it.ec2_ssh_key()?.into(), sources: it.source_security_groups().to_vec() })
+            }),
             scaling_group: live.resources().and_then(|it| it.auto_scaling_groups().first()?.name.clone()),
             labels: sorted(live.labels()),
             taints: live.taints().iter().map(taint_from_api).collect(),

@@ -5,7 +5,7 @@ use fitout_model::base::{
     problem::{Findings, Problem},
     text::comma_list,
 };
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{
     addons::{Defaults, add_siblings, convert_addon},
@@ -15,7 +15,7 @@ use super::{
     node_group::{Cluster, convert_group},
     origin::major_version,
     removed::Release,
-    unknown::settle,
+    unknown::{NOT_GUESSED, REST, is_unknown, settle},
 };
 use crate::import::source::{Source, add_bootstrapped, minor_of, or};
 
@@ -29,6 +29,7 @@ pub fn convert_cluster(
     let path = module.address;
     let tags = [module.provider["tags"].take(), module.arguments.remove("tags").unwrap_or_default()];
     module.arguments.insert("tags".into(), functions::call("merge", &tags).into());
+    doubt_what_is_unstated(&mut module.arguments);
     let mut source = Source::new(&path, settle(module.arguments.into(), &path, findings));
     source.take("create");
     let (name, own_region) =
@@ -77,6 +78,20 @@ pub fn convert_cluster(
                    file; new nodes get the cluster's security group, and --create-cluster a public endpoint";
     findings.notice(Code::NotImported, path, message);
     Ok((spec, releases))
+}
+
+/// Where a group or the groups' defaults are partly unknown, that part may hold the sizes that the rest lacks.
+fn doubt_what_is_unstated(arguments: &mut Map<String, Value>) {
+    let defaults = arguments.get("eks_managed_node_group_defaults").cloned().unwrap_or_default();
+    let of_defaults = if is_unknown(&defaults) { Some(&defaults) } else { defaults.get(REST) };
+    let groups = arguments.get_mut("eks_managed_node_groups").filter(|it| !is_unknown(it));
+    let groups = groups.and_then(Value::as_object_mut).into_iter().flat_map(|all| all.values_mut());
+    for group in groups.filter(|it| !is_unknown(it)).filter_map(Value::as_object_mut) {
+        let Some(rest) = group.get(REST).or(of_defaults).cloned() else { continue };
+        for key in NOT_GUESSED.into_iter().filter(|key| defaults.get(key).is_none()) {
+            group.entry(key).or_insert_with(|| rest.clone());
+        }
+    }
 }
 
 /// The entries of `{kind}s` that are created, each over `{kind}_defaults`.

@@ -9,6 +9,7 @@ use std::{
 use fitout_model::base::{
     code::Code,
     problem::{Findings, Problem},
+    text::comma_list,
 };
 use hcl::{Block, Body, Expression, Identifier, Structure};
 use serde_json::{Map, Value};
@@ -83,6 +84,32 @@ pub fn literal<'a>(block: &'a Block, key: &str) -> &'a str {
 
 pub fn label(block: &Block, index: usize) -> &str {
     block.labels().get(index).map_or("", |label| label.as_str())
+}
+
+/// A folder stands for its .tf files. Terraform reads a whole folder, so any that were left out are named.
+pub fn with_folders_opened(paths: &[PathBuf], findings: &mut Findings) -> Result<Vec<PathBuf>, Problem> {
+    let sources = |folder: &Path| -> Result<Vec<PathBuf>, Problem> {
+        Ok(names_in(folder)?.iter().filter(|name| name.ends_with(".tf")).map(|name| folder.join(name)).collect())
+    };
+    let mut files = Vec::new();
+    for path in paths {
+        files.extend(if path.is_dir() { sources(path)? } else { vec![path.clone()] });
+    }
+    if files.is_empty() {
+        let fix = "Give a folder of Terraform, or the files of Cluster API's manifests.";
+        return Err(Problem::new(Code::InvalidFile, "file", "the folder has no .tf file", fix));
+    }
+    let given = files.iter().filter(|it| it.extension().is_some_and(|ending| ending == "tf"));
+    let given: BTreeSet<_> = given.map(|it| (folder_of(it), it.file_name())).collect();
+    for folder in BTreeSet::from_iter(given.iter().map(|(folder, _)| *folder)) {
+        let all = sources(folder).unwrap_or_default();
+        let left =
+            comma_list(all.iter().filter(|it| !given.contains(&(folder, it.file_name()))).map(|it| it.display()));
+        if !left.is_empty() {
+            findings.notice(Code::NotImported, folder.display(), format!("not read: {left}; give the folder instead"));
+        }
+    }
+    Ok(files)
 }
 
 pub fn is_variables(name: &str) -> bool {

@@ -9,6 +9,7 @@ mod modules;
 mod node_group;
 mod origin;
 mod removed;
+mod typing;
 mod unknown;
 mod variables;
 
@@ -24,6 +25,7 @@ use fitout_model::{
 };
 use serde_json::Value;
 
+pub use self::files::with_folders_opened;
 use super::convert::Converted;
 use crate::file::SourceFile;
 
@@ -39,6 +41,7 @@ pub fn convert(
     findings: &mut Findings,
 ) -> Result<Converted, Problem> {
     let mut declared = modules::read(files, findings)?;
+    declared.iter_mut().for_each(|it| typing::convert_quoted(&mut it.arguments));
     declared.retain(|it| it.arguments.get("create").is_none_or(|create| create != false));
     let (clusters, siblings): (Vec<_>, Vec<_>) =
         declared.into_iter().partition(|it| origin::is_module(&it.kind, "terraform-aws-modules", "eks"));
@@ -67,7 +70,7 @@ pub fn convert(
 /// Terraform has filled its variables, so what still looks like one is text, and fitout must not fill it.
 fn keep_as_text(value: &mut Value, is_script: bool) {
     match value {
-        _ if unknown::is_unknown(value) => *value = Value::Null,
+        _ if unknown::is_unknown(value) => *value = unknown::variable_of(value),
         Value::String(text) => *text = escaped(text, is_script),
         Value::Array(items) => items.iter_mut().for_each(|item| keep_as_text(item, is_script)),
         Value::Object(members) => {

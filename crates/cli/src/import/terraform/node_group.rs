@@ -3,7 +3,7 @@
 use fitout_model::base::{code::Code, problem::Findings, text::comma_list};
 use serde_json::{Value, json};
 
-use super::unknown::unknown_text;
+use super::unknown::{asked_for, is_unknown, unknown_text};
 use crate::import::source::{Image, Source, node_policies, or, raise_to_minimum, taint};
 
 /// What a group takes from its cluster.
@@ -26,8 +26,29 @@ pub fn convert_group(key: String, mut source: Source, cluster: &Cluster, finding
     source.members.retain(|_, value| value != "");
     let image = image_of(&mut source, cluster);
     let subnets = or(source.take("subnet_ids"), cluster.subnets.clone());
-    // The ids may be unknown, but the name of the reference tells which kind they are.
-    let is_private = unknown_text(&subnets).is_some_and(|text| text.contains("private") && !text.contains("public"));
+    // The ids may be unknown. Then the nodes get no public address unless the reference's name asks for one.
+    let is_private = unknown_text(&subnets).is_some_and(|text| !text.contains("public") || text.contains("private"));
+    if is_private {
+        findings.notice(
+            Code::NotImported,
+            &source.path,
+            "its subnets are not known, so it gets the cluster's private ones",
+        );
+    }
+    let mut required = |argument: &str| match source.take(argument) {
+        value if is_unknown(&value) => {
+            let words = format!("{argument}_{key}").to_ascii_uppercase();
+            let variable = words.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            let message = format!("its {argument} is not known; write it in place of ${{{variable}}}");
+            findings.notice(Code::NotImported, &source.path, message);
+            asked_for(&value, &variable)
+        }
+        value => value,
+    };
+    let (min, max, types) = (or(required("min_size"), 1), or(required("max_size"), 3), required("instance_types"));
+    let types = if is_unknown(&types) { json!([types]) } else { types };
+    // Left out, it is the minimum.
+    let desired = Some(or(source.take("desired_size"), 1)).filter(|it| !is_unknown(it) && !is_unknown(&min));
     let (mut update, mut repair) = (source.section("update_config"), source.section("node_repair_config"));
     let default_share = (cluster.major >= 19 && update.members.is_empty()).then_some(33);
     let capacity = source.take("capacity_type");
@@ -36,8 +57,7 @@ pub fn convert_group(key: String, mut source: Source, cluster: &Cluster, finding
     }
     let mut group = json!({
         "name": or(source.take("name"), key),
-        "minSize": or(source.take("min_size"), 1), "maxSize": or(source.take("max_size"), 3), "desiredCapacity": or(source.take("desired_size"), 1),
-        "instanceTypes": source.take("instance_types"),
+        "minSize": min, "maxSize": max, "desiredCapacity": desired, "instanceTypes": types,
         "spot": (capacity == "SPOT").then_some(true),
         "amiFamily": image.family(), "releaseVersion": source.take("ami_release_version"),
         "labels": source.take("labels"), "tags": source.take("tags"),

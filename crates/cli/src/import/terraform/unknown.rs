@@ -8,6 +8,11 @@ const UNKNOWN: &str = "\0unknown";
 /// The key that stands for a map's unknown further members.
 pub const REST: &str = "\0rest";
 
+/// Beside `UNKNOWN`: the variable of the file that stands for the value.
+const VARIABLE: &str = "\0variable";
+/// A group's arguments for which the module's default would be a harmful guess.
+pub const NOT_GUESSED: [&str; 4] = ["min_size", "max_size", "desired_size", "instance_types"];
+
 pub fn unknown(expression: impl ToString) -> Value {
     json!({UNKNOWN: shorten(&expression.to_string(), 200)})
 }
@@ -19,6 +24,16 @@ pub fn unknown_text(value: &Value) -> Option<&str> {
 
 pub fn is_unknown(value: &Value) -> bool {
     unknown_text(value).is_some()
+}
+
+/// An unknown value that the user is to give as a variable.
+pub fn asked_for(value: &Value, variable: &str) -> Value {
+    json!({UNKNOWN: unknown_text(value), VARIABLE: variable})
+}
+
+/// What an unknown value becomes in the file.
+pub fn variable_of(value: &Value) -> Value {
+    value[VARIABLE].as_str().map(|name| format!("${{{name}}}")).into()
 }
 
 pub fn is_wholly_known(value: &Value) -> bool {
@@ -42,9 +57,10 @@ pub fn settle(value: Value, path: &str, findings: &mut Findings) -> Value {
         Value::Object(members) => members
             .into_iter()
             .map(|(key, member)| {
-                // For these two it matters that something was said, and how.
+                // For these it matters that something was said, and how.
                 let hint = [&member, &member[0]].into_iter().find(|it| is_unknown(it)).cloned();
-                let hint = hint.filter(|_| key == "subnet_ids" || key == "addon_version");
+                let hint = hint
+                    .filter(|_| key == "subnet_ids" || key == "addon_version" || NOT_GUESSED.contains(&key.as_str()));
                 let path = if key == REST { path.to_owned() } else { format!("{path}.{}", shorten(&key, 100)) };
                 let member = settle(member, &path, findings);
                 (key, hint.filter(|_| member.get(0).is_none()).unwrap_or(member))

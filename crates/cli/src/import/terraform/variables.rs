@@ -1,5 +1,6 @@
 //! A module's variables: what its caller gives, completed by what it declares.
 
+use fitout_model::base::secret::Secrets;
 use hcl::Expression;
 use serde_json::{Map, Value};
 
@@ -20,13 +21,23 @@ pub fn scope_of<'a>(config: &'a Config, mut variables: Map<String, Value>, budge
         if let Some(kind) = attribute(block, "type") {
             conform(&mut value, kind, &constants, budget);
         }
-        // The file is made to be committed.
         if constant("sensitive") == Some(true.into()) {
-            value = unknown(format!("var.{name}, which is sensitive"));
+            value = hidden(name);
         }
         variables.insert(name.to_owned(), value);
     }
+    let is_a_secret = |name: &str, text: &str| Secrets::among(&[(name.into(), text.into())].into()).is_in(text);
+    for (name, value) in &mut variables {
+        if value.as_str().is_some_and(|text| is_a_secret(name, text)) {
+            *value = hidden(name);
+        }
+    }
     Scope::new(config, variables, budget)
+}
+
+/// The file is made to be committed.
+fn hidden(name: &str) -> Value {
+    unknown(format!("var.{name}, which is sensitive"))
 }
 
 /// Fills in a type's optional attributes, and converts text as Terraform does.

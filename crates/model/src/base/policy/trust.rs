@@ -11,6 +11,8 @@ use crate::base::{cluster::Cluster, names::ObjectName};
 
 pub const AUDIENCE: &str = "sts.amazonaws.com";
 const POD_IDENTITY_PRINCIPAL: &str = "pods.eks.amazonaws.com";
+/// The condition keys by which a statement for Pod Identity names a cluster.
+const CLUSTER_KEYS: [&str; 2] = ["aws:RequestTag/eks-cluster-arn", "aws:SourceArn"];
 /// Marks fitout's statements, so that an edit leaves everyone else's in place.
 const SID_PREFIX: &str = "Fitout";
 
@@ -177,8 +179,7 @@ fn written_by_fitout<'p>(live: &'p Value, cluster: &'p Cluster) -> impl Fn(&&Val
             // A lone other provider is that of the cluster before it was created anew.
             Some(provider) => provider == cluster.oidc_provider_arn() || providers.len() == 1,
             None => {
-                let keys = ["aws:RequestTag/eks-cluster-arn", "aws:SourceArn"];
-                let mut named = keys.into_iter().flat_map(|key| texts(condition["StringEquals"].get(key)));
+                let mut named = CLUSTER_KEYS.into_iter().flat_map(|key| texts(condition["StringEquals"].get(key)));
                 let pods = Trustee::PodIdentity { account: ObjectName::new("", ""), session_tags: true };
                 let services = [
                     Trustee::ControlPlane,
@@ -219,9 +220,29 @@ pub fn statements_of_others<'p>(live: &'p Value, cluster: &'p Cluster) -> impl I
     statements(live).iter().filter(move |statement| !is_ours(statement))
 }
 
-/// Whether someone else has let anything assume the role.
-pub fn admits_others(live: &Value, cluster: &Cluster) -> bool {
-    statements_of_others(live, cluster).any(|statement| statement["Effect"] != "Deny")
+/// Whether it lets in only this cluster's pods, or instances, whose use of a role can be seen.
+pub fn is_confined(statement: &Value, cluster: &Cluster) -> bool {
+    let conditions = statement["Condition"].as_object().into_iter().flatten();
+    let mut exact = conditions.filter(|(operator, _)| ["StringEquals", "ArnEquals"].contains(&operator.as_str()));
+    let names_the_cluster =
+        exact.any(|(_, tests)| CLUSTER_KEYS.iter().any(|key| texts(tests.get(key)).eq([cluster.arn.as_str()])));
+    let is_known = |name: &str| {
+        name == cluster.oidc_provider_arn()
+            || name == cluster.partition.ec2_principal()
+            || (name == POD_IDENTITY_PRINCIPAL && names_the_cluster)
+    };
+    statement["Principal"].as_object().is_some_and(|kinds| kinds.values().all(|it| texts(Some(it)).all(is_known)))
+}
+
+/// Those of `trustees` that need a statement of fitout's, since nobody else's admits them.
+pub fn not_left_to_others(trustees: &BTreeSet<Trustee>, cluster: &Cluster, live: &Value) -> BTreeSet<Trustee> {
+    let (ours, others) = statements(live).iter().cloned().partition(|it| written_by_fitout(live, cluster)(&it));
+    let [ours, others] = [ours, others].map(document);
+    trustees
+        .iter()
+        .filter(|it| it.is_trusted_by(&ours, cluster) || !it.is_trusted_by(&others, cluster))
+        .cloned()
+        .collect()
 }
 
 /// A trust policy for exactly `trustees`, plus any statements of `live` that fitout did not write.

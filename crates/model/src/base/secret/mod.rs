@@ -24,6 +24,8 @@ use super::{
 
 pub const MASK: &str = "(secret)";
 pub const ANOTHER: &str = "(another secret)";
+/// How a value starts that is looked up when it is needed, and so is no secret itself.
+pub const REFERENCE: &str = "{{resolve:";
 /// A shorter one is masked only as a whole word, since it would be found inside every other.
 const DISTINCTIVE: usize = 6;
 
@@ -295,6 +297,8 @@ mod tests {
                 "export DB_PASSWORD='#'; run --api-key # --token=# -v",
             ),
             ("  HTTP_Passwd  hunter2\n  Port 443", "  HTTP_Passwd  #\n  Port 443"),
+            ("  Webhook https://hooks.slack.com/services/T0/B0/k\n", "  Webhook https://hooks.slack.com/#\n"),
+            ("url: 'https://discord.com/api/webhooks/1/k'", "url: 'https://discord.com/#'"),
             ("{token: abc, replicas: 2}", "{token: #, replicas: 2}"),
             ("password: ab,c\ntoken: |\n  abc\nport: 1", "password: #\ntoken: |\n  #\nport: 1"),
             (

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{keys, names::is_secret};
+use super::{REFERENCE, keys, names::is_secret};
 use crate::base::names::is_variable_name;
 
 /// What ends a command. No secret's mask reaches past one, or it would hide the next command from a reviewer.
@@ -12,7 +12,7 @@ const SEPARATORS: [&str; 5] = [" && ", " || ", " | ", " ; ", "; "];
 pub fn is_switch_or_reference(value: &str) -> bool {
     const SWITCHES: [&str; 11] =
         ["", "true", "false", "yes", "no", "on", "off", "enabled", "disabled", "required", "optional"];
-    let is_looked_up = value.starts_with("{{resolve:") && value.find("}}") == Some(value.len() - 2);
+    let is_looked_up = value.starts_with(REFERENCE) && value.find("}}") == Some(value.len() - 2);
     SWITCHES.iter().any(|switch| switch.eq_ignore_ascii_case(value)) || value.starts_with("arn:") || is_looked_up
 }
 
@@ -89,7 +89,9 @@ fn in_line(line: &str, sequel: Sequel) -> Vec<Range<usize>> {
         let (is_secret, is_first) = (is_secret(name), previous.is_empty() && before.trim_end().is_empty());
         value_is_secret |= is_secret && ["name", "key"].contains(&previous);
         let found = match rest.strip_prefix("://") {
-            Some(address) => password_in(address).map(|span| span.start + 3..span.end + 3),
+            Some(address) => {
+                password_in(address).or_else(|| webhook_in(address)).map(|span| span.start + 3..span.end + 3)
+            }
             None if name == "Bearer"
                 || (name == "Basic" && before.ends_with(": "))
                 || (previous == "Authorization" && is_secret) =>
@@ -140,6 +142,14 @@ fn password_in(address: &str) -> Option<Range<usize>> {
     let authority = address.split(|c: char| c.is_whitespace() || c == '/').next()?;
     let user = authority.rsplit_once('@')?.0;
     Some(user.find(':')? + 1..user.len())
+}
+
+/// The path of a chat service's webhook, which is all that it takes to post.
+fn webhook_in(address: &str) -> Option<Range<usize>> {
+    let address = address.split(|c: char| c.is_whitespace() || "\"',".contains(c)).next()?;
+    let (host, path) = address.split_once('/')?;
+    let is_one = host.starts_with("hooks.") || host.contains(".webhook.") || path.starts_with("api/webhooks/");
+    (is_one && !path.is_empty()).then(|| host.len() + 1..address.len())
 }
 
 /// The value that follows a name, after `=` or `: ` or, if `takes_a_space`, only a space.

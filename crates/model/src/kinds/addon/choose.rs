@@ -128,7 +128,10 @@ impl<'a> AddonPlanner<'_, 'a> {
             [KUBE_PROXY, VPC_CNI].contains(&addon.name.as_str()) && !self.inputs.compute.may_have_nodes();
         let is_needed = (is_only_auto_mode || is_for_the_first_nodes) && !self.inputs.group_entries.is_empty();
         if let Some(foreign) = self.inputs.compute.foreign().filter(|_| !is_needed) {
-            return Some(format!("the cluster has compute that fitout did not create ({foreign})"));
+            return Some(match is_only_auto_mode && foreign == "Auto Mode" {
+                true => "the cluster has Auto Mode, whose nodes need none".into(),
+                false => format!("the cluster has compute that fitout did not create ({foreign})"),
+            });
         }
         if live.is_some() {
             return None;
@@ -149,7 +152,9 @@ impl<'a> AddonPlanner<'_, 'a> {
             if self.inputs.compute.nodes.any_is_up {
                 return Some("the cluster's nodes already have a CNI, which fitout cannot read".into());
             }
-            self.draft.not_checked(VPC_CNI, "that no other CNI is installed", Some(error));
+            // A cluster that fitout has only just created has nothing in it.
+            let is_new = self.draft.options.create_cluster && self.draft.owner.created(&self.draft.cluster.tags);
+            self.draft.not_checked(VPC_CNI, "that no other CNI is installed", (!is_new).then_some(error));
         }
         let tool = self.inputs.workload(known, known.namespace).present()?.managed_by()?;
         Some(format!("{tool} manages the copy in the cluster"))

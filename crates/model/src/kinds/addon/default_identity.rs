@@ -14,6 +14,7 @@ use crate::{
         change::Change,
         code::Code,
         names::{self, ObjectName},
+        ownership::Adopted,
         text::comma_list,
     },
     kinds::role::{Allowed, Grants},
@@ -102,7 +103,7 @@ impl AddonPlanner<'_, '_> {
                 if only_on_fargate { Allowed::No } else { self.node_roles_grant(addon.name(), &recommended) };
             let may_be_running = addon.installed().is_some() || !addon.copy.is_absent();
             if may_be_running
-                && self.inputs.compute.may_be_foreign()
+                && (self.inputs.compute.may_be_foreign() || addon.live.is_some_and(|it| Adopted::is_marked(&it.tags)))
                 && (from_nodes != Allowed::No || current.account.error().is_some())
             {
                 if has_eksctl_default {

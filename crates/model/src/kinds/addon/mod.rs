@@ -32,7 +32,7 @@ pub use cni::CniSettings;
 pub use decide::AddonView;
 pub use desired::DesiredAddon;
 pub use hop::{AddonHop, suits};
-pub use known::{AGENT, KUBE_PROXY, VPC_CNI, default_addons, known, known_names};
+pub use known::{AGENT, IamNeed, KUBE_PROXY, VPC_CNI, default_addons, known, known_names};
 pub use live::{AddonDetails, AddonReads, Catalogue, LiveAddon};
 pub use order::check_order;
 pub use plan::PlannedAddons;

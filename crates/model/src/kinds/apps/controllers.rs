@@ -30,7 +30,7 @@ const CLASSES: &str = "ec2nodeclasses.karpenter.k8s.aws";
 impl<'a> Departures<'a> {
     /// The live objects of a definition that the run has not yet planned to delete.
     fn staying(&self, draft: &mut Draft<'a>, apps: &Apps<'a>, definition: &str) -> Vec<&'a ObjectRef> {
-        let definition = ObjectRef::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", definition);
+        let definition = ObjectRef::definition(definition);
         let all = draft.listed("objects", apps.inputs.manifests.contents.try_ask(definition)).into_iter().flatten();
         all.map(|it| &it.object).filter(|it| !self.deleted.contains(&it.key())).collect()
     }

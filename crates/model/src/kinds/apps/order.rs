@@ -6,7 +6,6 @@ use super::spec::Prerequisite;
 use crate::{
     base::{
         arn::RoleArn,
-        change::words,
         code::Code,
         kind::{Kind, TaskId},
         names::{ObjectName, ROLE_ANNOTATION},
@@ -21,6 +20,7 @@ use crate::{
     kinds::{
         addon::AGENT,
         apps::plan::{Apps, Room},
+        karpenter,
         manifest::{Manifest, ObjectRef, Rank, account_of},
         release::{Purpose, Release},
         service_account::Identities,
@@ -69,12 +69,7 @@ impl<'a> Apps<'a> {
         };
         for (id, Manifest { object, body, .. }) in &self.manifests.planned {
             let plural = self.manifests.kind_of(object).map(|it| it.plural.clone()).unwrap_or_default();
-            let definition = ObjectRef::new(
-                "apiextensions.k8s.io/v1",
-                "CustomResourceDefinition",
-                "",
-                &format!("{plural}.{}", object.group()),
-            );
+            let definition = ObjectRef::definition(&format!("{plural}.{}", object.group()));
             draft.graph.after(id, [self.namespace(&object.namespace), definition.task()]);
             draft.graph.after(id, account_of(body).iter().flat_map(credentials));
             let role =
@@ -169,14 +164,8 @@ impl<'a> Apps<'a> {
                     charts.iter().filter(counts).for_each(|chart| draft.graph.order(id, Need::settled(chart.clone())))
                 }
             }
-            let class = it.body.pointer("/spec/template/spec/nodeClassRef/name");
-            draft.graph.after(
-                id,
-                classes
-                    .iter()
-                    .filter(|it| class.is_some_and(|name| it.name == format!("EC2NodeClass/{}", words(name))))
-                    .cloned(),
-            );
+            let class = karpenter::class_of(&it.body).map(|class| class.task());
+            draft.graph.after(id, class.filter(|class| classes.contains(class)));
         }
         self.order_around_webhooks(draft);
     }

@@ -8,26 +8,27 @@ use crate::{
         configuration::{leaves, retained},
         names::ObjectName,
         ownership::Record,
-        policy::trust::Trustee,
+        policy::{as_list, trust::Trustee},
         secret::Secrets,
         status::Status,
     },
     kinds::{
-        addon::{LiveAddon, configuration_of, default_addons, known},
+        addon::{IamNeed, LiveAddon, VPC_CNI, configuration_of, default_addons, known},
+        object::ObjectKind,
         role::IRSA,
     },
 };
 
 impl Importer<'_> {
     /// The sections `addons` and `addonsConfig`, with their text escaped.
-    pub fn addons(&mut self) -> Value {
+    pub fn addons(&mut self, iam: &Value) -> Value {
         let mut entries = Vec::new();
         for (name, live) in &self.live.addons {
             match live.status {
                 Status::CreateFailed | Status::Deleting | Status::DeleteFailed => {
                     self.note(name, format!("the add-on is {}, and is left out", live.status.name()))
                 }
-                _ => entries.push(joined([escaped(self.addon(name, live)), self.configuration(name, live)])),
+                _ => entries.push(joined([escaped(self.addon(name, live, iam)), self.configuration(name, live)])),
             }
         }
         let lacks_one =
@@ -35,7 +36,7 @@ impl Importer<'_> {
         json!({"addons": entries, "addonsConfig": lacks_one.then(|| json!({"disableDefaultAddons": true}))})
     }
 
-    fn addon(&mut self, name: &str, live: &LiveAddon) -> Value {
+    fn addon(&mut self, name: &str, live: &LiveAddon, iam: &Value) -> Value {
         let catalogue = self.seen.addons.catalogue(name, &self.cluster.version).present();
         let usual = catalogue.and_then(|it| it.namespace.as_deref()).or(known(name).map(|it| it.namespace));
         let namespace = live.namespace.as_deref().or(usual).unwrap_or("kube-system");
@@ -48,11 +49,28 @@ impl Importer<'_> {
             "namespaceConfig": usual.filter(|it| *it != namespace).map(|_| json!({"namespace": namespace})),
             "tags": self.tags(&live.tags),
         });
+        if live.role.is_none() && live.associations.is_empty() && self.would_get_a_role(name, namespace, iam) {
+            return joined([fields, json!({"serviceAccountRoleARN": "none"})]);
+        }
         let Some(arn) = live.role.as_ref().filter(|_| live.associations.is_empty()) else { return fields };
         // Its policies alone describe the role, since an add-on keeps the one that it runs with.
         let account = known(name).and_then(|it| it.accounts_in(namespace).into_iter().next());
         let role = account.and_then(|it| self.describe(arn, &Trustee::Irsa(it), IRSA));
         joined([fields, role.map_or(json!({"serviceAccountRoleARN": arn}), |it| it.permissions)])
+    }
+
+    /// Whether a plan could give the add-on a role where the file says nothing. A CNI that runs has its rights already.
+    fn would_get_a_role(&self, name: &str, namespace: &str, iam: &Value) -> bool {
+        let needy = known(name).filter(|it| name != VPC_CNI && matches!(it.iam, IamNeed::Managed(_)));
+        let Some((known, all)) = needy.zip(self.seen.objects.all.ask(ObjectKind::ServiceAccount).present()) else {
+            return false;
+        };
+        let has_credentials = |account: &ObjectName| {
+            let is_its = |it: &Value| it["namespace"] == account.namespace && it["serviceAccountName"] == account.name;
+            all.get(account).is_some_and(|it| it.annotated_role().is_some())
+                || as_list(iam.get("podIdentityAssociations")).iter().any(is_its)
+        };
+        !known.accounts_in(namespace).iter().any(has_credentials)
     }
 
     /// A secret never goes in the file. One that someone else set stays on the add-on without being stated.

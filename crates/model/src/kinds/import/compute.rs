@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use super::{Importer, access::without_nulls, compact, is_eksctls, joined};
 use crate::{
     base::{
-        ownership::{entry_of, users_own},
+        ownership::{Record, entry_of, users_own},
         policy::trust::Trustee,
         status::Status,
         text::TextMap,
     },
     kinds::{
         fargate::LiveProfile,
-        node_group::{AmiFamily, LiveGroup, has_scaling_settings},
+        node_group::{AmiFamily, LiveGroup},
         role::NODE,
     },
 };
@@ -41,11 +41,16 @@ impl Importer<'_> {
     }
 
     fn node_group(&mut self, name: &str, live: &LiveGroup) -> Value {
-        if has_scaling_settings(&live.tags) {
-            self.note(
-                name,
-                "`propagateASGTags` and `asgSuspendProcesses` are not read; copy them from the file that set them",
-            );
+        let scaling = live.scaling_group.as_ref().map(|it| self.seen.groups.scaling_groups.try_ask(it));
+        if let Some(error) = scaling.and_then(|it| it.error()) {
+            self.note(name, format!("`propagateASGTags` and `asgSuspendProcesses` cannot be read: {error}"));
+        }
+        let scaling = scaling.and_then(|it| it.present());
+        if let Some(image) = Some(&live.ami_type).filter(|it| live.template.is_none() && it.ends_with("_STANDARD")) {
+            let is_accelerated = |it: &&String| ["g", "p", "inf", "trn"].iter().any(|start| it.starts_with(start));
+            if let Some(kind) = live.instance_types.iter().find(is_accelerated) {
+                self.note(name, format!("a replacement would get the image that suits {kind}, which is not {image}"));
+            }
         }
         let stated = |all: TextMap| -> TextMap { all.into_iter().filter(|(key, _)| !is_eksctls(key)).collect() };
         let subnets = self.seen.network.subnets.ask(()).present().into_iter().flatten();
@@ -74,8 +79,15 @@ impl Importer<'_> {
             "updateConfig": without_nulls(json!(update)),
             "nodeRepairConfig": without_nulls(json!(repair)),
             "iam": role,
+            // Tags that others set pass to a replacement without being stated.
+            "propagateASGTags": scaling.is_some_and(|it| !Record::Tags.is_empty(&it.tags)),
+            "asgSuspendProcesses": scaling.map(|it| &it.suspended),
         });
-        joined([fields, self.launch(live)])
+        let mut entry = joined([fields, self.launch(live)]);
+        if live.template.is_none() && entry.get("disablePodIMDS").is_none() {
+            entry["disableIMDSv1"] = false.into();
+        }
+        entry
     }
 
     /// A template is named and not copied, so that nothing in it is lost and no node is replaced.
@@ -84,15 +96,26 @@ impl Importer<'_> {
         let types = if template.is_some_and(|it| it.instance_type.is_some()) { &[] } else { &live.instance_types[..] };
         let family = AmiFamily::of_ami_type(&live.ami_type);
         let in_use = live.template_id.as_ref().zip(live.template.as_ref());
-        json!({
+        let is_strict = family == Some(AmiFamily::AmazonLinux2023);
+        let mut fields = compact(json!({
             "instanceType": if let [only] = types { Some(only).filter(|it| *it != "m5.large") } else { None },
             "instanceTypes": (types.len() > 1).then_some(types),
-            "amiFamily": family.filter(|it| *it != AmiFamily::AmazonLinux2023),
+            "amiFamily": family.filter(|_| !is_strict),
             "launchTemplate": in_use.map(|(id, it)| json!({"id": id, "version": it.version})),
-            "volumeSize": live.disk_size.filter(|_| in_use.is_none()),
-            // EKS gives such nodes a hop limit of 1.
-            "disablePodIMDS": in_use.is_none() && family == Some(AmiFamily::AmazonLinux2023),
-        })
+        }));
+        if in_use.is_none() {
+            // What EKS gives such nodes, where eksctl's format has another default.
+            let ssh =
+                live.ssh.as_ref().map(|it| json!({"publicKeyName": it.key, "sourceSecurityGroupIds": it.sources}));
+            let of_eks = json!({
+                "volumeSize": live.disk_size,
+                "volumeType": (family == Some(AmiFamily::AmazonLinux2)).then_some("gp2"),
+                "disablePodIMDS": is_strict,
+                "ssh": ssh.map(compact),
+            });
+            fields = joined([fields, of_eks]);
+        }
+        fields
     }
 
     pub fn fargate_profiles(&mut self) -> Vec<Value> {

@@ -53,7 +53,8 @@ impl Importer<'_> {
             "capabilities": self.capabilities(),
         });
         let mut file = escaped(joined([sections, self.control_plane()]));
-        file = joined([file, self.addons()]);
+        let addons = self.addons(&file["iam"]);
+        file = joined([file, addons]);
         let Cluster { name, region, version, .. } = self.cluster;
         file["metadata"] =
             compact(json!({"name": name, "region": region, "version": version, "tags": self.common_tags}));

@@ -27,11 +27,7 @@ impl<'a> Manifests<'a> {
             return;
         }
         let left = record.filter(|_| !draft.deletes()).into_iter().flat_map(BTreeMap::values);
-        let fixed = [
-            own("ClusterRole"),
-            own("ClusterRoleBinding"),
-            ObjectRef::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", ""),
-        ];
+        let fixed = [own("ClusterRole"), own("ClusterRoleBinding"), ObjectRef::definition("")];
         let mut groups: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for object in self.planned.iter().map(|(_, it)| &it.object).chain(left).chain(&others).chain(&fixed) {
             let plural = self.kind_of(object).map_or(object.usual_plural(), |it| it.plural.clone());

@@ -51,6 +51,10 @@ impl ObjectRef {
         Self { api_version: api_version.into(), kind: kind.into(), namespace: namespace.into(), name: name.into() }
     }
 
+    pub fn definition(name: &str) -> Self {
+        Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", name)
+    }
+
     pub fn of(object: &Value) -> Self {
         let [api_version, kind, namespace, name] = ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"]
             .map(|pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default());

@@ -4,12 +4,11 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use crate::{
-    base::code::Code,
+    base::{code::Code, secret::REFERENCE},
     file::{document, fields::Fields, tree::Entry},
     kinds::manifest::reference::ObjectRef,
 };
 
-const REFERENCE: &str = "{{resolve:";
 /// What `kubectl get -o yaml` shows, and only the server sets.
 const SET_BY_THE_SERVER: [&str; 7] =
     ["creationTimestamp", "deletionTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];

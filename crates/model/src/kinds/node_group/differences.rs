@@ -125,7 +125,10 @@ impl GroupChooser<'_, '_> {
                 entry.name
             );
             let changes = self.template_differences(entry, live);
-            self.draft.leaves(Code::NotChangeable, &entry.name, changes, message);
+            // Where nothing differs, it is worth saying once.
+            if !changes.is_empty() || !Adopted::is_marked(&live.tags) {
+                self.draft.leaves(Code::NotChangeable, &entry.name, changes, message);
+            }
             keeps_template = true;
         }
         if let (Launch::Existing { version, .. }, Template::Existing(resolved)) = (&entry.launch, &desired.template) {

@@ -122,17 +122,15 @@ impl GroupChooser<'_, '_> {
         if fields.is_empty() {
             return Vec::new();
         }
-        let mut has = match live.template.clone().map(|version| self.nodes.seen.templates.try_ask(version)) {
-            None => readable(&TextMap::new()),
+        let has = match live.template.clone().map(|version| self.nodes.seen.templates.try_ask(version)) {
+            None => without_a_template(live, &instances.volume.device),
             Some(Seen::Present(template)) => readable(&template.data),
             Some(seen) => {
                 self.draft.not_checked(&entry.name, "its launch template", seen.error());
                 return Vec::new();
             }
         };
-        if let Some(size) = live.disk_size {
-            has[format!("{}.VolumeSize", instances.volume.device)] = json!(size.to_string());
-        }
+
         let wanted = readable(&self.generated_template(entry, instances).0.data);
         let (mut changes, mut unknown) = (Vec::new(), Vec::new());
         for field in fields {
@@ -147,6 +145,19 @@ impl GroupChooser<'_, '_> {
         }
         changes
     }
+}
+
+/// What EKS gives the nodes of a group that has none, as a readable template.
+fn without_a_template(live: &LiveGroup, device: &str) -> Value {
+    let family = AmiFamily::of_ami_type(&live.ami_type);
+    let (tokens, hops) = if family == Some(AmiFamily::AmazonLinux2023) { ("required", "1") } else { ("optional", "2") };
+    let members = [
+        ("MetadataOptions.HttpTokens".to_owned(), Some(tokens.to_owned())),
+        ("MetadataOptions.HttpPutResponseHopLimit".into(), Some(hops.into())),
+        (format!("{device}.VolumeSize"), live.disk_size.map(|size| size.to_string())),
+        (format!("{device}.VolumeType"), (family == Some(AmiFamily::AmazonLinux2)).then(|| "gp2".into())),
+    ];
+    readable(&members.into_iter().filter_map(|(key, value)| Some((key, value?))).collect::<TextMap>())
 }
 
 /// `None` if the two templates cannot tell. Each tool wraps scripts in its own way, so only their lines are looked for.

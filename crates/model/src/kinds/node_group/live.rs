@@ -56,8 +56,17 @@ pub struct LiveGroup {
     pub template_id: Option<String>,
     /// In GiB. Only a group with no launch template has one.
     pub disk_size: Option<i32>,
+    /// Likewise.
+    pub ssh: Option<RemoteAccess>,
     /// The name of its Auto Scaling group.
     pub scaling_group: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RemoteAccess {
+    pub key: String,
+    /// Security groups. With none, port 22 is open to all.
+    pub sources: Vec<String>,
 }
 
 impl LiveGroup {

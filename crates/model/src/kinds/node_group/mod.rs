@@ -44,14 +44,14 @@ pub use hop::GroupHop;
 pub use images::release_parameter;
 pub use live::{
     Accelerator, Ec2Item, Ec2Kind, GroupReads, InstanceKind, LiveGroup, LiveInstances, LiveSecurityGroup, LiveTemplate,
-    Reservation, TemplateVersion,
+    RemoteAccess, Reservation, TemplateVersion,
 };
 pub use node_role::{CniCredentials, DEFAULT_POLICIES};
 pub use nodes::Nodes;
 pub use plan::plan;
 pub use remove::{GroupRemains, GroupRemoval, sweep};
 pub use remove_ec2::{Ec2Removal, sweep_ec2};
-pub use scaling_group::{DesiredScalingGroup, LiveScalingGroup, ScalingStep, has_scaling_settings};
+pub use scaling_group::{DesiredScalingGroup, LiveScalingGroup, ScalingStep};
 pub use selection::{Hardware, OfferedType};
 pub use spec::{
     AmiFamily, Effect, Instances, Launch, NodeGroup, Repair, RepairOverride, Sizes, Taint, UpdateConfig, is_public_key,

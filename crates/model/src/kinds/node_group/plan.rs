@@ -32,7 +32,7 @@ use crate::{
 pub fn plan(draft: &mut Draft, roles: &mut Roles, groups: &Groups, addons: &[(&String, Status)]) {
     for group in &groups.chosen {
         plan_group(draft, roles, groups, group, addons);
-        super::scaling_group::plan(draft, groups.nodes.seen, group);
+        super::scaling_group::plan(draft, groups.nodes, group);
     }
     order_rolls(draft, groups);
     let is_declared =

@@ -22,7 +22,7 @@ use crate::{
         resource::{Effects, Resource, Step},
         stage::Stage,
     },
-    kinds::node_group::{groups::ChosenGroup, live::GroupReads, spec::NodeGroup},
+    kinds::node_group::{groups::ChosenGroup, nodes::Nodes, spec::NodeGroup},
 };
 
 /// On a node group: fitout has set something on its Auto Scaling group, so later plans look there.
@@ -35,6 +35,9 @@ const MAX_TAGS: usize = 42;
 pub struct DesiredScalingGroup {
     pub tags: TextMap,
     pub suspended: BTreeSet<String>,
+    /// Others' tags for Cluster Autoscaler, from the group that this one replaces. They stay off fitout's record.
+    #[serde(default, skip_serializing_if = "TextMap::is_empty")]
+    pub carried: TextMap,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -73,7 +76,10 @@ impl Resource for DesiredScalingGroup {
         let mut ledger = Ledger::new(&self.tags, Some(&live.tags));
         let resumed = ledger.track(Record::Fields, &keys(&self.suspended), &keys(&live.suspended));
         let suspended = Vec::from_iter(self.suspended.difference(&live.suspended).cloned());
+        let carried = Retag::of_records(&live.tags, &self.carried)
+            .map(|it| Retag { changes: Change::between("tags", TextMap::new(), &it.set), ..it });
         let steps = [
+            carried.map(|it| ScalingStep::Tag(live.name.clone(), it)),
             ledger.retag().map(|it| ScalingStep::Tag(live.name.clone(), it)),
             (!suspended.is_empty()).then(|| ScalingStep::Suspend(live.name.clone(), suspended)),
             (!resumed.is_empty()).then(|| ScalingStep::Resume(live.name.clone(), resumed)),
@@ -90,7 +96,7 @@ impl DesiredScalingGroup {
             .iter()
             .map(|it| (format!("{TEMPLATE}/taint/{}", it.key), format!("{}:{}", it.value, it.effect)));
         let tags = labels.chain(taints).chain(entry.tags.clone()).filter(|_| entry.tags_its_scaling_group).collect();
-        Self { tags, suspended: entry.suspended_processes.clone() }
+        Self { tags, suspended: entry.suspended_processes.clone(), carried: TextMap::new() }
     }
 }
 
@@ -98,19 +104,29 @@ pub fn mark(entry: &NodeGroup) -> Option<(String, String)> {
     (entry.tags_its_scaling_group || !entry.suspended_processes.is_empty()).then(|| (MARK.into(), "1".into()))
 }
 
-pub fn has_scaling_settings(tags: &TextMap) -> bool {
-    tags.contains_key(MARK)
+/// Without them Cluster Autoscaler could not scale the new group up from zero.
+fn tags_to_carry(draft: &mut Draft, nodes: &Nodes, group: &ChosenGroup) -> TextMap {
+    let mut before = nodes.groups_for(&draft.owner, &group.entry.name).into_iter();
+    let old = before.find(|(name, _)| **name != group.name).filter(|_| group.desired.is_some());
+    let Some(name) = old.and_then(|(_, live)| live.scaling_group.as_ref()) else { return TextMap::new() };
+    let seen = nodes.seen.scaling_groups.try_ask(name);
+    draft.not_checked(&group.entry.name, "the old group's tags for Cluster Autoscaler", seen.error());
+    let all = seen.present().map(|it| it.tags.clone()).unwrap_or_default();
+    all.clone().into_iter().filter(|(key, _)| key.starts_with(TEMPLATE) && !Record::Tags.contains(&all, key)).collect()
 }
 
-pub fn plan(draft: &mut Draft, seen: &GroupReads, group: &ChosenGroup) {
-    if mark(group.entry).is_none()
-        && !(group.desired.is_some() && group.live.is_some_and(|it| it.tags.contains_key(MARK)))
-    {
+pub fn plan(draft: &mut Draft, nodes: &Nodes, group: &ChosenGroup) {
+    let (id, mut desired) = (Kind::ScalingGroup.named(&group.name), DesiredScalingGroup::of(group.entry));
+    desired.carried = tags_to_carry(draft, nodes, group);
+    desired.carried.retain(|key, _| !desired.tags.contains_key(key));
+    let had_settings = group.desired.is_some() && group.live.is_some_and(|it| it.tags.contains_key(MARK));
+    if mark(group.entry).is_none() && !had_settings && desired.carried.is_empty() {
         return;
     }
-    let (id, desired) = (Kind::ScalingGroup.named(&group.name), DesiredScalingGroup::of(group.entry));
-    let live =
-        group.live.and_then(|it| it.scaling_group.as_ref()).and_then(|name| seen.scaling_groups.ask(name).present());
+    let live = group
+        .live
+        .and_then(|it| it.scaling_group.as_ref())
+        .and_then(|name| nodes.seen.scaling_groups.ask(name).present());
     let decision = draft.forecast(&id, &desired, &Some(live.cloned().unwrap_or_default()), Outlook::CLEAR);
     if group.desired.is_none() {
         return draft

@@ -72,6 +72,7 @@ fn live(status: Status, codes: &[&str]) -> LiveGroup {
         template: Some(TemplateVersion::by_id("lt", "2")),
         template_id: None,
         disk_size: None,
+        ssh: None,
     }
 }
 

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::base::text::TextMap;
-
-const START: &str = "{{resolve:";
+use crate::base::{secret::REFERENCE, text::TextMap};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reference {
@@ -45,7 +43,7 @@ fn rewritten(values: &Value, replacement: &mut dyn FnMut(&str) -> String) -> Val
         Value::Object(members) => members.iter().map(|(key, it)| (key.clone(), rewritten(it, replacement))).collect(),
         Value::Array(items) => items.iter().map(|it| rewritten(it, replacement)).collect(),
         Value::String(text) => {
-            let mut parts = text.split(START);
+            let mut parts = text.split(REFERENCE);
             let before = parts.next().unwrap_or_default().to_owned();
             let rewrite = |done: String, part: &str| {
                 let (inside, rest) = part.split_once("}}").unwrap_or(("", part));
@@ -66,7 +64,7 @@ pub fn references_in(values: &Value) -> Result<BTreeMap<String, Reference>, Stri
     });
     let parse = |inside: String| match Reference::parse(&inside) {
         Some(reference) => Ok((inside, reference)),
-        None => Err(format!("`{START}{inside}` does not start a reference that fitout knows")),
+        None => Err(format!("`{REFERENCE}{inside}` does not start a reference that fitout knows")),
     };
     all.into_iter().map(parse).collect()
 }
@@ -85,7 +83,7 @@ mod tests {
     #[test]
     fn a_reference_may_be_part_of_a_text_and_its_value_is_not_searched_again() {
         let arn = "secretsmanager:arn:aws:secretsmanager:us-east-1:1:secret:db:SecretString:password";
-        let values = json!({"url": [format!("pg://a:{START}{arn}}}}}@{START}ssm:/db/host}}}}/x")]});
+        let values = json!({"url": [format!("pg://a:{REFERENCE}{arn}}}}}@{REFERENCE}ssm:/db/host}}}}/x")]});
         let found = references_in(&values).unwrap();
         let id = "arn:aws:secretsmanager:us-east-1:1:secret:db".to_owned();
         assert_eq!(found[arn], Reference::Secret { id, key: Some("password".into()) });

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{
     boundary::is_the_templates,
@@ -15,6 +16,7 @@ use crate::{
         arn::{PolicyArn, RoleArn},
         call::CallError,
         change::{Change, Impact, marked_if_taking},
+        cluster::Cluster,
         code::Code,
         ownership::{Adopted, Ledger, Record, fields},
         policy::{
@@ -43,6 +45,19 @@ pub struct DesiredRole {
     pub tags: TextMap,
 }
 
+impl DesiredRole {
+    pub fn is_adopted(&self, live: &LiveRole) -> bool {
+        Adopted::is_marked(&self.tags) || Adopted::is_marked(&live.tags)
+    }
+
+    /// Beside the statement of an adopted role's maker, one of fitout's would undo that statement's conditions.
+    pub fn trust(&self, cluster: &Cluster, live: Option<&LiveRole>) -> Value {
+        let adopted = live.filter(|live| self.is_adopted(live));
+        let needed = adopted.map(|live| trust::not_left_to_others(&self.trustees, cluster, &live.trust));
+        trust::policy(needed.as_ref().unwrap_or(&self.trustees), cluster, live.map(|live| &live.trust))
+    }
+}
+
 /// The names of the policies that fitout gave the role and `wanted` lacks.
 pub fn dropped_policies(wanted: &Grants, live: &LiveRole) -> Vec<String> {
     Ledger::new(&live.tags, Some(&live.tags)).track(Record::Policies, &wanted.policies(), &live.grants.policies())
@@ -65,7 +80,7 @@ impl Resource for DesiredRole {
 fn next_move(desired: &DesiredRole, live: Option<&LiveRole>, situation: &Situation) -> Decision<RoleWrite> {
     let DesiredRole { arn, trustees, grants, .. } = desired;
 
-    let trust = trust::policy(trustees, situation.cluster, live.map(|live| &live.trust));
+    let trust = desired.trust(situation.cluster, live);
     let has = live.map(|live| live.grants.clone()).unwrap_or_default();
 
     let mut ledger = Ledger::new(&desired.tags, live.map(|live| &live.tags));
@@ -172,7 +187,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        base::{cluster::Cluster, kind::Kind, policy},
+        base::{kind::Kind, policy},
         engine::testing::{Scene, our_tags, role_named},
         kinds::role::remove::RoleRemoval,
     };

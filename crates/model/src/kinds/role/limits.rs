@@ -34,7 +34,7 @@ pub fn check_iam_limits(draft: &mut Draft, role: &DesiredRole, live: Option<&Liv
     }
     attached.extend(role.grants.attached.clone());
     inline.extend(role.grants.inline.clone());
-    let trust = trust::policy(&role.trustees, draft.cluster, live.map(|live| &live.trust));
+    let trust = role.trust(draft.cluster, live);
     let trust_size =
         live.filter(|live| policy::same_meaning(&live.trust, &trust)).map_or(size(&trust), |live| size(&live.trust));
     let after = [

@@ -8,7 +8,7 @@ use super::{
     live::{ListedRole, LiveRole},
     requests::Roles,
     step::{RoleStep, RoleWrite},
-    trust::subjects_of_others,
+    trust::{admits_others, subjects_of_others},
 };
 use crate::{
     base::{
@@ -17,7 +17,7 @@ use crate::{
         kind::{Kind, TaskId},
         names,
         names::ObjectName,
-        policy::trust::{admits_others, names_provider},
+        policy::trust::names_provider,
         problem::Problem,
         text::comma_list,
     },
@@ -45,7 +45,7 @@ impl Resource for RoleRemoval {
     fn decide(&self, live: &Self::Live, (): &(), situation: &Situation) -> Verdict<RoleWrite> {
         let Some((live, profiles)) = live else { return Decision::Ready.into() };
         let decision = situation.delete_if_ours(&live.tags, || {
-            if admits_others(&live.trust, situation.cluster) {
+            if admits_others(live, situation.cluster) {
                 let message = "not deleted: someone has added to its trust policy since the plan was made";
                 return Decision::Fail(Problem::new(
                     Code::PlanChanged,
@@ -168,7 +168,7 @@ impl<'a> Roles<'a> {
         if let Some(adopted) = draft.adoption_of(&live.tags) {
             return Some(adopted);
         }
-        if admits_others(&live.trust, draft.cluster) || !subjects_of_others(draft, workloads, live).is_empty() {
+        if admits_others(live, draft.cluster) || !subjects_of_others(draft, workloads, live).is_empty() {
             return Some(
                 "its trust policy has a statement or subject that is not fitout's, so something else may use it".into(),
             );

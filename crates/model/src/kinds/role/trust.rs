@@ -6,9 +6,10 @@ use super::{decide::DesiredRole, live::LiveRole};
 use crate::{
     base::{
         change::Change,
+        cluster::Cluster,
         code::Code,
         names::ObjectName,
-        ownership::Record,
+        ownership::{Adopted, Record},
         policy::{
             self,
             trust::{self, Trustee},
@@ -49,6 +50,13 @@ pub fn subjects_of_others(draft: &Draft, workloads: &Workloads, live: &LiveRole)
     trusted.iter().filter(|it| matches!(it, Trustee::Irsa(account) if !is_ours(account))).cloned().collect()
 }
 
+/// Whether someone else has let something assume the role. One that was handed over has statements of its maker's.
+pub fn admits_others(live: &LiveRole, cluster: &Cluster) -> bool {
+    let was_handed_over =
+        |statement: &Value| Adopted::Owned.is_on(&live.tags) && trust::is_confined(statement, cluster);
+    trust::statements_of_others(&live.trust, cluster).any(|it| it["Effect"] != "Deny" && !was_handed_over(it))
+}
+
 pub fn keep_trust(
     draft: &mut Draft,
     workloads: &Workloads,
@@ -58,7 +66,7 @@ pub fn keep_trust(
 ) {
     let theirs = live.map(|live| subjects_of_others(draft, workloads, live)).unwrap_or_default();
     if let Some(live) = live {
-        let wanted = trust::policy(&role.trustees, draft.cluster, Some(&live.trust));
+        let wanted = role.trust(draft.cluster, Some(live));
         for trustee in trust::accounts_in(&live.trust, draft.cluster) {
             let is_dropped = !theirs.contains(&trustee) && !trustee.is_trusted_by(&wanted, draft.cluster);
             if let Some(why) = is_dropped
@@ -78,16 +86,19 @@ pub fn keep_trust(
     if let Some(live) = live {
         draft.added_by_others(live.arn.name(), "trusts", theirs.iter().map(Trustee::describe));
         // A role that was adopted has a statement of its maker's for what the file wants too.
-        let is_the_files = |statement: &Value| role.trustees.iter().any(|it| it.is_all_that(statement, draft.cluster));
+        let is_the_files = |statement: &Value| {
+            role.trustees.iter().any(|it| match role.is_adopted(live) {
+                true => it.is_trusted_by(&policy::document(vec![statement.clone()]), draft.cluster),
+                false => it.is_all_that(statement, draft.cluster),
+            })
+        };
         let statements = trust::statements_of_others(&live.trust, draft.cluster).filter(|it| !is_the_files(it));
         let statements: Vec<&Value> = statements.collect();
         draft.added_by_others(live.arn.name(), "trust", statements);
     }
     let (ours, tags) = (irsa_subjects(&role.trustees), live.map(|live| live.tags.clone()).unwrap_or_default());
     role.trustees.extend(theirs.iter().cloned());
-    let is_written = live.is_none_or(|live| {
-        !policy::same_meaning(&live.trust, &trust::policy(&role.trustees, draft.cluster, Some(&live.trust)))
-    });
+    let is_written = live.is_none_or(|live| !policy::same_meaning(&live.trust, &role.trust(draft.cluster, Some(live))));
     // The record is written before the policy, so what is about to go stays on it.
     let before = live.map(|live| trust::accounts_in(&live.trust, draft.cluster)).unwrap_or_default();
     let before = irsa_subjects(before.iter().filter(|it| !theirs.contains(it)));

@@ -50,7 +50,7 @@ impl State {
             "nodeRole": group.node_role.clone().or(self.node_role(group).map(|role| self.role_arn(role))),
             "subnets": group.subnets, "labels": group.labels, "taints": taints, "tags": group.tags,
             "launchTemplate": group.launch_template.as_ref().map(template),
-            "diskSize": group.launch_template.is_none().then_some(20),
+            "diskSize": group.launch_template.is_none().then_some(20), "remoteAccess": group.remote_access,
         }}))
     }
 

@@ -8,7 +8,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::core::{
-    state::{State, creation_time, hash},
+    state::{DEFAULT_NODE_ROLE, State, creation_time, hash},
     wire::{Call, Fault, Reply, fault, list, not_simulated, text_map, texts},
     world::{Role, TextMap},
 };
@@ -325,6 +325,10 @@ impl State {
                 "Cannot exceed quota for PoliciesPerRole, or the inline policy size of 10240 bytes",
             );
         }
+        // Once it has been changed, a saved world must have it.
+        self.world
+            .roles
+            .extend(self.built_in_roles.extract_if(.., |it| it.name == role.name && it.name == DEFAULT_NODE_ROLE));
         let mut all = self.world.roles.iter_mut().chain(&mut self.built_in_roles);
         all.find(|other| other.name == role.name).into_iter().for_each(|slot| *slot = role.clone());
         Ok(json!({}))
