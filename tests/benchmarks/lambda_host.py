@@ -21,7 +21,18 @@ MACHINE = f"arn:aws:states:us-east-1:{ACCOUNT}:stateMachine:fitout"
 # What the member template creates, for a world's `roles`.
 MEMBER_ROLES = [
     {"name": f"fitout-{work}", "path": "/fitout/"}
-    for work in "read access roles service-accounts addons node-groups clusters networks lock charts".split()
+    for work in [
+        "read",
+        "access",
+        "roles",
+        "service-accounts",
+        "addons",
+        "node-groups",
+        "clusters",
+        "networks",
+        "lock",
+        "charts",
+    ]
 ]
 SETTINGS = {
     "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "128",

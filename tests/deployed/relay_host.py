@@ -76,7 +76,9 @@ def relay(folder, endpoint, authority):
             "AWS_LAMBDA_FUNCTION_VERSION": "$LATEST",
         }
         command = [folder / "bootstrap"]
-        instances = [subprocess.Popen(command, env=variables | runtime, stdout=log, stderr=log) for _ in range(INSTANCES)]
+        instances = [
+            subprocess.Popen(command, env=variables | runtime, stdout=log, stderr=log) for _ in range(INSTANCES)
+        ]
         try:
             yield host
         finally:

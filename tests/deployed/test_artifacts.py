@@ -49,7 +49,9 @@ def test_each_zip_is_small_and_starts_on_amazon_linux_2023():
 
 
 def test_plan_knows_the_digest_of_the_relay_that_a_run_creates():
-    plan, creator = (zipfile.ZipFile(ROOT / "dist" / it / "bootstrap.zip") for it in ("fitout-plan", "fitout-control-plane"))
+    plan, creator = (
+        zipfile.ZipFile(ROOT / "dist" / it / "bootstrap.zip") for it in ("fitout-plan", "fitout-control-plane")
+    )
     assert plan.read("relay.sha256") == base64.b64encode(hashlib.sha256(creator.read("relay.zip")).digest())
 
 

@@ -36,7 +36,10 @@ def test_objects_and_a_chart_with_a_hook_go_through_it_and_so_does_a_list_over_t
 
         # Helm lists all of a release's revisions at once. It passes over those that it cannot read.
         for number in range(8):
-            metadata = {"name": f"filler-{number}", "labels": {"owner": "helm", "name": "shop", "version": "0", "status": "failed"}}
+            metadata = {
+                "name": f"filler-{number}",
+                "labels": {"owner": "helm", "name": "shop", "version": "0", "status": "failed"},
+            }
             data = {"release": base64.b64encode(os.urandom(900_000)).decode()}
             cluster.call("api/v1/namespaces/shop/secrets", {"metadata": metadata, "data": data})
         ok(run("apply --yes", file(settings, release(values={"replicas": 2}))))
@@ -58,7 +61,9 @@ def certify(folder, name):
     """Returns a certificate for 127.0.0.1 that signs itself, and its key."""
     paths = folder / f"{name}.crt", folder / f"{name}.key"
     options = "-x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
-    subprocess.run(["openssl", "req", *options.split(), "-out", paths[0], "-keyout", paths[1]], check=True, capture_output=True)
+    subprocess.run(
+        ["openssl", "req", *options.split(), "-out", paths[0], "-keyout", paths[1]], check=True, capture_output=True
+    )
     return paths
 
 
