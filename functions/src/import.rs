@@ -1,7 +1,6 @@
 //! Reading clusters in order to write their files. It takes no lock, and writes to none.
 
 use fitout_access::{Asker, CONCURRENCY, Environment, answer_open_questions};
-use fitout_model::file::document::Text;
 use fitout_model::{
     base::{
         call::CallError,
@@ -10,6 +9,7 @@ use fitout_model::{
         problem::{Notice, Problem},
     },
     engine::{options::KubernetesUse, report::ClusterFacts},
+    file::document::Text,
     fleet::{
         layout::Target,
         rollout::{RolloutRequest, RolloutTarget},

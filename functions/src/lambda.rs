@@ -1,14 +1,13 @@
 //! Runs a handler under the Lambda runtime, with its settings, logs and metrics.
 
-use fitout_access::Destination;
-use fitout_model::kinds::relay;
 use std::{convert::Infallible, env};
 
-use fitout_access::{Bucket, Environment, Store, network, sdk_settings};
+use fitout_access::{Bucket, Destination, Environment, Store, network, sdk_settings};
 use fitout_model::{
     base::text::pascal_case,
     engine::{report::Status, stage::Worker},
     fleet::hub::Hub,
+    kinds::relay,
 };
 use lambda_runtime::{LambdaEvent, service_fn};
 use serde::Deserialize;

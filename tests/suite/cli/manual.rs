@@ -1,7 +1,8 @@
 //! The manual says what the product does.
 
-use fitout_model::engine::stage::Stage;
 use std::collections::BTreeSet;
+
+use fitout_model::engine::stage::Stage;
 
 use crate::lab::*;
 

@@ -1,10 +1,14 @@
 //! The production example from nothing to nothing, with faults all the way.
 
-use super::foundations::{draw_odds, execute_or_rerun};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{assert_no_write_since, assert_succeeded, chaos::Chaos, input};
+use super::{
+    assert_no_write_since, assert_succeeded,
+    chaos::Chaos,
+    foundations::{draw_odds, execute_or_rerun},
+    input,
+};
 use crate::{installed::Installed, lab::repository_file};
 
 pub const WORLD: &str = r#"{"secrets": {"fitout/argocd": "{\"passwordHash\": \"hunter2hunter2\"}"}}"#;

@@ -1,11 +1,5 @@
 //! The templates' policies against the calls that the functions make: enough for all, and nothing to spare.
 
-use crate::kinds::{
-    node_group_hardware::{EFA, SCALING},
-    vpc::{EMPTY_ACCOUNT, new_cluster},
-};
-use crate::runs::hops::GROUPS;
-use crate::runs::hops::at;
 use std::collections::BTreeSet;
 
 use fitout_model::{
@@ -21,9 +15,16 @@ use crate::{
         triggers::{event, from_member, hub_with_blueprints},
     },
     installed::*,
-    kinds::capability::{VIEW, argo_cd},
+    kinds::{
+        capability::{VIEW, argo_cd},
+        node_group_hardware::{EFA, SCALING},
+        vpc::{EMPTY_ACCOUNT, new_cluster},
+    },
     lab::{ACCOUNT, MANAGED, bare, file, repository_file},
-    runs::teardown::everything,
+    runs::{
+        hops::{GROUPS, at},
+        teardown::everything,
+    },
     workloads::release,
 };
 

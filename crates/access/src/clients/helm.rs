@@ -1,6 +1,5 @@
 //! The `helm` program. It is given a chart that is already here, never waits for pods, and sees no AWS credentials.
 
-use super::{kubernetes_transport::Route, loopback::Loopback};
 use std::{
     fs,
     io::{self, Read, Write},
@@ -32,7 +31,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{kubernetes::Kubernetes, kubernetes_objects::escaped};
+use super::{kubernetes::Kubernetes, kubernetes_objects::escaped, kubernetes_transport::Route, loopback::Loopback};
 use crate::{
     environment::now,
     error::{if_found, missing},

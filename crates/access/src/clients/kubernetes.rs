@@ -1,6 +1,5 @@
 //! The cluster's Kubernetes API: service accounts, namespaces, and a look at what is running.
 
-use super::kubernetes_transport::Route;
 use std::{
     cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet},
@@ -35,6 +34,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use super::kubernetes_transport::Route;
 use crate::{
     clients::{
         kubernetes_transport::{self, CutOff},

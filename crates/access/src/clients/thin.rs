@@ -1,6 +1,5 @@
 //! Signed requests to the services of which fitout needs too little to be worth compiling their SDKs.
 
-use super::{kubernetes_transport::exchange, signing::Signer, xml::Element};
 use aws_smithy_types::body::SdkBody;
 use aws_types::service_config::ServiceConfigKey;
 use fitout_model::base::{
@@ -11,6 +10,7 @@ use fitout_model::base::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
+use super::{kubernetes_transport::exchange, signing::Signer, xml::Element};
 use crate::{
     clients::signing::unsendable,
     environment::{ATTEMPT_TIMEOUT, Aws},

@@ -2,12 +2,14 @@
 //! Authorization Reference.
 
 use super::Permission;
-use crate::core::{
-    state::State,
-    wire::{Call, list},
-    world::TextMap,
+use crate::{
+    core::{
+        state::State,
+        wire::{Call, list},
+        world::TextMap,
+    },
+    services::cloudformation::permissions::needed_for,
 };
-use crate::services::cloudformation::permissions::needed_for;
 
 /// What AWS checks on the caller's behalf, from the handler permissions of CloudFormation's EKS resource schemas.
 fn implied(operation: &str) -> &'static str {

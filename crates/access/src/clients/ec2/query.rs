@@ -1,13 +1,12 @@
 //! A thin client for EC2's query protocol. The SDK's EC2 crate would double the build for a handful of calls.
 
-use crate::clients::thin::has_root;
 use fitout_model::base::{call::CallError, text::TextMap};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
     clients::{
         paging, retry,
-        thin::{FORM, Service, query_failure},
+        thin::{FORM, Service, has_root, query_failure},
     },
     environment::Aws,
     error::missing,

@@ -1,12 +1,12 @@
 //! The control plane.
 
-use aws_sdk_eks::types::{BlockStorage, ComputeConfigRequest, ElasticLoadBalancing, StorageConfigRequest};
 use aws_sdk_eks::{
     primitives::{DateTime, DateTimeFormat},
     types::{
-        self, AuthenticationMode, CreateAccessConfigRequest, EncryptionConfig, IpFamily,
-        KubernetesNetworkConfigRequest, LogSetup, LogType, Logging, Provider, UpdateAccessConfigRequest,
-        UpgradePolicyRequest, VpcConfigRequest, ZonalShiftConfigRequest,
+        self, AuthenticationMode, BlockStorage, ComputeConfigRequest, CreateAccessConfigRequest, ElasticLoadBalancing,
+        EncryptionConfig, IpFamily, KubernetesNetworkConfigRequest, LogSetup, LogType, Logging, Provider,
+        StorageConfigRequest, UpdateAccessConfigRequest, UpgradePolicyRequest, VpcConfigRequest,
+        ZonalShiftConfigRequest,
     },
 };
 use fitout_model::{

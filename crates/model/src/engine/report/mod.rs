@@ -4,10 +4,10 @@ mod abridging;
 mod fleet;
 mod inventory;
 
-use crate::base::code::Code;
-use crate::engine::progress::TaskProgress;
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use fleet::{Blueprint, ClusterOutcome, ClusterStatus, DiffGroup};
+pub use inventory::{AddonFacts, ClusterFacts, Drift, GroupFacts, Support};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
@@ -17,15 +17,16 @@ use super::{
     progress::{Progress, State, tenths},
     stage::Stage,
 };
-use crate::base::{
-    change::{Change, List},
-    difference::{Difference, Unchecked},
-    kind::{Kind, TaskId},
-    problem::{Findings, Notice, Problem},
+use crate::{
+    base::{
+        change::{Change, List},
+        code::Code,
+        difference::{Difference, Unchecked},
+        kind::{Kind, TaskId},
+        problem::{Findings, Notice, Problem},
+    },
+    engine::progress::TaskProgress,
 };
-
-pub use fleet::{Blueprint, ClusterOutcome, ClusterStatus, DiffGroup};
-pub use inventory::{AddonFacts, ClusterFacts, Drift, GroupFacts, Support};
 
 pub const API_VERSION: &str = "fitout/v1";
 

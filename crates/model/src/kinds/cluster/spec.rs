@@ -1,8 +1,6 @@
 //! What the file says of the control plane.
 
-use ipnet::IpNet;
-use ipnet::Ipv4Net;
-
+use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -1,5 +1,7 @@
 //! Which subnets nodes and Fargate pods go in, and whether they could reach anything from there.
 
+use ipnet::IpNet;
+
 use super::{
     live::{Exit, NetworkReads, Subnet},
     spec::{DeclaredSubnet, DeclaredSubnets},
@@ -8,7 +10,6 @@ use crate::{
     base::{code::Code, problem::Problem, text::comma_list},
     engine::draft::Draft,
 };
-use ipnet::IpNet;
 
 #[derive(Clone, Copy)]
 pub struct Network<'a> {

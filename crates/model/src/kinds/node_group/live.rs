@@ -1,12 +1,12 @@
 //! Node groups, their instances and their launch templates, as EKS and EC2 show them.
 
-use super::OfferedType;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::{
+    OfferedType,
     desired::DesiredTemplate,
     spec::{Repair, Sizes, Taint, UpdateConfig},
 };

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::scheduling::parse_configuration;
-use super::{found, in_use, invalid, tags};
+use super::{found, in_use, invalid, scheduling::parse_configuration, tags};
 use crate::{
     core::{
         state::{EPOCH, State, hash},
