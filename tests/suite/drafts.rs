@@ -102,6 +102,7 @@ impl Draft {
 }
 
 pub const MEDDLINGS: u8 = 13;
+pub const STRIPS_A_ROLE: u8 = 2;
 pub const EDITS_AN_ADDON: u8 = 7;
 
 /// Changes a saved world as some other person or tool might. What they add is marked `theirs`.
@@ -129,7 +130,7 @@ pub fn meddle(world: &mut Value, how: u8, which: usize) {
     match how {
         0 => on("roles", &|role| add(&mut role["policies"], json!(format!("{MANAGED}/SecurityAudit")))),
         1 => on("roles", &|role| role["tags"]["theirs"] = json!("1")),
-        2 => on("roles", &|role| {
+        STRIPS_A_ROLE => on("roles", &|role| {
             role["policies"].as_array_mut().unwrap().retain(|arn| arn.as_str().unwrap().contains("SecurityAudit"))
         }),
         3 => on("nodeGroups", &|group| group["labels"]["theirs"] = json!("1")),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::chaos::{INJECTED, Odds};
 use crate::{
-    drafts::{Draft, EDITS_AN_ADDON, GROUPS_KNOB, KNOBS, MEDDLINGS, POSITIONS},
+    drafts::{Draft, EDITS_AN_ADDON, GROUPS_KNOB, KNOBS, MEDDLINGS, POSITIONS, STRIPS_A_ROLE},
     lab::{ACCOUNT, MANAGED},
 };
 
@@ -53,10 +53,13 @@ impl Case {
             rng,
             [Job::Apply, Job::Apply, Job::Apply, Job::Apply, Job::Follow, Job::Upgrade, Job::Rollback, Job::Destroy],
         );
-        let earlier = (rng.u8(..3) == 0 || job != Job::Apply).then(|| {
+        let mut earlier = (rng.u8(..3) == 0 || job != Job::Apply).then(|| {
             (0..rng.u8(1..8)).for_each(|_| draft.0[rng.usize(..KNOBS)] = rng.u8(..POSITIONS));
-            (first, (0..rng.u8(..4)).map(|_| (rng.u8(..MEDDLINGS), rng.usize(..8))).collect())
+            (first, Vec::from_iter((0..rng.u8(..4)).map(|_| (rng.u8(..MEDDLINGS), rng.usize(..8)))))
         });
+        // Either is refused while a role that nodes need has lost its policies.
+        let moves = [Job::Upgrade, Job::Rollback].contains(&job);
+        earlier.iter_mut().filter(|_| moves).for_each(|(_, all)| all.retain(|(how, _)| *how != STRIPS_A_ROLE));
         // A rollback is refused while a group that has left the file is still at the newer version.
         if job == Job::Rollback {
             draft.0[GROUPS_KNOB] = first.0[GROUPS_KNOB];
@@ -82,7 +85,10 @@ impl Case {
             Self::add_what_is_theirs(&mut world);
         }
         // An add-on that has to be created anew conflicts with any edit of it, and only the user can settle that.
-        if earlier.iter().flat_map(|(_, meddlings): &(_, Vec<_>)| meddlings).any(|(how, _)| *how == EDITS_AN_ADDON) {
+        // Nor is one created anew on the way to another version.
+        if moves
+            || earlier.iter().flat_map(|(_, meddlings): &(_, Vec<_>)| meddlings).any(|(how, _)| *how == EDITS_AN_ADDON)
+        {
             world["behaviour"]["updateAcceptedIn"] = json!(["UPDATE_FAILED"]);
         }
         if rng.u8(..8) == 0 {

@@ -132,6 +132,14 @@ impl std::fmt::Debug for Wire {
     }
 }
 
+impl Wire {
+    /// An endpoint that cannot be reached sends no error either.
+    fn has_no_route(&self, request: &HttpRequest) -> bool {
+        let is_for_kubernetes = request.headers().get("authorization").is_some_and(|it| it.starts_with("Bearer k8s"));
+        is_for_kubernetes && self.simulation.0.world().to_value()["cluster"]["endpointPublicAccess"] == false
+    }
+}
+
 impl HttpConnector for Wire {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let read = match purpose_of(&request) {
@@ -150,8 +158,8 @@ impl HttpConnector for Wire {
                     wire.killed.notify_one();
                     std::future::pending().await
                 }
-                Fate::Answered(reply) => return Ok(*reply),
-                Fate::Sent => false,
+                Fate::Answered(reply) if !wire.has_no_route(&request) => return Ok(*reply),
+                Fate::Answered(_) | Fate::Sent => false,
                 Fate::ReplyLost => true,
             };
             if let Some(lag) = wire.lag {

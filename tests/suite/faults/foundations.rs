@@ -18,6 +18,10 @@ use crate::{
 pub async fn execute_or_rerun(chaos: &Chaos, name: &str, job: &Value, odds: Odds) {
     chaos.set_odds(odds);
     let outcome = chaos.execute(name, job).await.outcome;
+    if let Some(path) = std::env::var_os("FITOUT_TRACE").filter(|_| outcome.is_err()) {
+        std::fs::write(path, String::from_iter(chaos.hub.simulator.trace().iter().map(|it| format!("{it}\n"))))
+            .unwrap();
+    }
     chaos.set_odds(Odds::default());
     if let Err(failure) = outcome {
         let causes = [INJECTED, "HTTP 503", "maximum number of addresses"];

@@ -296,3 +296,32 @@ fn vpc_cni_passes_through_every_minor_on_the_way_to_the_newest_kubernetes() {
     let of_cni = Vec::from_iter(all.iter().filter_map(|it| it.strip_prefix("vpc-cni v")));
     assert_eq!(of_cni, ["1.20.4", "1.21.1", "1.22.4"]);
 }
+
+#[test]
+fn an_upgrade_that_resumes_tries_a_failed_update_again() {
+    for accepted in [json!(["UPDATE_FAILED"]), json!([])] {
+        let (lab, spec) = (built("1.32", GROUPS), at("1.34", GROUPS));
+        lab.edit_world(|world| {
+            world["behaviour"]["updateAcceptedIn"] = accepted.clone();
+            world["behaviour"]["addons"] =
+                json!({"kube-proxy": {"failUpdates": 1, "issue": {"code": "AdmissionRequestDenied", "message": "no"}}});
+        });
+        lab.run("apply --upgrade", &spec).failed("addon-update-failed");
+        if accepted == json!([]) {
+            assert_says(&lab.run("apply --upgrade", &spec).failed("addon-update-failed"), &["without --upgrade"]);
+            lab.apply(&spec).succeeded();
+        }
+        lab.converge_with("apply --upgrade", &spec);
+        assert_eq!(lab.find("nodeGroups", "b")["version"], "1.34");
+    }
+}
+
+#[test]
+fn no_node_is_replaced_while_its_role_lacks_what_fitout_gave_it() {
+    let (lab, spec) = (built("1.32", GROUPS), at("1.34", GROUPS));
+    let role = lab.names("roles").into_iter().find(|it| it.starts_with("fitout-demo-a-")).unwrap();
+    lab.edit("roles", &role, |it| it["policies"] = json!([]));
+    assert_says(&lab.run("apply --upgrade", &spec).refused("node-role-incomplete"), &["AmazonEKSWorkerNodePolicy"]);
+    lab.apply(&spec).succeeded();
+    lab.run("apply --upgrade", &spec).succeeded();
+}

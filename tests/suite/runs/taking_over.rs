@@ -5,7 +5,7 @@ use fitout_model::fleet::hub::Machine;
 use serde_json::{Value, json};
 
 use crate::{
-    drafts::{Draft, EDITS_AN_ADDON, MEDDLINGS, POSITIONS, SECRET, meddle},
+    drafts::{Draft, EDITS_AN_ADDON, MEDDLINGS, POSITIONS, SECRET, STRIPS_A_ROLE, meddle},
     installed::*,
     lab::*,
 };
@@ -52,7 +52,8 @@ fn the_plan_of_an_imported_file_is_empty() {
         let (lab, draft) = (Lab::new(""), Draft(std::array::from_fn(|_| rng.u8(..POSITIONS))));
         lab.apply(&draft.text()).succeeded();
         // Not those that leave an add-on unwell, which a plan rightly waits for.
-        let meddlings = (0..2).map(|_| rng.u8(..MEDDLINGS)).filter(|how| ![2, 6, EDITS_AN_ADDON].contains(how));
+        let meddlings =
+            (0..2).map(|_| rng.u8(..MEDDLINGS)).filter(|how| ![STRIPS_A_ROLE, 6, EDITS_AN_ADDON].contains(how));
         let meddlings = Vec::from_iter(meddlings);
         lab.edit_world(|world| meddlings.iter().for_each(|how| meddle(world, *how, seed as usize)));
         if seed % 2 == 0 {

@@ -28,7 +28,7 @@ impl Screen {
         seconds: f64,
     ) {
         let doing = match phase {
-            Phase::Run | Phase::ReadReports if *done == 0 => return,
+            Phase::Run if *done == 0 => return,
             Phase::Run => format!("{done} of {size} started"),
             Phase::ReadReports => format!("{done} of {size} read"),
             Phase::CheckHealth(0) => format!("checking health, {done} of {size} done"),

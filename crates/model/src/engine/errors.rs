@@ -76,7 +76,7 @@ pub fn after_error<R: Resource>(
     // The next read shows what is there, the other change ends, or whatever still holds it lets go.
     // A busy cluster refuses with 409 (aws/aws-cdk#33452). A refused call does not use up its token, which the
     // retries of Terraform's provider rely on too.
-    let is_busy = error.fault == Fault::Conflict
+    let is_busy = (error.fault == Fault::Conflict && !error.says(&["update_failed"]))
         || error.says(&["not in active"])
         || (effects.removes
             && (error.fault == Fault::NotFound

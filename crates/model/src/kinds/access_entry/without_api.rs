@@ -1,5 +1,7 @@
 //! What a run says when it needs the Kubernetes API and cannot read it.
 
+use std::collections::BTreeSet;
+
 use super::plan::Entries;
 use crate::{
     base::{call::CallError, code::Code, kind::Kind, problem::Problem, text::comma_list},
@@ -14,7 +16,9 @@ impl Entries<'_> {
             Problem { fix: way_in.map_or(problem.fix, str::to_owned), ..problem }
         };
         let mut problems = Vec::new();
-        let accounts: Vec<&ApiNeed> = needs.iter().filter(|need| need.task.kind.is_in_kubernetes()).collect();
+        let mut named = BTreeSet::new();
+        let accounts = needs.iter().filter(|need| need.task.kind.is_in_kubernetes() && named.insert(&need.task));
+        let accounts: Vec<&ApiNeed> = accounts.collect();
         if let Some(first) = accounts.first() {
             let mut problem = explain(first.error, &draft.cluster.name);
             let more = if accounts.len() > 3 { format!(" and {} more", accounts.len() - 3) } else { String::new() };

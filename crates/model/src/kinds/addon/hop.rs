@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     base::{
+        call::CallError,
         change::{Change, Impact, marked},
         code::Code,
         status::{LiveUpdate, Status},
@@ -19,6 +20,7 @@ use crate::{
     },
     engine::{
         decision::{Decision, Situation, Verdict},
+        errors::Diagnosis,
         resource::Resource,
     },
     kinds::node_group::minor,
@@ -44,11 +46,16 @@ impl AddonHop {
     /// `None` once it has arrived.
     pub fn update(&self, live: &LiveAddon) -> Option<AddonStep> {
         let is_ahead = |it: &&Version| if self.goes_back { **it < live.version } else { **it > live.version };
-        let ahead: Vec<&Version> = self.versions.iter().filter(is_ahead).collect();
+        // EKS shows the new version even when its update has failed.
+        let after_failure = live.status == Status::UpdateFailed;
+        let mut ahead: Vec<&Version> = self.versions.iter().filter(is_ahead).collect();
+        let is_a_retry = ahead.is_empty() && after_failure && !self.goes_back;
+        ahead.extend(is_a_retry.then_some(&live.version));
         let (last, stones) = ahead.split_last()?;
         let discards = self.resolve_conflicts == Some(ResolveConflicts::Overwrite);
         let changes = [
             Change::between("version", &live.version, last),
+            Change::between("status", is_a_retry.then(|| live.status.name()), is_a_retry.then_some("ACTIVE")),
             Change::added("version.by way of", Some(stones).filter(|it| !it.is_empty())),
             Change::added("resolveConflicts", discards.then_some(DISCARDS_EDITS)),
         ];
@@ -59,7 +66,7 @@ impl AddonHop {
             associations: None,
             configuration: None,
             resolve_conflicts: self.resolve_conflicts.unwrap_or(ResolveConflicts::Preserve),
-            after_failure: false,
+            after_failure,
             changes: marked(Impact::RestartsPods, changes.concat()),
         }))
     }
@@ -70,6 +77,12 @@ impl Resource for AddonHop {
     type Step = AddonStep;
     type Memory = ();
     const ON_TIMEOUT: &'static str = LOOK_AT_ITS_PODS;
+
+    fn on_error(_: &AddonStep, error: &CallError, (): &mut ()) -> Option<Diagnosis> {
+        let fix =
+            "Apply once without --upgrade or --rollback, which creates it anew and keeps its pods. Then run again.";
+        error.says(&["update_failed"]).then_some(Diagnosis::Fatal(Code::AddonUpdateFailed, fix))
+    }
 
     fn decide(&self, view: &AddonView, (): &(), situation: &Situation) -> Verdict<AddonStep> {
         let Some(live) = &view.live else { return Decision::Ready.into() };

@@ -15,9 +15,12 @@ use super::{
 use crate::{
     base::{
         arn::PolicyArn,
+        code::Code,
         kind::Kind,
         ownership::Record,
         policy::{comparable_statements, trust::Trustee},
+        problem::Problem,
+        text::comma_list,
     },
     engine::{decision::Outlook, draft::Draft, plan::Need, stage::Stage},
     kinds::workload::Workloads,
@@ -37,6 +40,7 @@ impl<'a> Roles<'a> {
             matches!(task.id.kind, Kind::Addon | Kind::PodIdentityAssociation | Kind::ServiceAccount)
                 && !task.initial.is_settled()
         });
+        let rolls_first = draft.graph.tasks().any(|it| it.stage == Stage::Upgrade && it.id.kind == Kind::NodeGroup);
         let mut ids = BTreeMap::new();
         for (key, (mut role, path)) in std::mem::take(&mut self.ours) {
             let (id, live) = (Kind::Role.named(role.arn.name()), self.seen.by_name.ask(role.arn.name()).present());
@@ -53,6 +57,7 @@ impl<'a> Roles<'a> {
             keep_trust(draft, workloads, &mut role, live, &why_trusted);
             check_iam_limits(draft, &role, live, &path);
             live.into_iter().for_each(|live| report_additions(draft, &role, live));
+            live.into_iter().filter(|_| rolls_first).for_each(|live| refuse_if_stripped(draft, &role, live));
             if role.trustees.contains(&Trustee::Nodes)
                 && live.is_some_and(|live| !dropped_policies(&role.grants, live).is_empty())
             {
@@ -75,6 +80,22 @@ impl<'a> Roles<'a> {
                 draft.graph.order(&user, Need::ready(provider.clone()));
             }
         }
+    }
+}
+
+/// Roles are repaired only once the control plane has moved, which is too late for nodes that are replaced before.
+fn refuse_if_stripped(draft: &mut Draft, role: &DesiredRole, live: &LiveRole) {
+    let starts_nodes = |it: &Trustee| match it {
+        Trustee::Irsa(account) | Trustee::PodIdentity { account, .. } => account.name == "aws-node",
+        other => *other == Trustee::Nodes,
+    };
+    let has = live.grants.policies();
+    let is_lost = |it: &String| !has.contains_key(it) && Record::Policies.contains(&live.tags, it);
+    let lost = comma_list(role.grants.policies().into_keys().filter(is_lost));
+    if role.trustees.iter().any(starts_nodes) && !lost.is_empty() {
+        let message = format!("someone has removed {lost}, so the nodes that this run starts might never join");
+        let fix = "Apply once without --upgrade or --rollback, which repairs the role.";
+        draft.findings.problem(Problem::new(Code::NodeRoleIncomplete, live.arn.name(), message, fix));
     }
 }
 

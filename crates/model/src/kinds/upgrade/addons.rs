@@ -156,7 +156,13 @@ impl<'a> Itinerary<'a> {
         let task = draft.add(id.clone(), Stage::Upgrade, &hop, Decision::Act(vec![step]));
         task.interim =
             hop.versions.iter().filter_map(|it| hop.update(&at(it))).flat_map(|it| it.effects().changes).collect();
-        self.addons.insert(addon.name.into(), LiveAddon { version: hop.versions.last()?.clone(), ..live });
+        let version = hop.versions.last().unwrap_or(&live.version);
+        let moved = if live.status == Status::UpdateFailed {
+            at(version)
+        } else {
+            LiveAddon { version: version.clone(), ..live.clone() }
+        };
+        self.addons.insert(addon.name.into(), moved);
         Some(id)
     }
 }

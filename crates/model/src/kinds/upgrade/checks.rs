@@ -151,6 +151,10 @@ impl<'a> Itinerary<'a> {
         };
         let proxy =
             self.addons.get(KUBE_PROXY).filter(|it| it.is_installed()).map(|it| it.version.0.clone()).or_else(copy);
+        // Without its catalogue the run is refused anyway, and where it would move to is unknown.
+        let is_unread = |minor| self.inputs.offers.catalogue(KUBE_PROXY, &kubernetes(minor)).error().is_some();
+        let mut minors = self.route.stops().into_iter().chain([self.route.from]);
+        let proxy = proxy.filter(|_| !self.addons.contains_key(KUBE_PROXY) || !minors.any(is_unread));
         all.extend(proxy.map(|it| (KUBE_PROXY.to_owned(), KUBE_PROXY.to_owned(), minor(&it))));
         if may_have_unmanaged {
             let seen = objects.unmanaged_kubelets.ask(());

@@ -282,6 +282,12 @@ impl State {
         self.service_account(namespace, name)
     }
 
+    /// kube-proxy's version is that of Kubernetes, and EKS runs none that is far behind.
+    fn outdated_version(&self, name: &str) -> String {
+        let minor = self.version().strip_prefix("1.").and_then(|it| it.parse::<u32>().ok());
+        minor.filter(|_| name == "kube-proxy").map_or("v0.1.0".into(), |it| format!("v1.{}.0", it.saturating_sub(1)))
+    }
+
     fn workloads(&self, daemon_sets: bool) -> Vec<Value> {
         let copies = self.world.self_managed.iter().map(|copy| {
             let current =
@@ -289,7 +295,7 @@ impl State {
             (
                 &copy.name,
                 catalogue::entry(&copy.name).namespace,
-                copy.version.clone().or(current).unwrap_or("v0.1.0".into()),
+                copy.version.clone().or(current).unwrap_or_else(|| self.outdated_version(&copy.name)),
                 Some(copy),
             )
         });
