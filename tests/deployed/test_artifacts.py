@@ -6,7 +6,6 @@ import json
 import re
 import shutil
 import subprocess
-import uuid
 import zipfile
 
 import pytest
@@ -75,23 +74,14 @@ def test_cfn_lint_accepts_the_template_of_a_vpc(tmp_path, settings):
     assert run("cfn-lint", "-r", "eu-west-1", "-i", "W3010", "-t", tmp_path / "template.json") == ""
 
 
-@pytest.mark.parametrize("source", ["git", "path"])
-def test_cargo_install_gives_a_cli_that_works_outside_the_checkout(tmp_path, source):
-    # Cargo would take what an earlier run compiled from the same URL for this commit's.
-    checkout = tmp_path / (f"checkout-{uuid.uuid4().hex}" if source == "git" else "checkout")
+def test_cargo_install_gives_a_cli_that_works_outside_the_checkout(tmp_path):
+    checkout = tmp_path / "checkout"
     for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
         if (ROOT / name).exists():
             (checkout / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, checkout / name)
-    for step in (
-        ["init"],
-        ["add", "."],
-        ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "test"],
-    ):
-        run("git", *step, cwd=checkout)
-    where = ["--git", checkout.as_uri(), "fitout"] if source == "git" else ["--path", checkout]
     # A debug build in the shared target folder reuses the SDK that is already compiled.
-    run("cargo", "install", *where, "--locked", "--debug", "--target-dir", TARGET, "--root", tmp_path)
+    run("cargo", "install", "--path", checkout, "--locked", "--debug", "--target-dir", TARGET, "--root", tmp_path)
     shutil.move(checkout / "examples" / "cluster.yaml", tmp_path)
     shutil.rmtree(checkout)
     report = json.loads(

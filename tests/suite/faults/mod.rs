@@ -172,7 +172,7 @@ async fn simulate(seed: u64) -> Vec<Value> {
     if seed % 2 == 1 {
         let plan = chaos.execute("approved", &as_a_plan(&input, &case)).await.outcome.unwrap();
         // One that could not see the Kubernetes objects may well not fit them.
-        let is_empty = ["nodeGroups", "fargateProfiles"].iter().all(|list| before[list] == json!([]));
+        let is_empty = ["nodeGroups", "fargateProfiles", "selfManaged"].iter().all(|list| before[list] == json!([]));
         if plan["unchecked"] == json!([]) || (case.earlier.is_none() && is_empty) {
             job = json!({"plan": "approved"});
         }

@@ -101,6 +101,8 @@ pub fn assert_true_cause(cause: &str, case: &Case) {
             || (case.odds.server_error > 0.0 && line.contains("HTTP 503"))
             || (case.odds.denied_read > 0.0 && line.contains("HTTP 403"))
             || (case.odds.garbled_read > 0.0 && (line.contains("[aws-unavailable]") || shows_garbling(line)))
+            // A rival may leave the cluster as the approved plan did not foresee, and then that plan must be refused.
+            || (case.rival_after.is_some() && line.contains("the approved plan lacks"))
             || (has_company && line.contains("timed-out") && line.contains("which holds the cluster's lock"))
     };
     assert!(!cause.is_empty() && cause.lines().all(is_true), "no fault explains: {cause}");

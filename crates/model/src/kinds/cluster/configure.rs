@@ -44,8 +44,10 @@ pub fn configure(draft: &mut Draft, desired: &DesiredSettings) -> BTreeSet<Strin
         for (code, field, message, fix) in updates.iter().flat_map(|(setting, _)| risks(setting, cluster)) {
             draft.findings.problem(Problem::new(code, &cluster.name, message, fix).at(field));
         }
-        let (awaited, view) =
-            (AwaitedCluster::Configured(desired.clone()), ClusterView { live: Some(cluster.clone()), update: None });
+        let (awaited, view) = (
+            AwaitedCluster::Configured(Box::new(desired.clone())),
+            ClusterView { live: Some(cluster.clone()), update: None },
+        );
         draft.plan(Kind::Cluster.named(&cluster.name), Stage::ControlPlane, &awaited, &view);
     }
     updates.into_iter().flat_map(|(_, changes)| changes).map(|change| change.field).collect()

@@ -45,7 +45,7 @@ pub struct ClusterRemoval {}
 #[serde(untagged)]
 pub enum AwaitedCluster {
     Created(Box<DesiredCluster>),
-    Configured(DesiredSettings),
+    Configured(Box<DesiredSettings>),
 }
 
 #[derive(Debug, Default)]

@@ -84,7 +84,7 @@ pub struct Carried {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Template {
-    Generated(DesiredTemplate),
+    Generated(Box<DesiredTemplate>),
     Existing(TemplateVersion),
 }
 

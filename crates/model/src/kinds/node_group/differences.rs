@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     choose::GroupChooser,
-    desired::{DesiredGroup, DesiredTemplate, Running, Template},
+    desired::{DesiredGroup, Running, Template},
     live::{LiveGroup, TemplateVersion},
     spec::{Launch, NodeGroup},
 };
@@ -200,9 +200,8 @@ impl GroupChooser<'_, '_> {
     }
 
     fn has_its_ssh_group(&self, desired: &DesiredGroup, live: &LiveGroup) -> bool {
-        let Template::Generated(DesiredTemplate { ssh_group: Some(wanted), .. }) = &desired.template else {
-            return false;
-        };
+        let Template::Generated(template) = &desired.template else { return false };
+        let Some(wanted) = &template.ssh_group else { return false };
         let in_use = live.template.clone().and_then(|version| self.nodes.seen.templates.ask(version).present());
         let group = self.nodes.seen.security_groups.ask(&wanted.name).present();
         in_use.zip(group).is_some_and(|(template, group)| template.data.values().any(|id| *id == group.id))

@@ -77,7 +77,7 @@ impl GroupChooser<'_, '_> {
                To open it anyway, pass --allow ssh-open-to-the-world.";
                     self.refuse(group, Code::SshOpenToTheWorld, "ssh", message, fix);
                 }
-                (Template::Generated(template), instances.ami.is_some(), None)
+                (Template::Generated(Box::new(template)), instances.ami.is_some(), None)
             }
             Launch::Existing { id, version } => {
                 let live = self.existing_template(group, id, version);

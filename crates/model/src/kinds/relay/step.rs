@@ -79,7 +79,7 @@ impl Step for RelayStep {
             }
             Self::Repoint(settings) => updating(Effects::creation(shown(settings)).changes),
             Self::UpdateCode { old, new, .. } => updating(Change::between("code", old, new)),
-            Self::ClearFunction(_) => Effects { leads_to: Some(Status::Deleting), ..Effects::default() },
+            Self::ClearFunction(_) => Effects { leads_to: Some(Status::Deleting), removes: true, ..Effects::default() },
             Self::DeleteFunction(_) => Effects::slow_deletion(Impact::Deletes),
             Self::Revoke(_) | Self::DeleteGroup(_) => Effects { removes: true, ..Effects::default() },
         }
@@ -93,8 +93,9 @@ impl RelayStep {
         match self {
             Self::WriteRole(write) => DesiredRole::on_error(write, error, &mut ()),
             Self::CreateFunction { .. } | Self::Repoint(_) => Diagnosis::of_a_services_role(error).or_else(is_too_new),
-            Self::Admit(_) | Self::ClearFunction(_) => is_too_new(),
+            Self::Admit(_) => is_too_new(),
             Self::CreateGroup { .. }
+            | Self::ClearFunction(_)
             | Self::UpdateCode { .. }
             | Self::DeleteFunction(_)
             | Self::Revoke(_)
