@@ -19,6 +19,7 @@ def model_of(service):
 @functools.cache
 def compiled(pattern):
     # Java's classes, where `regex` spells them otherwise.
+    pattern = pattern.replace(r"\uD800\uDC00-\uDBFF\uDFFF", r"\U00010000-\U0010FFFF")
     return regex.compile(pattern.replace(r"\p{Print}", r"[\x20-\x7e]").replace(r"\p{ASCII}", r"[\x00-\x7f]"))
 
 
@@ -154,4 +155,4 @@ def faults_in(call):
         root, wrapper = ET.fromstring(call["reply"]), shape.serialization.get("resultWrapper")
         yield from faults_of(shape, from_xml(shape, root.find(wrapper) if wrapper else root), "answer")
     elif shape:
-        yield from faults_of(shape, json.loads(call["reply"]), "answer")
+        yield from faults_of(shape, json.loads(call["reply"] or "{}"), "answer")

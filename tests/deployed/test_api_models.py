@@ -42,12 +42,17 @@ def is_as_aws_answers(fault, call):
     return has_no_tags or has_no_targets or is_a_boundary
 
 
+def is_a_readable_id(fault):
+    """A world's subnets have ids such as subnet-private-a, and only Lambda's model says what an id looks like."""
+    return fault.endswith("VpcConfig.SubnetIds[] does not match subnet-[0-9a-z]*")
+
+
 def test_every_call_fits_its_model(tap):
     faults, operations, count = {}, set(), 0
     for call in calls_in(tap, *filter(None, [os.environ.get("SUITE_WIRETAP")])):
         count += 1
         operations.add(f"{call['service']}:{call['operation']}")
-        for fault in (it for it in faults_in(call) if not is_as_aws_answers(it, call)):
+        for fault in (it for it in faults_in(call) if not is_as_aws_answers(it, call) and not is_a_readable_id(it)):
             faults.setdefault(f"{call['operation']}: {fault}", call)
     print(f"{count} distinct calls of {len(operations)} operations")
     assert {"ec2:CreateLaunchTemplate", "eks:CreateNodegroup", "iam:CreateRole", "ssm:PutParameter"} <= operations

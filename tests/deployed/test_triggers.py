@@ -183,11 +183,11 @@ def test_a_rollout_runs_its_waves_and_stops_at_a_failure(hub, tmp_path):
     )
     worlds = {name: {"cluster": {"name": name, "status": "absent" if name == "absent" else "ACTIVE"}} for name in names}
     with hub.members(worlds) as traces:
-        flags = ["--targets", tmp_path / "targets.json", "--bake", "5s", "--yes", "--output", "json"]
+        flags = ["--targets", tmp_path / "targets.json", "--bake", "20s", "--yes", "--output", "json"]
         rolled = fitout("rollout", tmp_path / "cluster.json", *flags, **hub.environment)
     statuses = [it["status"] for it in json.loads(rolled.stdout)["clusters"]]
     assert (rolled.returncode, statuses) == (1, ["Succeeded"] * 3 + ["Refused", "Skipped"]), rolled
-    # The CLI polls, so a short wave can pass unseen.
+    # The CLI polls, so a short wave can pass unseen. The bake lasts two polls, even at the emulator's speed.
     assert any(f"Wave {wave}: " in rolled.stderr for wave in (1, 2, 3)), rolled.stderr
     assert [name for name in names if any(line.get("write") for line in traces[name])] == names[:3]
 

@@ -56,11 +56,21 @@ pub fn find(name: &str) -> Option<InstanceType> {
     })
 }
 
-/// Those that a listing has. Only the burstable families come in the smallest sizes.
+/// Those that a listing has. Not every family comes in the small sizes, and some come in one or two large ones.
 pub fn usual() -> Vec<String> {
-    let sizes = |family: &str| match family.starts_with('t') && !family.starts_with("trn") {
-        true => "nano micro small medium large xlarge 2xlarge",
-        false => "large xlarge 2xlarge 4xlarge 8xlarge 12xlarge 16xlarge 24xlarge",
+    let sizes = |family: &str| match family {
+        "t2" | "t3" | "t3a" | "t4g" => "nano micro small medium large xlarge 2xlarge",
+        "d2" | "d3" | "x1e" | "x2iedn" => "xlarge 2xlarge 4xlarge 8xlarge",
+        "g4dn" | "g5" | "g6" | "g6e" => "xlarge 2xlarge 4xlarge 8xlarge 12xlarge 16xlarge",
+        "inf1" | "inf2" => "xlarge 24xlarge",
+        "p2" => "xlarge 8xlarge 16xlarge",
+        "h1" | "p3" => "2xlarge 8xlarge 16xlarge",
+        "g3" | "gr6" | "hpc7g" => "4xlarge 8xlarge",
+        "x1" | "x2idn" => "16xlarge 32xlarge",
+        "hpc7a" | "p3dn" | "p4d" | "p4de" => "24xlarge",
+        "trn1" | "trn1n" => "32xlarge",
+        "hpc6a" | "p5" | "p5e" | "p5en" | "p6-b200" | "trn2" => "48xlarge",
+        _ => "large xlarge 2xlarge 4xlarge 8xlarge 12xlarge 16xlarge 24xlarge",
     };
     let families = [X86, ARM, NVIDIA, NEURON]
         .into_iter()
