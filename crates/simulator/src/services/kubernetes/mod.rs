@@ -216,10 +216,14 @@ impl State {
     }
 
     fn service_account(&self, namespace: &str, name: &str) -> Reply {
-        let Some(account) = self.world.service_accounts.iter().find(|it| it.namespace == namespace && it.name == name)
-        else {
-            return not_found("serviceaccounts", name);
-        };
+        match self.world.service_accounts.iter().find(|it| it.namespace == namespace && it.name == name) {
+            Some(account) => Ok(self.show_account(account)),
+            None => not_found("serviceaccounts", name),
+        }
+    }
+
+    fn show_account(&self, account: &ServiceAccount) -> Value {
+        let (namespace, name) = (&account.namespace, account.name.as_str());
         let owns = |copy: &&SelfManaged| catalogue::entry(&copy.name).accounts.iter().any(|(owned, _)| *owned == name);
         let (labels, annotations) = marks(self.world.self_managed.iter().find(owns));
         let with = |marks: &Value, own: &TextMap| text_map(marks).into_iter().chain(own.clone()).collect::<TextMap>();
@@ -233,7 +237,7 @@ impl State {
         let managed: Vec<Value> = account.managers.iter().filter_map(entry).collect();
         let metadata = json!({"namespace": namespace, "name": name, "labels": labels, "annotations": annotations, "managedFields": managed});
         let heading = [("apiVersion", json!("v1")), ("kind", json!("ServiceAccount")), ("metadata", metadata)];
-        Ok(account.fields.clone().into_iter().chain(heading.map(|(key, it)| (key.to_owned(), it))).collect())
+        account.fields.clone().into_iter().chain(heading.map(|(key, it)| (key.to_owned(), it))).collect()
     }
 
     fn apply_service_account(&mut self, call: &Call) -> Reply {

@@ -166,8 +166,9 @@ impl State {
     }
 
     /// Every object of a kind, with those that the world keeps in lists of their own.
-    /// `may_count` spares the work of showing the others.
-    fn all_that(&self, api_version: &str, kind: &str, may_count: impl Fn(&Value) -> bool) -> Vec<Value> {
+    /// A `name` spares the work of showing the others.
+    fn all_that(&self, api_version: &str, kind: &str, name: &str) -> Vec<Value> {
+        let may_count = |it: &Value| name.is_empty() || it["metadata"]["name"] == name;
         let is_of_it = |it: &&Value| {
             may_count(it) && it["kind"] == kind && group_of(text(it, "/apiVersion")) == group_of(api_version)
         };
@@ -178,7 +179,8 @@ impl State {
                 .world
                 .service_accounts
                 .iter()
-                .flat_map(|it| self.service_account(&it.namespace, &it.name))
+                .filter(|it| name.is_empty() || it.name == name)
+                .map(|it| self.show_account(it))
                 .collect(),
             ("v1", "Pod") => self.world.pods.iter().map(super::pod).collect(),
             ("v1", "Secret") => self.revisions(),
@@ -198,7 +200,7 @@ impl State {
         let mut heading = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
         merge(&mut heading, &json!({"metadata": {"namespace": served.is_namespaced.then_some(namespace)}}));
         let stored = self.stored(&key_of(&heading)).cloned();
-        let mut all = self.all_that(api_version, kind, |it| name.is_empty() || it["metadata"]["name"] == name);
+        let mut all = self.all_that(api_version, kind, name);
         all.retain(|it| {
             (namespace.is_empty() || it["metadata"]["namespace"] == namespace)
                 && has_labels(it, call.text("labelSelector"))
